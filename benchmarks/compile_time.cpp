@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <tirpp/kernels/rms_norm.hpp>
 #include <tirpp/kernels/softmax.hpp>
 #include <tirpp/kernels/sum.hpp>
@@ -52,6 +53,7 @@ void measure(const char* name, const tp::ir::Source& kernel) {
 }  // namespace
 
 int main() {
+  setenv("TIRPP_CACHE_SIZE", "0", 1);
   using Keep = kernels::RowVariant::Keep;
   using Access = kernels::RowVariant::Access;
   std::printf("%-28s %10s %10s %9s\n", "kernel, for sm_90", "tirpp, ms", "NVRTC, ms", "share");

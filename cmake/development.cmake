@@ -14,5 +14,6 @@ if(TIRPP_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# Runs a test's command under TIRPP_TEST_LAUNCHER, as the environment has it when the test runs.
-set(launcher sh -c "exec $TIRPP_TEST_LAUNCHER \"$@\"" sh)
+# Runs a test's command under TIRPP_TEST_LAUNCHER, as the environment has it when the test runs, and away from the
+# user's cache.
+set(launcher env TIRPP_CACHE_DIR=${PROJECT_BINARY_DIR}/cache TIRPP_CACHE_SIZE= sh -c "exec $TIRPP_TEST_LAUNCHER \"$@\"" sh)

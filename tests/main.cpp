@@ -57,6 +57,9 @@ void test::run(const tp::ir::Source& kernel, const std::vector<Data>& arguments,
 }
 
 int main(int argc, char** argv) {
+  // Started by hand, the tests still keep out of the user's cache.
+  const std::string_view program = argv[0];
+  setenv("TIRPP_CACHE_DIR", tp::detail::concat(program, ".cache").c_str(), 0);
   doctest::Context context(argc, argv);
   on_cuda = std::find(argv, argv + argc, std::string_view("--cuda")) != argv + argc;
   if (on_cuda && tp::Device::cuda_count() == 0) {

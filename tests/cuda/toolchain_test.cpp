@@ -1,6 +1,4 @@
 // What lies between a kernel and the GPU: its source, NVRTC, the driver, and the settings that steer them.
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -10,6 +8,7 @@
 #include <optional>
 
 #include "devices.hpp"
+#include "process.hpp"
 #include "tirpp/cuda/driver_api.hpp"
 #include "tirpp/cuda/nvrtc_api.hpp"
 #include "tirpp/lower/lower.hpp"
@@ -24,6 +23,10 @@ namespace {
 namespace cuda = tp::detail::cuda;
 namespace fs = std::filesystem;
 using test::contains;
+using test::is_alone;
+using test::Setting;
+using test::TemporaryFolder;
+using test::text_of;
 using tp::detail::concat;
 
 constexpr int saxpy_line = tp::Span::here().line;
@@ -32,52 +35,6 @@ constexpr auto saxpy = tp::kernel("saxpy(a, x, y)", [](const tp::Expr<float>& a,
   const auto i = tp::let(tp::cta_id(tp::ceildiv(x.extent(0), 128)) * 128 + tp::thread_id(128), "i");
   tp::if_(i < x.extent(0), [&] { y(i) = a * x(i) + y(i); });
 });
-
-/// An environment variable, for as long as this lives.
-class Setting {
- public:
-  Setting(const char* name, const std::string& value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    setenv(name, value.c_str(), 1);
-  }
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-  ~Setting() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> old_;
-};
-
-struct TemporaryFolder {
-  TemporaryFolder() { REQUIRE(mkdtemp(path.data()) != nullptr); }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() { fs::remove_all(path); }
-
-  std::string path = fs::temp_directory_path() / "tirpp-XXXXXX";
-};
-
-std::string text_of(const fs::path& path) {
-  std::string text;
-  std::getline(std::ifstream(path), text, '\0');
-  return text;
-}
-
-/// Whether this is a new process that runs only the calling test. If not, starts one and checks that it passes.
-/// The libraries are opened once in a process, so only a new one can find them missing.
-bool is_alone(const std::string& test_name) {
-  if (std::getenv("TIRPP_TEST_ALONE") != nullptr) return true;
-  const TemporaryFolder folder;
-  const Setting program("TIRPP_TEST_ALONE", fs::read_symlink("/proc/self/exe"));
-  const Setting log("TIRPP_TEST_LOG", folder.path + "/log");
-  const int status = std::system(concat(R"("$TIRPP_TEST_ALONE" >"$TIRPP_TEST_LOG" 2>&1 '--test-case=)", test_name, "*'",
-                                        test::device().is_simulator() ? "" : " --cuda")
-                                     .c_str());
-  const std::string output = text_of(folder.path + "/log");
-  CHECK_MESSAGE((status == 0 && contains(output, " 1 passed | 0 failed |")), "status ", status, ":\n", output);
-  return false;
-}
 
 }  // namespace
 

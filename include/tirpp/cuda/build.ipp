@@ -1,20 +1,23 @@
-// One NVRTC program, from its options to its outputs.
+// From a source to its binary: out of memory, off the disk, or from NVRTC.
 #pragma once
 
 #include <algorithm>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "tirpp/cuda/build.hpp"
-#include "tirpp/cuda/nvrtc_api.hpp"
+#include "tirpp/cuda/disk_cache.hpp"
+#include "tirpp/cuda/memo.hpp"
+#include "tirpp/cuda/nvrtc_release.hpp"
 #include "tirpp/lower/dump.hpp"
 #include "tirpp/lower/lower.hpp"
 
 namespace tirpp {
 namespace detail::cuda {
 
-inline std::string architecture_option(const Nvrtc& nvrtc, const Program& program, Output output) {
+inline std::string architecture_option(const NvrtcRelease& nvrtc, const Program& program, Output output) {
   const int wanted = program.target.version();
   const auto above = std::ranges::upper_bound(nvrtc.architectures, wanted);
   const int nearest = above == nvrtc.architectures.begin() ? 0 : *(above - 1);
@@ -27,19 +30,8 @@ inline std::string architecture_option(const Nvrtc& nvrtc, const Program& progra
                 wanted == 90 ? "a" : "");
 }
 
-TIRPP_INLINE Binary compile_source(const std::string& source, const Program& program, CompileOptions options,
-                                   Output output) {
-  const Dump dump(program.function, program.target);
-  dump.write("cu", source);
+inline Binary run_nvrtc(const std::string& source, const std::vector<const char*>& flags, const Program& program) {
   const Nvrtc& nvrtc = Nvrtc::get();
-  const std::string architecture = architecture_option(nvrtc, program, output);
-  std::vector<const char*> flags{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space",
-                                 "--disable-warnings"};
-  if (architecture.find("=sm_") != std::string::npos) flags.push_back("--ptxas-options=-v");
-  if (std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 4)) flags.push_back("--minimal");
-  if (options.fast_math) flags.push_back("--use_fast_math");
-  if (options.line_info) flags.push_back("--generate-line-info");
-
   void* handle = nullptr;
   const std::unique_ptr<void*, int (*)(void**)> owner(&handle, nvrtc.nvrtcDestroyProgram);
   const auto fetch = [&](auto size_of, auto get) {
@@ -60,10 +52,45 @@ TIRPP_INLINE Binary compile_source(const std::string& source, const Program& pro
                        concat(nvrtc.name(), " could not compile ", program.function.name(), " (",
                               nvrtc.nvrtcGetErrorString(status), "); TIRPP_DUMP=folder saves its source\n", log));
   }
-  Binary binary(text(fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)),
-                fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), std::move(log));
-  dump.write("ptx", binary.ptx());
-  return binary;
+  return {text(fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)), fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+          std::move(log)};
+}
+
+TIRPP_INLINE Binary compile_source(const std::string& source, const Program& program, CompileOptions options,
+                                   Output output) {
+  const Dump dump(program.function, program.target);
+  dump.write("cu", source);
+  const NvrtcRelease& nvrtc = NvrtcRelease::get();
+  const std::string architecture = architecture_option(nvrtc, program, output);
+  std::vector<const char*> flags{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space",
+                                 "--disable-warnings"};
+  if (architecture.find("=sm_") != std::string::npos) flags.push_back("--ptxas-options=-v");
+  if (std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 4)) flags.push_back("--minimal");
+  // NVRTC's own cache would hold a second copy, which tirpp's settings do not govern.
+  if (nvrtc.major >= 13) flags.push_back("--no-cache");
+  if (options.fast_math) flags.push_back("--use_fast_math");
+  if (options.line_info) flags.push_back("--generate-line-info");
+
+  // The key is all that NVRTC is given. Line information resolves file names in the working folder.
+  std::error_code ignored;
+  const std::string folder = options.line_info ? std::filesystem::current_path(ignored).native() : "";
+  const std::string key = pack({"tirpp binary 1", nvrtc.text(), join(flags), folder, source});
+  const DiskCache disk;
+  static auto& memory = *new Memo<const std::string>;
+  const auto packed = memory.get(key, disk.memory_limit(), [&]() -> Memo<const std::string>::Made {
+    std::string entry = disk.read(key).value_or("");
+    if (unpack(entry).size() != 3) {
+      const Binary made = run_nvrtc(source, flags, program);
+      entry = pack({made.ptx(), {made.cubin().data(), made.cubin().size()}, made.log()});
+      // The toolkit may have been replaced since this process looked at it.
+      if (NvrtcRelease::of(Nvrtc::get()).text() == nvrtc.text()) disk.write(key, entry);
+    }
+    const auto bytes = static_cast<std::int64_t>(entry.size());
+    return {std::make_shared<const std::string>(std::move(entry)), bytes};
+  });
+  const std::vector<std::string_view> parts = unpack(*packed);
+  dump.write("ptx", parts[0]);
+  return {std::string(parts[0]), std::vector(parts[1].begin(), parts[1].end()), std::string(parts[2])};
 }
 
 }  // namespace detail::cuda

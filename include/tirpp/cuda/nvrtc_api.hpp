@@ -45,6 +45,13 @@ struct Nvrtc {
 
   [[nodiscard]] std::string name() const { return concat("NVRTC ", major, '.', minor); }
 
+  /// The file that is tried first.
+  static std::string preferred_path() {
+    const char* chosen = setting("TIRPP_NVRTC");
+    const char* home = setting("CUDA_HOME");
+    return chosen != nullptr ? chosen : concat(home != nullptr ? home : "/usr/local/cuda", "/lib64/libnvrtc.so");
+  }
+
  private:
   Nvrtc() {
     if (!library.problem().empty()) return;
@@ -55,18 +62,17 @@ struct Nvrtc {
     nvrtcGetSupportedArchs(architectures.data());
   }
 
+  static const char* setting(const char* variable) {
+    const char* value = std::getenv(variable);
+    return value != nullptr && *value != '\0' ? value : nullptr;
+  }
+
   static std::vector<std::string> candidates() {
-    const auto setting = [](const char* variable) {
-      const char* value = std::getenv(variable);
-      return value != nullptr && *value != '\0' ? value : nullptr;
-    };
-    const char* chosen = setting("TIRPP_NVRTC");
-    const char* home = setting("CUDA_HOME");
-    const std::string path =
-        chosen != nullptr ? chosen : concat(home != nullptr ? home : "/usr/local/cuda", "/lib64/libnvrtc.so");
+    const std::string path = preferred_path();
     // Opened by its path, NVRTC finds its other half only if that is open already.
     const SharedLibrary builtins({path.substr(0, path.rfind('/') + 1) + "libnvrtc-builtins.so"});
-    return chosen != nullptr ? std::vector{path} : std::vector<std::string>{path, "libnvrtc.so.13", "libnvrtc.so.12"};
+    if (setting("TIRPP_NVRTC") != nullptr) return {path};
+    return {path, "libnvrtc.so.13", "libnvrtc.so.12"};
   }
 };
 

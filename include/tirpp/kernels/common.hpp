@@ -5,9 +5,10 @@
 #include <array>
 #include <concepts>
 #include <cstdint>
+#include <forward_list>
 #include <functional>
 #include <mutex>
-#include <tuple>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -89,16 +90,31 @@ Expr<float> reduce_threads(Combine combine, const Expr<float>& value, int thread
   return total;
 }
 
-/// `make(variant)` compiled for `device`, which happens once for each `Make`, device and variant.
+/// `make(variant)` compiled for `device`, which happens once for each `Make`, device and variant. Only the threads that
+/// want that same one wait for it.
 template <class Variant, class Make>
 Executable compiled(const Device& device, const Variant& variant, Make make) {
+  struct Entry {
+    Entry(const Device& its_device, const Variant& its_variant) : device(its_device), variant(its_variant) {}
+
+    Device device;
+    Variant variant;
+    std::mutex mutex;
+    std::optional<Executable> executable;
+  };
   static std::mutex mutex;
-  static std::vector<std::tuple<Device, Variant, Executable>> known;
-  const std::scoped_lock lock(mutex);
-  for (const auto& [its_device, its_variant, executable] : known) {
-    if (its_device == device && its_variant == variant) return executable;
-  }
-  return std::get<Executable>(known.emplace_back(device, variant, compile(make(variant), device)));
+  // It is never destroyed, so that the destructors of static objects can still call the kernels.
+  static auto& known = *new std::forward_list<Entry>;
+  Entry& entry = [&]() -> Entry& {
+    const std::scoped_lock lock(mutex);
+    for (Entry& each : known) {
+      if (each.device == device && each.variant == variant) return each;
+    }
+    return known.emplace_front(device, variant);
+  }();
+  const std::scoped_lock lock(entry.mutex);
+  if (!entry.executable) entry.executable = compile(make(variant), device);
+  return *entry.executable;
 }
 
 }  // namespace detail
