@@ -1,6 +1,15 @@
 add_executable(compile_time compile_time.cpp)
 target_link_libraries(compile_time PRIVATE tirpp::prebuilt)
 
+add_executable(host_costs host_costs.cpp)
+target_link_libraries(host_costs PRIVATE tirpp::prebuilt)
+add_dependencies(host_costs mock_driver)
+if(CUDAToolkit_FOUND)
+  add_test(NAME runtime.allocations COMMAND host_costs allocations)
+  set_tests_properties(runtime.allocations PROPERTIES ENVIRONMENT TIRPP_CACHE_SIZE=0
+                       ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:mock_driver>)
+endif()
+
 add_executable(inlining inlining.cpp)
 target_link_libraries(inlining PRIVATE tirpp::prebuilt)
 

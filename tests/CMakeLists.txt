@@ -9,6 +9,12 @@ if(CUDAToolkit_FOUND)
   target_include_directories(tirpp_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
+# A libcuda.so.1 that runs nothing, in mock/ beside the test program.
+add_library(mock_driver SHARED cuda/mock/driver.cpp cuda/mock/defaults.cpp)
+target_link_libraries(mock_driver PRIVATE tirpp::tirpp)
+set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock)
+add_dependencies(tirpp_tests mock_driver)
+
 # Each file is one test, and a second, on the GPU, if it has device tests.
 foreach(file IN LISTS cases)
   string(REGEX REPLACE "(.*)/(.*)_test.cpp" "\\1.\\2" name ${file})

@@ -191,6 +191,25 @@ DEVICE_TEST("an extent that does not fit an int, a failed assertion and a size p
   CHECK(y.to_vector() == Ints{7});
 }
 
+DEVICE_TEST("what one call was given, accepted or not, says nothing about the next") {
+  const auto groups = tp::kernel("groups(k, y)", [](const tp::Expr<int>& k, const tp::Buffer<int, "n">& y) {
+    tp::assert_(y.extent(0) % k == 0, "whole groups only");
+    y(tp::cta_id(y.extent(0) / k) * k + tp::thread_id(k)) += k;
+  });
+  const auto run = tp::compile(groups, test::device());
+  const Matrix y(test::device(), {6});
+  run(2, y.view({4}));
+  for (int again = 0; again < 2; ++again) {
+    test::check_throws<tp::LaunchError>({"k = 3"}, [&] { run(3, y.view({4})); });
+  }
+  test::check_throws<tp::LaunchError>({"const"}, [&] { run(1, tp::Tensor<const int>(y)); });
+  run(1, y.view({4}));
+  run(1, y.view({4}, {}, 2));
+  run(1, y.view({0}));
+  run(1, y);
+  CHECK(y.to_vector() == Ints{4, 4, 5, 5, 2, 2});
+}
+
 DEVICE_TEST("borrowed memory is used in place, and must be the device's") {
   const Matrix all = counted({6});
   tp::compile(copy_rows, test::device())(tp::borrow<const int>(test::device(), all.data(), {2, 1}, {3, 1}),
@@ -200,8 +219,10 @@ DEVICE_TEST("borrowed memory is used in place, and must be the device's") {
   CHECK(tp::borrow(test::device(), reinterpret_cast<__half*>(half.data()), {1}).to_vector()[0] == tp::f16(1.5));
   test::check_throws<tp::LaunchError>({"not memory of"}, [] { tp::borrow<int>(test::device(), nullptr, {1}); });
   int on_host = 0;
-  if (!test::device().is_simulator())
-    test::check_throws<tp::LaunchError>({"not memory of cuda:0"}, [&] { tp::borrow(test::device(), &on_host, {1}); });
+  if (test::device().is_simulator()) return;
+  test::check_throws<tp::LaunchError>({"not memory of cuda:0"}, [&] { tp::borrow(test::device(), &on_host, {1}); });
+  test::check_throws<tp::LaunchError>({"(2)", "ends before"},
+                                      [&] { tp::borrow(test::device(), all.data(), {2}, {std::int64_t{1} << 50}); });
 }
 
 TEST_CASE("a host range counts as aligned, and what lies inside one keeps its offset") {

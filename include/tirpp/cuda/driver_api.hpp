@@ -23,6 +23,7 @@
   X(cuCtxPushCurrent_v2, int, void*)                                                                                 \
   X(cuCtxPopCurrent_v2, int, void**)                                                                                 \
   X(cuCtxSynchronize, int, void)                                                                                     \
+  X(cuStreamIsCapturing, int, void*, int*)                                                                           \
   X(cuMemAlloc_v2, int, unsigned long long*, std::size_t)                                                            \
   X(cuMemFree_v2, int, unsigned long long)                                                                           \
   X(cuMemAllocAsync, int, unsigned long long*, std::size_t, void*)                                                   \
@@ -34,16 +35,29 @@
   X(cuModuleLoadData, int, void**, const void*)                                                                      \
   X(cuModuleUnload, int, void*)                                                                                      \
   X(cuModuleGetFunction, int, void**, void*, const char*)                                                            \
+  X(cuFuncGetAttribute, int, int*, int, void*)                                                                       \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, int*, void*, int, std::size_t)                                 \
   X(cuFuncSetAttribute, int, void*, int, int)                                                                        \
   X(cuLaunchKernel, int, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, \
     void**)
 
 // X(name, its name in cuda.h, value)
-#define TIRPP_DRIVER_CONSTANTS(X)                                                 \
-  X(multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)           \
-  X(capability_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)           \
-  X(capability_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)           \
-  X(max_dynamic_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+#define TIRPP_DRIVER_CONSTANTS(X)                                                       \
+  X(multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                 \
+  X(capability_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                 \
+  X(capability_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                 \
+  X(threads_per_multiprocessor, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39) \
+  X(static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                        \
+  X(local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                                 \
+  X(register_count, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                      \
+  X(not_capturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                    \
+  X(invalid_handle, CUDA_ERROR_INVALID_HANDLE, 400)                                     \
+  X(illegal_address, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                   \
+  X(launch_timeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                     \
+  X(failed_assertion, CUDA_ERROR_ASSERT, 710)                                           \
+  X(stack_error, CUDA_ERROR_HARDWARE_STACK_ERROR, 714)                                  \
+  X(launch_failed, CUDA_ERROR_LAUNCH_FAILED, 719)                                       \
+  X(max_dynamic_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)       \
   X(device_pointer, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)
 
 namespace tirpp::detail::cuda {
@@ -70,6 +84,13 @@ struct Driver {
     if (cuGetErrorName(status, &name) != 0 || cuGetErrorString(status, &meaning) != 0)
       return concat("CUDA error ", status);
     return concat(name, ": ", meaning);
+  }
+
+  /// Whether `status` comes from a kernel that has faulted, and so from no mistake of the call that gets it.
+  static bool is_fault(int status) {
+    // Between the last two lie an illegal instruction, a misaligned address and their kin.
+    return status == illegal_address || status == launch_timeout || status == failed_assertion ||
+           (status >= stack_error && status <= launch_failed);
   }
 
   /// Throws `LaunchError` unless `status` is success.

@@ -1,22 +1,26 @@
-// The driver's side of a GPU: contexts, memory, modules and launches.
+// The driver's side of a GPU: its context, its memory and its faults.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdlib>
 #include <map>
 #include <mutex>
-#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "tirpp/cuda/build.hpp"
 #include "tirpp/cuda/driver_api.hpp"
 #include "tirpp/cuda/gpu.hpp"
-#include "tirpp/cuda/nvrtc_api.hpp"
+#include "tirpp/cuda/memo.hpp"
+#include "tirpp/cuda/suspects.hpp"
 
 namespace tirpp::detail::cuda {
+
+class Code;
+
+struct GpuState {
+  Suspects suspects;
+  Memo<Code> code;  ///< By its image.
+};
 
 /// Makes a GPU's context current while it lives. If that fails, the call that needed it reports so.
 class Current {
@@ -41,6 +45,11 @@ class Current {
 };
 
 inline unsigned long long device_address(const void* pointer) { return std::bit_cast<unsigned long long>(pointer); }
+
+/// Waits for all work on `gpu`, and gives the driver's status.
+inline int wait_for(const Gpu& gpu) {
+  return gpu.state->suspects.waiting([&] { return Current(gpu)->cuCtxSynchronize(); });
+}
 
 TIRPP_INLINE int Gpu::count() { return Driver::get().device_count; }
 
@@ -70,8 +79,9 @@ TIRPP_INLINE const Gpu& Gpu::open(int ordinal, Span span) {
   check(driver.cuDeviceGetName(model.data(), model.size() - 1, device));
   const int version = attribute(Driver::capability_major) * 10 + attribute(Driver::capability_minor);
   Gpu gpu{concat("cuda:", ordinal, " (", model.data(), ')'), Target::sm(version, span),
-          attribute(Driver::multiprocessor_count)};
+          attribute(Driver::multiprocessor_count), ordinal, attribute(Driver::threads_per_multiprocessor)};
   check(driver.cuDevicePrimaryCtxRetain(&gpu.context, device));
+  gpu.state = new GpuState;
   return opened[ordinal] = std::move(gpu);
 }
 
@@ -79,32 +89,40 @@ TIRPP_INLINE std::shared_ptr<std::byte> Gpu::allocate(std::size_t bytes) const {
   if (bytes == 0) return nullptr;
   const Current driver(*this);
   unsigned long long address = 0;
-  driver->check(driver->cuMemAlloc_v2(&address, bytes), "allocating ", bytes, " bytes on ", name);
+  check(driver->cuMemAlloc_v2(&address, bytes), "allocating ", bytes, " bytes on ", name);
   // Freeing fails only after a fault, which has been reported, or at exit.
   std::shared_ptr<std::byte> memory(std::bit_cast<std::byte*>(address), [this](std::byte* pointer) {
-    const Current last(*this);
-    last->cuCtxSynchronize();
-    last->cuMemFree_v2(device_address(pointer));
+    wait_for(*this);
+    Current(*this)->cuMemFree_v2(device_address(pointer));
   });
-  driver->check(driver->cuMemsetD8_v2(address, 0, bytes), "clearing memory on ", name);
+  check(driver->cuMemsetD8_v2(address, 0, bytes), "clearing memory on ", name);
   synchronize();
   return memory;
 }
 
-TIRPP_INLINE std::shared_ptr<std::byte> Gpu::allocate_on(void* stream, std::size_t bytes) const {
-  if (bytes == 0) return nullptr;
+TIRPP_INLINE void Gpu::allocate_on(void* stream, std::span<BoundBuffer> buffers) const {
   const Current driver(*this);
-  unsigned long long address = 0;
-  driver->check(driver->cuMemAllocAsync(&address, bytes, stream), "allocating a workspace of ", bytes, " bytes on ",
-                name);
-  return {std::bit_cast<std::byte*>(address),
-          [this, stream](std::byte* pointer) { Current(*this)->cuMemFreeAsync(device_address(pointer), stream); }};
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    unsigned long long address = 0;
+    const int status = buffers[i].bytes > 0 ? driver->cuMemAllocAsync(&address, buffers[i].bytes, stream) : 0;
+    if (status != 0) free_on(stream, buffers.first(i));
+    check(status, "allocating a workspace of ", buffers[i].bytes, " bytes on ", name);
+    buffers[i].address = address;
+    buffers[i].pointer = std::bit_cast<std::byte*>(address);
+  }
+}
+
+TIRPP_INLINE void Gpu::free_on(void* stream, std::span<BoundBuffer> buffers) const noexcept {
+  const Current driver(*this);
+  for (const BoundBuffer& buffer : buffers) {
+    if (buffer.address != 0) driver->cuMemFreeAsync(buffer.address, stream);
+  }
 }
 
 TIRPP_INLINE void Gpu::upload(std::byte* to, const std::byte* from, std::size_t bytes) const {
   const Current driver(*this);
   synchronize();
-  driver->check(driver->cuMemcpyHtoD_v2(device_address(to), from, bytes), "copying to ", name);
+  check(driver->cuMemcpyHtoD_v2(device_address(to), from, bytes), "copying to ", name);
   // A copy from pageable memory may return before it has arrived.
   synchronize();
 }
@@ -112,100 +130,35 @@ TIRPP_INLINE void Gpu::upload(std::byte* to, const std::byte* from, std::size_t 
 TIRPP_INLINE void Gpu::download(std::byte* to, const std::byte* from, std::size_t bytes) const {
   const Current driver(*this);
   synchronize();
-  driver->check(driver->cuMemcpyDtoH_v2(to, device_address(from), bytes), "copying from ", name);
+  check(driver->cuMemcpyDtoH_v2(to, device_address(from), bytes), "copying from ", name);
 }
 
-TIRPP_INLINE void Gpu::synchronize() const {
-  const Current driver(*this);
-  driver->check(driver->cuCtxSynchronize(), "waiting for the kernels on ", name);
-}
+TIRPP_INLINE void Gpu::synchronize() const { check(wait_for(*this), "waiting for the kernels on ", name); }
 
 TIRPP_INLINE bool Gpu::reaches(const void* pointer) const {
   const Current driver(*this);
   unsigned long long mapped = 0;
-  return driver->cuPointerGetAttribute(&mapped, Driver::device_pointer, device_address(pointer)) == 0;
+  const int status = driver->cuPointerGetAttribute(&mapped, Driver::device_pointer, device_address(pointer));
+  if (Driver::is_fault(status)) fail(status, concat("looking up a pointer on ", name));
+  // Registered host memory may have another address on the device.
+  return status == 0 && mapped == device_address(pointer);
 }
 
-/// A program's kernels, loaded on one GPU.
-class LoadedModule {
- public:
-  LoadedModule(const Gpu& gpu, const Program& program, CompileOptions options)
-      : gpu_(gpu), module_(nullptr, Unload{&gpu}) {
-    Module emitted = emit(program, options);
-    const char* forced = std::getenv("CUDA_FORCE_PTX_JIT");
-    const Binary binary =
-        compile_source(emitted.source, program, options,
-                       forced != nullptr && std::string_view(forced) == "1" ? Output::ptx : Output::any);
-    const Current driver(gpu);
-    void* module = nullptr;
-    const int status =
-        driver->cuModuleLoadData(&module, binary.cubin().empty() ? binary.ptx().c_str() : binary.cubin().data());
-    if (status != 0) {
-      throw CompileError(program.function.span(),
-                         concat("the driver, for CUDA ", driver->version / 1000, '.', driver->version % 1000 / 10,
-                                ", cannot load what ", Nvrtc::get().name(), " made for ", gpu.name, " (",
-                                driver->describe(status), ')'));
-    }
-    module_.reset(module);
-    kernels_ = std::move(emitted.kernels);
-    functions_.resize(kernels_.size());
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      driver->check(driver->cuModuleGetFunction(&functions_[i], module, kernels_[i].name.c_str()), "loading ",
-                    kernels_[i].name);
-      if (program.launches[i].shared.empty()) continue;
-      // This only raises the limit, from 48 KB. Each launch says how much it takes.
-      driver->check(driver->cuFuncSetAttribute(functions_[i], Driver::max_dynamic_shared_bytes,
-                                               static_cast<int>(gpu.target.max_shared_bytes())),
-                    "allowing shared memory for ", kernels_[i].name);
-    }
+TIRPP_INLINE void Gpu::fail(int status, const std::string& doing) const {
+  const std::string what = Driver::get().describe(status);
+  if (!Driver::is_fault(status)) {
+    throw LaunchError({}, concat("the CUDA driver failed while ", doing, " (", what, ')',
+                                 status == Driver::invalid_handle
+                                     ? "; a stream must be alive, and belong to this device's primary context"
+                                     : ""));
   }
-
-  void launch(const BoundArguments& bound, void* stream) const {
-    const Current driver(gpu_);
-    std::vector<const void*> values;
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      const LaunchSize& size = bound.sizes[i];
-      if (size.ctas() == 0) continue;
-      values.clear();
-      for (const KernelArgument& argument : kernels_[i].arguments) values.push_back(value_of(argument, bound, size));
-      const auto extent = [&](int axis) { return static_cast<unsigned>(size.extents[axis]); };
-      driver->check(driver->cuLaunchKernel(functions_[i], extent(0), extent(1), extent(2), extent(3), extent(4),
-                                           extent(5), static_cast<unsigned>(size.shared_bytes), stream,
-                                           const_cast<void**>(values.data()), nullptr),
-                    "launching ", kernels_[i].name, " on ", gpu_.name);
-    }
-  }
-
- private:
-  struct Unload {
-    const Gpu* gpu;
-    void operator()(void* module) const {
-      const Current driver(*gpu);
-      driver->cuCtxSynchronize();
-      driver->cuModuleUnload(module);
-    }
-  };
-
-  /// The driver reads as many bytes as the parameter has, and a little-endian value starts with its low ones.
-  static const void* value_of(KernelArgument argument, const BoundArguments& bound, const LaunchSize& size) {
-    switch (argument.from) {
-      case KernelArgument::From::buffer: return &bound.buffers[argument.position].address;
-      case KernelArgument::From::variable: return &bound.environment.values[argument.position].second;
-      case KernelArgument::From::sm_count: return &bound.environment.sm_count;
-      default: return &size.shared_offsets[argument.position];
-    }
-  }
-
-  const Gpu& gpu_;
-  std::unique_ptr<void, Unload> module_;
-  std::vector<KernelEntry> kernels_;
-  std::vector<void*> functions_;
-};
-
-TIRPP_INLINE std::function<void(const BoundArguments&, void*)> Gpu::load(const Program& program,
-                                                                         CompileOptions options) const {
-  return [module = std::make_shared<const LoadedModule>(*this, program, options)](
-             const BoundArguments& bound, void* stream) { module->launch(bound, stream); };
+  const std::vector<std::string> suspects = state->suspects.names();
+  throw LaunchError(
+      {}, concat("a kernel has faulted (", what, "), as was found while ", doing, ". ",
+                 suspects.empty() ? "It is not one of tirpp's, which had all ended well"
+                                  : concat("Unless it is not one of tirpp's, it is among these: ", join(suspects),
+                                           ". The simulator, or compute-sanitizer with line_info, finds the line"),
+                 ". This process cannot use the GPU again"));
 }
 
 }  // namespace tirpp::detail::cuda

@@ -82,8 +82,8 @@ struct BoundArguments {
 /// Reads the launches off what the passes have made of `original`.
 Program describe_program(const ir::PrimFunc& original, const ir::PrimFunc& function, Target target);
 
-/// Throws `LaunchError` past the target's limits.
-LaunchSize size_launch(const Launch& launch, const Environment& environment, Target target);
+/// Sets `size`, in the memory that it has. Throws `LaunchError` past the target's limits.
+void size_launch(const Launch& launch, const Environment& environment, Target target, LaunchSize& size);
 
 }  // namespace tirpp::detail
 

@@ -73,26 +73,26 @@ TIRPP_INLINE Program describe_program(const ir::PrimFunc& original, const ir::Pr
   return program;
 }
 
-TIRPP_INLINE LaunchSize size_launch(const Launch& launch, const Environment& environment, Target target) {
-  LaunchSize size;
-  const auto measure = [&](std::size_t axis) {
+TIRPP_INLINE void size_launch(const Launch& launch, const Environment& environment, Target target, LaunchSize& size) {
+  size.shared_offsets.clear();
+  size.shared_bytes = 0;
+  for (std::size_t axis = 0; axis < axis_limits.size(); ++axis) {
     const ir::Expr& extent = launch.extents[axis];
     size.extents[axis] = extent ? evaluate(extent, environment).integer() : 1;
-    if (size.extents[axis] >= 0 && size.extents[axis] <= axis_limits[axis]) return;
+    // An empty grid runs nothing, whatever else it asks for.
+    if (axis < 3 && size.extents[axis] == 0) return size.extents.fill(0);
+  }
+  for (std::size_t axis = 0; axis < axis_limits.size(); ++axis) {
+    if (size.extents[axis] >= 0 && size.extents[axis] <= axis_limits[axis]) continue;
     throw LaunchError(launch.axes[axis]->span,
                       concat("with these arguments, ", thread_tags[axis], " has the extent ", size.extents[axis],
                              ", but it must be from 0 to ", axis_limits[axis]));
-  };
-  // An empty grid runs nothing, whatever else it asks for.
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (launch.extents[axis] && evaluate(launch.extents[axis], environment).bits == 0) return size;
   }
-  for (std::size_t axis = 0; axis < axis_limits.size(); ++axis) measure(axis);
   if (size.threads() > max_cta_threads) {
     throw LaunchError(launch.span, concat("with these arguments, a CTA has ", size.threads(),
                                           " threads, but the limit is ", max_cta_threads));
   }
-  if (size.threads() == 0) return {};
+  if (size.threads() == 0) return size.extents.fill(0);
   for (const SharedBuffer& shared : launch.shared) {
     size.shared_offsets.push_back(align_up(size.shared_bytes, shared.alignment));
     size.shared_bytes = size.shared_offsets.back() + allocation_bytes(*shared.buffer, environment);
@@ -103,7 +103,6 @@ TIRPP_INLINE LaunchSize size_launch(const Launch& launch, const Environment& env
   }
   // NVRTC may join three neighbouring loads into one of 16 bytes, which then reads past the last buffer.
   size.shared_bytes = align_up(size.shared_bytes, 16);
-  return size;
 }
 
 }  // namespace tirpp::detail

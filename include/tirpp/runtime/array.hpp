@@ -45,6 +45,9 @@ struct Array {
   std::byte* data = nullptr;
   std::int64_t lead = 0;  ///< How many bytes of the memory that it is a view of lie before `data`.
   std::shared_ptr<std::byte> owner{};
+  bool compact = true;  ///< It is row-major, with no gaps.
+  bool distinct =
+      true;  ///< No two elements can be the same. It may be false of exotic layouts whose elements interleave.
 
   /// A layout with no memory yet. No strides means compact and row-major.
   static Array describe(const Device& device, DataType dtype, Sizes shape, Sizes strides, Span span);
@@ -54,9 +57,7 @@ struct Array {
   static Array over(DataType dtype, const void* pointer, std::size_t count, Sizes shape, Sizes strides, Span span);
 
   [[nodiscard]] Array view(Sizes new_shape, Sizes new_strides, std::int64_t offset, Span span) const;
-  [[nodiscard]] bool is_compact() const;
-  /// Whether no two elements can be the same. It may say no of exotic layouts whose elements interleave.
-  [[nodiscard]] bool has_distinct_elements() const;
+  [[nodiscard]] bool is_compact() const { return compact; }
   /// From and to `size` compact elements on the host.
   void write(const void* values, std::size_t count, Span span) const;
   void read(void* values) const;

@@ -13,15 +13,37 @@
 
 namespace tirpp::detail {
 
+inline bool has_compact_strides(const Array& array) {
+  std::int64_t expected = 1;
+  for (std::size_t d = array.shape.size(); array.size > 0 && d-- > 0; expected *= array.shape[d]) {
+    if (array.shape[d] > 1 && array.strides[d] != expected) return false;
+  }
+  return true;
+}
+
+inline bool has_distinct_elements(const Array& array) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> steps;
+  for (std::size_t d = 0; d < array.shape.size(); ++d) {
+    if (array.shape[d] > 1) steps.emplace_back(array.strides[d], array.shape[d]);
+  }
+  std::ranges::sort(steps);
+  std::int64_t covered = 1;
+  for (const auto& [stride, extent] : steps) {
+    if (stride < covered) return false;
+    covered += (extent - 1) * stride;
+  }
+  return true;
+}
+
 TIRPP_INLINE Array Array::describe(const Device& device, DataType dtype, Sizes shape, Sizes strides, Span span) {
   Array array{device, dtype, std::move(shape.values), std::move(strides.values), 1, 1};
   const auto refuse = [&](const auto&... why) {
     return LaunchError(span, concat("the shape (", join(array.shape), ") ", why...));
   };
   const auto negative = [](std::int64_t value) { return value < 0; };
-  const bool compact = array.strides.empty();
+  const bool row_major = array.strides.empty();
   if (std::ranges::any_of(array.shape, negative)) throw refuse("has a negative extent");
-  if (!compact && (array.strides.size() != array.shape.size() || std::ranges::any_of(array.strides, negative))) {
+  if (!row_major && (array.strides.size() != array.shape.size() || std::ranges::any_of(array.strides, negative))) {
     throw refuse("cannot have the strides (", join(array.strides),
                  "): give one for each dimension, and none below zero");
   }
@@ -29,7 +51,7 @@ TIRPP_INLINE Array Array::describe(const Device& device, DataType dtype, Sizes s
   constexpr Wide limit = Wide{1} << 56;
   array.strides.resize(array.shape.size());
   for (std::size_t d = array.shape.size(); d-- > 0;) {
-    if (compact) array.strides[d] = array.size;
+    if (row_major) array.strides[d] = array.size;
     const std::int64_t extent = std::max<std::int64_t>(array.shape[d], 1);
     if (Wide{array.size} * extent > limit || array.reach + Wide{extent - 1} * array.strides[d] > limit / dtype.bytes())
       throw refuse("is too large");
@@ -37,6 +59,8 @@ TIRPP_INLINE Array Array::describe(const Device& device, DataType dtype, Sizes s
     array.reach += (extent - 1) * array.strides[d];
   }
   if (std::ranges::count(array.shape, 0) > 0) array.size = array.reach = 0;
+  array.compact = has_compact_strides(array);
+  array.distinct = array.compact || has_distinct_elements(array);
   return array;
 }
 
@@ -65,6 +89,11 @@ TIRPP_INLINE Array Array::borrow(const Device& device, DataType dtype, const voi
                                    "; to copy host values there, make a tp::Tensor"));
   }
   array.data = static_cast<std::byte*>(const_cast<void*>(pointer));
+  if (array.size > 0 && gpu != nullptr && !gpu->reaches(array.data + (array.reach * dtype.bytes() - 1))) {
+    throw LaunchError(span, concat("the shape (", join(array.shape), ") and the strides (", join(array.strides),
+                                   ") span ", array.reach * dtype.bytes(), " bytes, but the memory of ", device.name(),
+                                   " at this pointer ends before that"));
+  }
   return array;
 }
 
@@ -87,30 +116,7 @@ TIRPP_INLINE Array Array::view(Sizes new_shape, Sizes new_strides, std::int64_t 
   return array;
 }
 
-TIRPP_INLINE bool Array::is_compact() const {
-  std::int64_t expected = 1;
-  for (std::size_t d = shape.size(); size > 0 && d-- > 0; expected *= shape[d]) {
-    if (shape[d] > 1 && strides[d] != expected) return false;
-  }
-  return true;
-}
-
-TIRPP_INLINE bool Array::has_distinct_elements() const {
-  if (is_compact()) return true;
-  std::vector<std::pair<std::int64_t, std::int64_t>> steps;
-  for (std::size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d] > 1) steps.emplace_back(strides[d], shape[d]);
-  }
-  std::ranges::sort(steps);
-  std::int64_t covered = 1;
-  for (const auto& [stride, extent] : steps) {
-    if (stride < covered) return false;
-    covered += (extent - 1) * stride;
-  }
-  return true;
-}
-
-/// Calls `copy(compact, strided)` with the two byte offsets of each element.
+/// Calls `copy(flat, strided)` with the two byte offsets of each element.
 template <class Copy>
 void for_each_element(const Array& array, Copy copy) {
   for (std::int64_t flat = 0; flat < array.size; ++flat) {
@@ -140,8 +146,8 @@ TIRPP_INLINE void Array::write(const void* values, std::size_t count, Span span)
   std::vector<std::byte> staged(is_compact() ? 0 : bytes);
   if (!staged.empty()) {
     download_reach(*this, staged.data());
-    for_each_element(
-        *this, [&](auto compact, auto strided) { std::memcpy(&staged[strided], source + compact, dtype.bytes()); });
+    for_each_element(*this,
+                     [&](auto flat, auto strided) { std::memcpy(&staged[strided], source + flat, dtype.bytes()); });
     source = staged.data();
   }
   const cuda::Gpu* gpu = DeviceAccess::gpu(device);
@@ -155,7 +161,7 @@ TIRPP_INLINE void Array::read(void* values) const {
   std::vector<std::byte> staged(reach * dtype.bytes());
   download_reach(*this, staged.data());
   for_each_element(*this,
-                   [&](auto compact, auto strided) { std::memcpy(target + compact, &staged[strided], dtype.bytes()); });
+                   [&](auto flat, auto strided) { std::memcpy(target + flat, &staged[strided], dtype.bytes()); });
 }
 
 }  // namespace tirpp::detail

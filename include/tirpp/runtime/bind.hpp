@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -41,72 +42,132 @@ inline bool may_overlap(const Array& a, const Array& b) {
   return shift < run_a || shift + run_b > period;
 }
 
+/// Works out once what a program asks of its arguments, so that a call only compares numbers and allocates nothing.
+/// One thread uses it at a time.
 class Binder {
  public:
-  Binder(const Program& program, const Device& device, std::span<const LaunchArgument> arguments)
-      : program_(program),
-        params_(std::span(program.function.params()).first(program.given)),
-        device_(device),
-        arguments_(arguments) {}
-
-  /// Throws `LaunchError`.
-  BoundArguments run() && {
-    if (arguments_.size() != params_.size()) {
-      refuse("it takes ", params_.size(), " arguments (",
-             join(params_, [](const ir::Param& param) { return param.name(); }), "), but is given ", arguments_.size());
-    }
-    bound_.environment.sm_count = device_.sm_count();
-    bound_.environment.values.reserve(program_.variables.size());
-    bound_.buffers.resize(params_.size());
+  Binder(const Program& program, const Device& device)
+      : program_(program), params_(std::span(program.function.params()).first(program.given)), device_(device) {
+    bound_.environment.sm_count = device.sm_count();
+    bound_.environment.values.reserve(program.variables.size());
+    bound_.buffers.resize(program.function.params().size());
+    for (const Launch& launch : program.launches)
+      bound_.sizes.emplace_back().shared_offsets.reserve(launch.shared.size());
     // In the order of `launch_variables`.
     for (std::size_t i = 0; i < params_.size(); ++i) {
-      if (!params_[i].buffer) bind_scalar(i);
+      if (!params_[i].buffer) scalars_.push_back({i, params_[i].var.get(), &define(*params_[i].var)});
     }
-    for_each_buffer(&Binder::bind_buffer);
-    for_each_buffer(&Binder::check_layout);
-    for (const auto& check : program_.checks) check_assertion(*check);
-    for (const Launch& launch : program_.launches)
-      bound_.sizes.push_back(size_launch(launch, bound_.environment, program_.target));
-    for_each_buffer(&Binder::check_memory);
-    // The device gives each workspace its memory.
-    for (const ir::Param& workspace : std::span(program_.function.params()).subspan(program_.given)) {
-      bound_.buffers.push_back({nullptr, allocation_bytes(*workspace.buffer, bound_.environment)});
+    for (std::size_t i = 0; i < params_.size(); ++i) {
+      if (params_[i].buffer) buffers_.push_back(plan_buffer(i));
     }
-    return std::move(bound_);
+  }
+  Binder(const Binder&) = delete;
+  Binder& operator=(const Binder&) = delete;
+  ~Binder() = default;
+
+  /// The result lasts until the next call, and its workspaces have no memory yet. Throws `LaunchError`.
+  BoundArguments& bind(std::span<const LaunchArgument> arguments) {
+    if (arguments.size() != params_.size()) {
+      refuse("it takes ", params_.size(), " arguments (",
+             join(params_, [](const ir::Param& param) { return param.name(); }), "), but is given ", arguments.size());
+    }
+    arguments_ = arguments;
+    for (const ScalarPlan& plan : scalars_) bind_scalar(plan);
+    for (const BufferPlan& plan : buffers_) bind_buffer(plan);
+    for (const BufferPlan& plan : buffers_) check_layout(plan);
+    if (!sized_) size_launches();
+    for (const BufferPlan& plan : buffers_) check_memory(plan);
+    return bound_;
   }
 
  private:
+  struct ScalarPlan {
+    std::size_t param;
+    const ir::Var* var;
+    Bits* value;
+  };
+
+  /// An extent or a stride of a parameter.
+  struct Size {
+    const ir::Expr* expr;
+    std::size_t dimension;
+    bool is_stride;
+    Bits* variable = nullptr;  ///< Its value, if it is a variable,
+    Bits largest = 0;          ///< and the most that fits there.
+    std::optional<std::int64_t> constant{};
+  };
+
+  struct BufferPlan {
+    std::size_t param;
+    const ParamUse* use;
+    DataType dtype;  ///< Void if any will do.
+    std::size_t rank;
+    bool compact;
+    std::vector<Size> gives{};         ///< The variables that are named here first,
+    std::vector<Size> matches{};       ///< and its other sizes.
+    std::vector<std::size_t> apart{};  ///< The parameters that it may not overlap.
+  };
+
+  Bits& define(const ir::Var& var) { return bound_.environment.values.emplace_back(&var, 0).second; }
+
+  BufferPlan plan_buffer(std::size_t i) {
+    const ir::BufferNode& buffer = *params_[i].buffer;
+    const ParamUse& use = program_.params[i];
+    BufferPlan plan{i, &use, use.is_pointer ? use.pointee : buffer.dtype, buffer.shape.size(), buffer.strides.empty()};
+    const auto add = [&](Size size) {
+      if (const auto* var = size.expr->as<ir::Var>()) {
+        size.variable = const_cast<Bits*>(bound_.environment.find(*var));
+        if (size.variable == nullptr) {
+          size.variable = &define(*var);
+          size.largest = ~Bits{0} >> (64 - var->dtype.bits() + (var->dtype.is_signed() ? 1 : 0));
+          return plan.gives.push_back(size);
+        }
+      }
+      if (const auto constant = constant_of(*size.expr)) size.constant = constant->integer();
+      if (!use.is_pointer) plan.matches.push_back(size);
+    };
+    for (std::size_t d = 0; d < buffer.shape.size(); ++d) add({&buffer.shape[d], d, false});
+    for (std::size_t d = 0; d < buffer.strides.size(); ++d) add({&buffer.strides[d], d, true});
+    for (std::size_t other = 0; use.written && other < params_.size(); ++other) {
+      if (other != i && params_[other].buffer && std::ranges::count(use.may_alias, other) == 0)
+        plan.apart.push_back(other);
+    }
+    return plan;
+  }
+
   template <class... Text>
-  [[noreturn]] void refuse(const Text&... text) const {
+  [[noreturn, gnu::noinline]] void refuse(const Text&... text) const {
     throw LaunchError(program_.function.span(), concat("cannot launch ", program_.function.name(), ": ", text...));
   }
 
   template <class... Text>
-  [[noreturn]] void refuse_argument(std::size_t i, const Text&... text) const {
+  [[noreturn, gnu::noinline]] void refuse_argument(std::size_t i, const Text&... text) const {
     refuse('\'', params_[i].name(), "' ", text...);
   }
 
-  void for_each_buffer(void (Binder::*step)(std::size_t)) {
-    for (std::size_t i = 0; i < params_.size(); ++i) {
-      if (params_[i].buffer) (this->*step)(i);
-    }
+  void set(Bits& variable, Bits value) {
+    if (variable == value) return;
+    variable = value;
+    sized_ = false;
   }
 
-  void bind_scalar(std::size_t i) {
-    const ir::Var& var = *params_[i].var;
+  void bind_scalar(const ScalarPlan& plan) {
+    const std::size_t i = plan.param;
+    const ir::Var& var = *plan.var;
     if (arguments_[i].array != nullptr)
       refuse_argument(i, "is a scalar of type ", var.dtype.name(), ", but is given a tensor");
-    const auto value = fit(arguments_[i].scalar, var.dtype);
+    const Number& given = arguments_[i].scalar;
+    const auto value = given.dtype == var.dtype ? given : fit(given, var.dtype);
     const bool is_extent = var.is<ir::SizeVar>();
     if (!value || (is_extent && var.dtype.is_signed() && value->integer() < 0)) {
-      refuse_argument(i, "is given ", to_string(arguments_[i].scalar), ", which does not fit ",
-                      is_extent ? "an extent of " : "", var.dtype.name());
+      refuse_argument(i, "is given ", to_string(given), ", which does not fit ", is_extent ? "an extent of " : "",
+                      var.dtype.name());
     }
-    bound_.environment.values.emplace_back(&var, value->bits);
+    set(*plan.value, value->bits);
   }
 
-  void bind_buffer(std::size_t i) {
-    const ir::BufferNode& buffer = *params_[i].buffer;
+  void bind_buffer(const BufferPlan& plan) {
+    const std::size_t i = plan.param;
     const LaunchArgument& argument = arguments_[i];
     if (argument.array == nullptr)
       refuse_argument(i, "is a buffer, but is given the number ", to_string(argument.scalar));
@@ -114,37 +175,33 @@ class Binder {
     if (DeviceAccess::gpu(array.device) != DeviceAccess::gpu(device_)) {
       refuse_argument(i, "is on ", array.device.name(), ", but the kernel runs on ", device_.name());
     }
-    const ParamUse& use = program_.params[i];
-    if (const DataType wanted = use.is_pointer ? use.pointee : buffer.dtype;
-        array.dtype != wanted && !wanted.is_void()) {
-      refuse_argument(i, "must hold ", wanted.name(), ", but holds ", array.dtype.name());
-    }
-    if (argument.read_only && use.written) refuse_argument(i, "is written, but is given const memory");
-    bound_.buffers[i] = {array.data, array.reach * array.dtype.bytes(), argument.address};
-    if (use.is_pointer) return bind_size(i, buffer.shape[0], bound_.buffers[i].bytes);
-    if (array.shape.size() != buffer.shape.size()) {
-      refuse_argument(i, "must have ", buffer.shape.size(), " dimensions, but has the shape (", join(array.shape),
+    if (array.dtype != plan.dtype && !plan.dtype.is_void())
+      refuse_argument(i, "must hold ", plan.dtype.name(), ", but holds ", array.dtype.name());
+    if (argument.read_only && plan.use->written) refuse_argument(i, "is written, but is given const memory");
+    const std::int64_t bytes = array.reach * array.dtype.bytes();
+    bound_.buffers[i] = {array.data, bytes, argument.address};
+    if (!plan.use->is_pointer && array.shape.size() != plan.rank) {
+      refuse_argument(i, "must have ", plan.rank, " dimensions, but has the shape (", join(array.shape),
                       "); give it a view of that rank");
     }
-
-    for (std::size_t d = 0; d < buffer.shape.size(); ++d) bind_size(i, buffer.shape[d], array.shape[d]);
-    // A stride that leads to no other element can be anything. Zero is aligned, and fits every type.
-    for (std::size_t d = 0; d < buffer.strides.size(); ++d)
-      bind_size(i, buffer.strides[d], matters(array, d) ? array.strides[d] : 0);
+    for (const Size& size : plan.gives) {
+      const std::size_t d = size.dimension;
+      // A stride that leads to no other element can be anything. Zero is aligned, and fits every type.
+      const Bits value = plan.use->is_pointer ? bytes
+                         : !size.is_stride    ? array.shape[d]
+                         : matters(array, d)  ? array.strides[d]
+                                              : 0;
+      if (value > size.largest) {
+        const ir::Var& var = *size.expr->as<ir::Var>();
+        refuse_argument(i, "makes '", var.name, "' ", value, ", which does not fit ", var.dtype.name(),
+                        "; read that extent with extent64");
+      }
+      set(*size.variable, value);
+    }
   }
 
   static bool matters(const Array& array, std::size_t dimension) {
     return array.size > 0 && array.shape[dimension] > 1;
-  }
-
-  void bind_size(std::size_t i, const ir::Expr& size, std::int64_t value) {
-    const auto* var = size.as<ir::Var>();
-    if (var == nullptr || bound_.environment.find(*var) != nullptr) return;
-    if (!fit(value, var->dtype)) {
-      refuse_argument(i, "makes '", var->name, "' ", value, ", which does not fit ", var->dtype.name(),
-                      "; read that extent with extent64");
-    }
-    bound_.environment.values.emplace_back(var, value);
   }
 
   /// "8", or "n = 8".
@@ -155,29 +212,40 @@ class Binder {
                : concat(size->is<ir::Var>() ? size.as<ir::Var>()->name : to_script(size), " = ", value);
   }
 
-  void check_layout(std::size_t i) {
-    const ir::BufferNode& buffer = *params_[i].buffer;
+  [[nodiscard]] std::int64_t wanted(const Size& size) const {
+    if (size.variable != nullptr) return static_cast<std::int64_t>(*size.variable);
+    return size.constant ? *size.constant : evaluate(*size.expr, bound_.environment).integer();
+  }
+
+  void check_layout(const BufferPlan& plan) const {
+    const std::size_t i = plan.param;
     const Array& array = *arguments_[i].array;
-    if (program_.params[i].is_pointer) {
-      if (!array.is_compact())
-        refuse_argument(i, "is a pointer, so it takes a compact tensor, and not the strides (", join(array.strides),
-                        ')');
-      return;
-    }
-    for (std::size_t d = 0; d < buffer.shape.size(); ++d) {
-      if (evaluate(buffer.shape[d], bound_.environment).integer() == array.shape[d]) continue;
-      refuse_argument(i, "must have the shape (", join(buffer.shape, [&](const ir::Expr& size) { return show(size); }),
+    for (const Size& size : plan.matches) {
+      const std::size_t d = size.dimension;
+      if (size.is_stride && matters(array, d) && wanted(size) != array.strides[d]) {
+        refuse_argument(i, "must have the stride ", show(*size.expr), " in dimension ", d, ", but has the strides (",
+                        join(array.strides), ')');
+      }
+      if (size.is_stride || wanted(size) == array.shape[d]) continue;
+      refuse_argument(i, "must have the shape (",
+                      join(params_[i].buffer->shape, [&](const ir::Expr& extent) { return show(extent); }),
                       "), but has (", join(array.shape), ')');
     }
-    if (buffer.strides.empty() && !array.is_compact()) {
-      refuse_argument(i, "must be compact and row-major, but has the shape (", join(array.shape), ") and the strides (",
-                      join(array.strides), "); a tp::Strided parameter takes outer strides");
-    }
-    for (std::size_t d = 0; d < buffer.strides.size(); ++d) {
-      if (!matters(array, d) || evaluate(buffer.strides[d], bound_.environment).integer() == array.strides[d]) continue;
-      refuse_argument(i, "must have the stride ", show(buffer.strides[d]), " in dimension ", d,
-                      ", but has the strides (", join(array.strides), ')');
-    }
+    if (!plan.compact || array.compact) return;
+    if (plan.use->is_pointer)
+      refuse_argument(i, "is a pointer, so it takes a compact tensor, and not the strides (", join(array.strides), ')');
+    refuse_argument(i, "must be compact and row-major, but has the shape (", join(array.shape), ") and the strides (",
+                    join(array.strides), "); a tp::Strided parameter takes outer strides");
+  }
+
+  /// All that depends on the variables alone, and so holds until one of them changes.
+  void size_launches() {
+    for (const auto& check : program_.checks) check_assertion(*check);
+    for (std::size_t i = 0; i < program_.launches.size(); ++i)
+      size_launch(program_.launches[i], bound_.environment, program_.target, bound_.sizes[i]);
+    for (std::size_t i = params_.size(); i < bound_.buffers.size(); ++i)
+      bound_.buffers[i].bytes = allocation_bytes(*program_.function.params()[i].buffer, bound_.environment);
+    sized_ = true;
   }
 
   void check_assertion(const ir::AssertStmt& check) const {
@@ -192,26 +260,32 @@ class Binder {
                                          check.message));
   }
 
-  void check_memory(std::size_t i) {
-    const ParamUse& use = program_.params[i];
+  /// `value % alignment`, without a division where it can be avoided.
+  static std::uint64_t excess(std::uint64_t value, std::uint64_t alignment) {
+    return (alignment & (alignment - 1)) == 0 ? value & (alignment - 1) : value % alignment;
+  }
+
+  void check_memory(const BufferPlan& plan) const {
+    const std::size_t i = plan.param;
+    const ParamUse& use = *plan.use;
     const Array& array = *arguments_[i].array;
     if (array.size == 0) return;
-    if (const std::uint64_t excess = arguments_[i].address % use.alignment; excess != 0) {
-      refuse_argument(i, "must be aligned to ", use.alignment, " bytes for the kernel's accesses, but starts ", excess,
+    if (const std::uint64_t past = excess(arguments_[i].address, use.alignment); past != 0) {
+      refuse_argument(i, "must be aligned to ", use.alignment, " bytes for the kernel's accesses, but starts ", past,
                       " bytes past that");
     }
-    for (std::size_t d = 0; d < array.shape.size() && !use.is_pointer; ++d) {
-      if (!matters(array, d) || array.strides[d] * array.dtype.bytes() % use.stride_alignment[d] == 0) continue;
-      refuse_argument(i, "must have its rows aligned to ", use.stride_alignment[d],
+    for (std::size_t d = 0; d < plan.rank && !use.is_pointer; ++d) {
+      const int alignment = use.stride_alignment[d];
+      if (alignment == 1 || !matters(array, d) || excess(array.strides[d] * array.dtype.bytes(), alignment) == 0)
+        continue;
+      refuse_argument(i, "must have its rows aligned to ", alignment,
                       " bytes for the kernel's accesses, but dimension ", d, " has a stride of ",
                       array.strides[d] * array.dtype.bytes(), " bytes");
     }
-    if (!use.written) return;
-    if (!array.has_distinct_elements())
+    if (use.written && !array.distinct)
       refuse_argument(i, "is written, but its strides (", join(array.strides), ") make its elements overlap");
-    for (std::size_t other = 0; other < params_.size(); ++other) {
-      if (other == i || !params_[other].buffer || !may_overlap(array, *arguments_[other].array)) continue;
-      if (std::ranges::count(use.may_alias, other) > 0) continue;
+    for (const std::size_t other : plan.apart) {
+      if (!may_overlap(array, *arguments_[other].array)) continue;
       refuse_argument(i, "is written, but overlaps '", params_[other].name(),
                       "'; if the kernel allows that, say so with tp::may_alias");
     }
@@ -219,9 +293,12 @@ class Binder {
 
   const Program& program_;
   std::span<const ir::Param> params_;
-  const Device& device_;
+  Device device_;
+  std::vector<ScalarPlan> scalars_;
+  std::vector<BufferPlan> buffers_;
   std::span<const LaunchArgument> arguments_;
-  BoundArguments bound_;
+  BoundArguments bound_;  ///< The plans point at its variables, which never move.
+  bool sized_ = false;
 };
 
 }  // namespace tirpp::detail

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tirpp/cuda/emit.hpp"
+#include "tirpp/cuda/resources.hpp"
 #include "tirpp/runtime/argument.hpp"
 #include "tirpp/sim/report.hpp"
 #include "tirpp/support/config.hpp"
@@ -30,6 +31,7 @@ struct Loaded;
 
 std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, const Device& device, CompileOptions options);
 void launch(const Loaded& loaded, std::span<const LaunchArgument> arguments, Stream stream);
+std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments);
 Report simulate(const ir::PrimFunc& function, std::span<LaunchArgument> arguments, SimulationOptions options = {});
 
 template <class X>
@@ -70,6 +72,13 @@ class Executable {
 
   /// The same kernel, on the caller's stream: `run.on(stream)(x, y)`.
   [[nodiscard]] Executable on(Stream stream) const { return Executable(loaded_, stream); }
+
+  /// What each of its launches would take of the GPU with these arguments. Nothing runs. Throws `LaunchError` where a
+  /// call would, and on the simulator.
+  template <detail::must_be_a_tp_tensor_or_a_number... Arguments>
+  [[nodiscard]] std::vector<Resources> resources(const Arguments&... arguments) const {
+    return detail::resources(*loaded_, std::array<detail::LaunchArgument, sizeof...(Arguments)>{arguments...});
+  }
 
  private:
   std::shared_ptr<const detail::Loaded> loaded_;

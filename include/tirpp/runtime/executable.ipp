@@ -9,45 +9,70 @@
 
 #include "tirpp/cuda/gpu.hpp"
 #include "tirpp/lower/lower.hpp"
-#include "tirpp/runtime/bind.hpp"
+#include "tirpp/runtime/binder_pool.hpp"
 #include "tirpp/runtime/executable.hpp"
 #include "tirpp/sim/simulator.hpp"
 
 namespace tirpp::detail {
 
 struct Loaded {
+  Loaded(const Device& its_device, std::shared_ptr<const Program> its_program)
+      : device(its_device), program(std::move(its_program)), binders(*program, device) {}
+
   Device device;
   std::shared_ptr<const Program> program;
-  std::function<void(const BoundArguments&, void* stream)> run;
+  mutable BinderPool binders;
+  std::shared_ptr<const cuda::LoadedModule> module;      ///< On a GPU,
+  std::function<void(const BoundArguments&)> simulated;  ///< or else this.
 };
 
 TIRPP_INLINE std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, const Device& device,
                                                 CompileOptions options) {
-  auto program = std::make_shared<const Program>(lower(function, device.target(), Pipeline::optimized));
-  if (const cuda::Gpu* gpu = DeviceAccess::gpu(device))
-    return std::make_shared<const Loaded>(Loaded{device, program, gpu->load(*program, options)});
-  const auto run = [simulated = load_simulated(program)](const BoundArguments& bound, void* /*stream*/) {
-    simulated(bound, 0, nullptr);
-  };
-  return std::make_shared<const Loaded>(Loaded{device, program, run});
+  const auto program = std::make_shared<const Program>(lower(function, device.target(), Pipeline::optimized));
+  const auto loaded = std::make_shared<Loaded>(device, program);
+  if (const cuda::Gpu* gpu = DeviceAccess::gpu(device)) {
+    loaded->module = cuda::load_module(*gpu, program, options);
+  } else {
+    loaded->simulated = [run = load_simulated(program)](const BoundArguments& bound) { run(bound, 0, nullptr); };
+  }
+  return loaded;
 }
 
-/// Memory for the work that is put on `stream` while it lives.
-inline std::shared_ptr<std::byte> workspace(const Device& device, std::int64_t bytes, Stream stream) {
-  if (const cuda::Gpu* gpu = DeviceAccess::gpu(device)) return gpu->allocate_on(stream.handle, bytes);
-  const Array memory = Array::allocate(device, dtype_of<std::uint8_t>, {bytes}, {});
-  std::fill_n(memory.data, bytes, unwritten_byte);
-  return {memory.owner, memory.data};
+inline void launch_simulated(const Loaded& loaded, BoundArguments& bound) {
+  std::vector<Array> memory;
+  for (BoundBuffer& workspace : std::span(bound.buffers).subspan(loaded.program->given)) {
+    memory.push_back(Array::allocate(loaded.device, dtype_of<std::uint8_t>, {workspace.bytes}, {}));
+    workspace.pointer = memory.back().data;
+    std::fill_n(workspace.pointer, workspace.bytes, unwritten_byte);
+  }
+  loaded.simulated(bound);
 }
 
 TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> arguments, Stream stream) {
-  BoundArguments bound = Binder(*loaded.program, loaded.device, arguments).run();
-  std::vector<std::shared_ptr<std::byte>> workspaces;
-  for (BoundBuffer& buffer : std::span(bound.buffers).subspan(arguments.size())) {
-    buffer.pointer = workspaces.emplace_back(workspace(loaded.device, buffer.bytes, stream)).get();
-    buffer.address = loaded.device.is_simulator() ? 0 : reinterpret_cast<std::uintptr_t>(buffer.pointer);
+  const BinderPool::Lease binder(loaded.binders);
+  BoundArguments& bound = binder->bind(arguments);
+  if (!loaded.module) return launch_simulated(loaded, bound);
+  const std::span workspaces = std::span(bound.buffers).subspan(arguments.size());
+  if (workspaces.empty()) return cuda::launch_module(*loaded.module, bound, stream.handle);
+  const cuda::Gpu& gpu = *DeviceAccess::gpu(loaded.device);
+  gpu.allocate_on(stream.handle, workspaces);
+  try {
+    cuda::launch_module(*loaded.module, bound, stream.handle);
+  } catch (...) {
+    gpu.free_on(stream.handle, workspaces);
+    throw;
   }
-  loaded.run(bound, stream.handle);
+  gpu.free_on(stream.handle, workspaces);
+}
+
+TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments) {
+  if (!loaded.module) {
+    throw LaunchError(loaded.program->function.span(),
+                      concat(loaded.program->function.name(),
+                             " was compiled for the simulator, which has no "
+                             "registers to count; with no GPU, read tp::build(kernel, target).log()"));
+  }
+  return cuda::resources_of(*loaded.module, BinderPool::Lease(loaded.binders)->bind(arguments));
 }
 
 /// Host ranges count as aligned like device allocations. Those that overlap are one allocation, and keep their offsets.
@@ -76,10 +101,9 @@ TIRPP_INLINE Report simulate(const ir::PrimFunc& function, std::span<LaunchArgum
       lower(function, device.target(), options.optimized ? Pipeline::optimized : Pipeline::as_written));
   const Simulated simulated = load_simulated(program);
   std::vector<LineCounts> counts;
-  const auto run = [&](const BoundArguments& bound, void* /*stream*/) {
-    simulated(bound, options.step_limit, &counts);
-  };
-  launch({device, program, run}, arguments, {});
+  Loaded loaded(device, program);
+  loaded.simulated = [&](const BoundArguments& bound) { simulated(bound, options.step_limit, &counts); };
+  launch(loaded, arguments, {});
   return Report(std::move(counts));
 }
 

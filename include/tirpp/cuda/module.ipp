@@ -1,0 +1,191 @@
+// A program's kernels on one GPU: loading, launching and describing them.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tirpp/cuda/build.hpp"
+#include "tirpp/cuda/gpu.ipp"
+#include "tirpp/cuda/nvrtc_release.hpp"
+
+namespace tirpp::detail::cuda {
+
+/// A cubin, or PTX, that the driver has loaded. Unloading it must wait for the device, so the GPU's cache holds on to
+/// it, and the end of an `Executable` costs nothing.
+class Code {
+ public:
+  Code(const Gpu& gpu, const std::string& image, Span span) : gpu_(gpu) {
+    const Current driver(gpu);
+    const int status = driver->cuModuleLoadData(&handle_, image.c_str());
+    if (Driver::is_fault(status)) gpu.fail(status, concat("loading a kernel on ", gpu.name));
+    if (status == 0) return;
+    throw CompileError(
+        span,
+        concat("the driver, for CUDA ", driver->version / 1000, '.', driver->version % 1000 / 10, ", cannot load what ",
+               NvrtcRelease::get().name(), " made for ", gpu.name, " (", driver->describe(status),
+               "); if the driver is the older, update it, or set CUDA_HOME to a toolkit of its age"));
+  }
+  Code(const Code&) = delete;
+  Code& operator=(const Code&) = delete;
+  ~Code() {
+    // The wait fails after a fault, at exit, or during a capture, when the kernels may still be running.
+    if (!pinned_ && wait_for(gpu_) == 0) Current(gpu_)->cuModuleUnload(handle_);
+  }
+
+  [[nodiscard]] void* handle() const { return handle_; }
+  /// Keeps it loaded until the process ends.
+  void pin() { pinned_ = true; }
+
+ private:
+  const Gpu& gpu_;
+  void* handle_ = nullptr;
+  std::atomic<bool> pinned_ = false;
+};
+
+/// What the assembler's report says that the kernel `name` stores to spill registers.
+inline std::optional<int> spill_bytes(std::string_view log, const std::string& name) {
+  const std::size_t end = log.find(" bytes spill stores", log.find(concat("Function properties for ", name, '\n')));
+  if (end == std::string_view::npos) return {};
+  int bytes = 0;
+  std::from_chars(&log[log.rfind(' ', end - 1) + 1], &log[end], bytes);
+  return bytes;
+}
+
+class LoadedModule {
+ public:
+  LoadedModule(const Gpu& gpu, std::shared_ptr<const Program> program, CompileOptions options)
+      : gpu_(gpu),
+        program_(std::move(program)),
+        options_(options),
+        emitted_(emit(*program_, options)),
+        code_(load_code()),
+        record_(gpu.state->suspects.enrol(program_->function.name(), program_->function.span())),
+        functions_(emitted_.kernels.size()) {
+    const Current driver(gpu);
+    for (std::size_t i = 0; i < functions_.size(); ++i) {
+      const KernelEntry& kernel = emitted_.kernels[i];
+      most_arguments_ = std::max(most_arguments_, kernel.arguments.size());
+      gpu.check(driver->cuModuleGetFunction(&functions_[i], code_->handle(), kernel.name.c_str()), "loading ",
+                kernel.name);
+      if (program_->launches[i].shared.empty()) continue;
+      // This only raises the limit, from 48 KB. Each launch says how much it takes.
+      gpu.check(driver->cuFuncSetAttribute(functions_[i], Driver::max_dynamic_shared_bytes,
+                                           static_cast<int>(gpu.target.max_shared_bytes())),
+                "allowing shared memory for ", kernel.name);
+    }
+  }
+
+  void launch(const BoundArguments& bound, void* stream) const {
+    const Current driver(gpu_);
+    // The default stream cannot be captured.
+    if (stream != nullptr && !captured_.load(std::memory_order_relaxed)) note_capture(driver, stream);
+    // CUDA bounds a kernel's parameters, and so this.
+    auto* const values = static_cast<const void**>(__builtin_alloca(most_arguments_ * sizeof(void*)));
+    for (std::size_t i = 0; i < functions_.size(); ++i) {
+      const KernelEntry& kernel = emitted_.kernels[i];
+      const LaunchSize& size = bound.sizes[i];
+      if (size.ctas() == 0) continue;
+      for (const void** next = values; const KernelArgument& argument : kernel.arguments)
+        *next++ = value_of(argument, bound, size);
+      const auto extent = [&](int axis) { return static_cast<unsigned>(size.extents[axis]); };
+      gpu_.check(
+          driver->cuLaunchKernel(functions_[i], extent(0), extent(1), extent(2), extent(3), extent(4), extent(5),
+                                 static_cast<unsigned>(size.shared_bytes), stream, const_cast<void**>(values), nullptr),
+          "launching ", kernel.name, " on ", gpu_.name);
+      gpu_.state->suspects.launched(*record_);
+    }
+  }
+
+  [[nodiscard]] std::vector<Resources> resources(const BoundArguments& bound) const {
+    // This is the cubin that was loaded, unless the driver was made to assemble the PTX itself.
+    const Binary assembled = compile_source(emitted_.source, *program_, options_, Output::any);
+    const Current driver(gpu_);
+    std::vector<Resources> all;
+    for (std::size_t i = 0; i < functions_.size(); ++i) {
+      const std::string& name = emitted_.kernels[i].name;
+      const auto attribute = [&](int which) {
+        int value = 0;
+        gpu_.check(driver->cuFuncGetAttribute(&value, which, functions_[i]), "describing ", name);
+        return value;
+      };
+      const LaunchSize& size = bound.sizes[i];
+      all.push_back({name, attribute(Driver::register_count), attribute(Driver::local_bytes),
+                     spill_bytes(assembled.log(), name)});
+      if (size.ctas() == 0) continue;
+      Resources& used = all.back();
+      used.threads = size.threads();
+      used.shared_bytes = size.shared_bytes + attribute(Driver::static_shared_bytes);
+      gpu_.check(driver->cuOccupancyMaxActiveBlocksPerMultiprocessor(&used.ctas_per_sm, functions_[i], used.threads,
+                                                                     size.shared_bytes),
+                 "describing ", name);
+      const int warps = (used.threads + warp_size - 1) / warp_size;
+      used.occupancy = static_cast<double>(used.ctas_per_sm * warps * warp_size) / gpu_.threads_per_sm;
+    }
+    return all;
+  }
+
+ private:
+  [[nodiscard]] std::shared_ptr<Code> load_code() const {
+    const char* forced = std::getenv("CUDA_FORCE_PTX_JIT");
+    const Binary binary =
+        compile_source(emitted_.source, *program_, options_,
+                       forced != nullptr && std::string_view(forced) == "1" ? Output::ptx : Output::any);
+    const std::vector<char>& cubin = binary.cubin();
+    const std::string image = cubin.empty() ? binary.ptx() : std::string(cubin.begin(), cubin.end());
+    return gpu_.state->code.get(image, DiskCache().memory_limit(), [&]() -> Memo<Code>::Made {
+      // The driver does not say what a module costs it. This much keeps at most 256 of them.
+      return {std::make_shared<Code>(gpu_, image, program_->function.span()), 128 << 10};
+    });
+  }
+
+  /// Nothing tells tirpp when a graph runs or ends, so what one has captured stays loaded, and under suspicion.
+  void note_capture(const Current& driver, void* stream) const {
+    int status = Driver::not_capturing;
+    if (driver->cuStreamIsCapturing(stream, &status) != 0 || status == Driver::not_capturing) return;
+    code_->pin();
+    Suspects::captured(*record_);
+    captured_ = true;
+  }
+
+  /// The driver reads as many bytes as the parameter has, and a little-endian value starts with its low ones.
+  static const void* value_of(KernelArgument argument, const BoundArguments& bound, const LaunchSize& size) {
+    switch (argument.from) {
+      case KernelArgument::From::buffer: return &bound.buffers[argument.position].address;
+      case KernelArgument::From::variable: return &bound.environment.values[argument.position].second;
+      case KernelArgument::From::sm_count: return &bound.environment.sm_count;
+      default: return &size.shared_offsets[argument.position];
+    }
+  }
+
+  const Gpu& gpu_;
+  std::shared_ptr<const Program> program_;
+  CompileOptions options_;
+  Module emitted_;
+  std::shared_ptr<Code> code_;
+  std::shared_ptr<Suspects::Kernel> record_;
+  std::vector<void*> functions_;
+  std::size_t most_arguments_ = 1;
+  mutable std::atomic<bool> captured_ = false;
+};
+
+TIRPP_INLINE std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<const Program> program,
+                                                             CompileOptions options) {
+  return std::make_shared<const LoadedModule>(gpu, std::move(program), options);
+}
+
+TIRPP_INLINE void launch_module(const LoadedModule& module, const BoundArguments& bound, void* stream) {
+  module.launch(bound, stream);
+}
+
+TIRPP_INLINE std::vector<Resources> resources_of(const LoadedModule& module, const BoundArguments& bound) {
+  return module.resources(bound);
+}
+
+}  // namespace tirpp::detail::cuda
