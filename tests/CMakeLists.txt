@@ -5,6 +5,7 @@ file(GLOB cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.
 add_executable(tirpp_tests main.cpp schedule/programs.cpp ${cases})
 target_include_directories(tirpp_tests PRIVATE .)
 target_link_libraries(tirpp_tests PRIVATE tirpp::prebuilt doctest::doctest)
+set_property(SOURCE runtime/autotune_test.cpp PROPERTY COMPILE_DEFINITIONS TIRPP_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 if(CUDAToolkit_FOUND)
   target_include_directories(tirpp_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()

@@ -1,4 +1,5 @@
 // With no prebuilt library, two files link, and share one trace.
+#include <tirpp/autotune.hpp>
 #include <tirpp/tirpp.hpp>
 
 namespace tp = tirpp;

@@ -32,6 +32,11 @@
   X(cuMemcpyHtoD_v2, int, unsigned long long, const void*, std::size_t)                                              \
   X(cuMemcpyDtoH_v2, int, void*, unsigned long long, std::size_t)                                                    \
   X(cuPointerGetAttribute, int, void*, int, unsigned long long)                                                      \
+  X(cuMemsetD8Async, int, unsigned long long, unsigned char, std::size_t, void*)                                     \
+  X(cuEventCreate, int, void**, unsigned)                                                                            \
+  X(cuEventDestroy_v2, int, void*)                                                                                   \
+  X(cuEventRecord, int, void*, void*)                                                                                \
+  X(cuEventSynchronize, int, void*)                                                                                  \
   X(cuModuleLoadData, int, void**, const void*)                                                                      \
   X(cuModuleUnload, int, void*)                                                                                      \
   X(cuModuleGetFunction, int, void**, void*, const char*)                                                            \
@@ -58,6 +63,8 @@
   X(stack_error, CUDA_ERROR_HARDWARE_STACK_ERROR, 714)                                  \
   X(launch_failed, CUDA_ERROR_LAUNCH_FAILED, 719)                                       \
   X(max_dynamic_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)       \
+  X(l2_cache_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38)                              \
+  X(most_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)       \
   X(device_pointer, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)
 
 namespace tirpp::detail::cuda {

@@ -21,14 +21,16 @@ auto rms_norm_kernel(RowVariant variant = {}) {
 struct RmsNormOptions {
   float eps = 1e-5F;
   Stream stream{};
+  const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.
 };
 
 /// `y[i, j] = x[i, j] / sqrt(mean(x[i, :]^2) + eps) * weight[j]`, computed in float. `y` may be `x`.
 template <Real T, detail::InputOf<T> X, detail::InputOf<T> W>
 void rms_norm(const Tensor<X>& x, const Tensor<W>& weight, const Tensor<T>& y, RmsNormOptions options = {}) {
-  const RowVariant variant = detail::choose_row_variant(x, y, detail::starts_aligned(weight));
+  const RowVariant usual = detail::choose_row_variant(x, y, detail::starts_aligned(weight));
   const auto make = [](RowVariant chosen) { return rms_norm_kernel<T>(chosen); };
-  detail::compiled(x.device(), variant, make).on(options.stream)(x, weight, y, options.eps);
+  const auto variants = [&] { return detail::row_variants(usual, x); };
+  detail::launch_best(x.device(), options, usual, variants, make, x, weight, y, options.eps);
 }
 
 }  // namespace tirpp::kernels

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "tirpp/kernels/common.hpp"
+#include "tirpp/kernels/tuned.hpp"
 
 namespace tirpp::kernels {
 
@@ -63,6 +63,33 @@ RowVariant choose_row_variant(const Tensor<X>& x, const Tensor<T>& y, bool colum
   variant.threads = fits(512, 2) ? 512 : 1024;
   variant.keep = fits(variant.threads, 1) ? RowVariant::Keep::shared : RowVariant::Keep::global;
   return variant;
+}
+
+/// What tuning tries: `usual`, other numbers of threads, and a long row read twice instead of kept.
+template <class X>
+Variants<RowVariant> row_variants(const RowVariant& usual, const Tensor<X>& x) {
+  using enum RowVariant::Keep;
+  Variants<RowVariant> all;
+  const auto add = [&](int threads, std::int64_t loads, RowVariant::Keep keep) {
+    const char* place = keep == registers ? "registers" : keep == shared ? "shared" : "global";
+    all.emplace_back(tirpp::detail::concat("threads=", threads, " loads=", loads, " keep=", place),
+                     RowVariant{threads, static_cast<int>(loads), keep, usual.access, usual.in_place});
+  };
+  if (usual.keep != registers) {
+    for (const int threads : {256, 512, 1024}) {
+      add(threads, usual.loads, global);
+      if (usual.keep == shared) add(threads, usual.loads, shared);
+    }
+    return all;
+  }
+  add(usual.threads, usual.loads, registers);
+  const std::int64_t chunks = std::max<std::int64_t>(ceildiv(x.shape()[1], width<X>), 1);
+  for (const int threads : {usual.threads / 2, usual.threads * 2, usual.threads * 4}) {
+    if (threads >= 2 && threads <= std::min<std::int64_t>(2 * chunks, 1024) &&
+        ceildiv(chunks, threads) * width<X> <= 64)
+      add(threads, ceildiv(chunks, threads), registers);
+  }
+  return all;
 }
 
 }  // namespace detail

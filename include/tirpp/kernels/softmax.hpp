@@ -41,6 +41,7 @@ auto softmax_kernel(RowVariant variant = {}) {
 
 struct SoftmaxOptions {
   Stream stream{};
+  const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.
 };
 
 /// Sets each row of `y[m, n]` to the softmax of that row of `x[m, n]`, computed in float. `y` may be `x`.
@@ -48,7 +49,8 @@ struct SoftmaxOptions {
 template <Real T, detail::InputOf<T> X>
 void softmax(const Tensor<X>& x, const Tensor<T>& y, SoftmaxOptions options = {}) {
   const auto make = [](RowVariant variant) { return softmax_kernel<T>(variant); };
-  detail::compiled(x.device(), detail::choose_row_variant(x, y), make).on(options.stream)(x, y);
+  const RowVariant usual = detail::choose_row_variant(x, y);
+  detail::launch_best(x.device(), options, usual, [&] { return detail::row_variants(usual, x); }, make, x, y);
 }
 
 }  // namespace tirpp::kernels

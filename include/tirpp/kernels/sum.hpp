@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "tirpp/kernels/common.hpp"
+#include "tirpp/kernels/tuned.hpp"
 
 namespace tirpp::kernels {
 namespace detail {
@@ -82,6 +82,7 @@ auto sum_kernel(bool one_cta = false) {
 
 struct SumOptions {
   Stream stream{};
+  const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.
 };
 
 /// Sets the one element of `total` to the sum of `x`, computed in float. `x` is compact, of any rank, or a strided
@@ -92,17 +93,23 @@ void sum(const Tensor<X>& x, const Tensor<float>& total, SumOptions options = {}
   using T = std::remove_const_t<X>;
   const Tensor<float> one = total.size() == 1 ? total.view({1}) : total;
   const bool one_cta = x.size() * sizeof(T) <= 64 * 1024;
+  const auto variants = [&] {
+    detail::Variants<bool> all{{"many CTAs", false}};
+    // Beyond this, one CTA is sure to be slower, and its long sums are less exact.
+    if (x.size() * sizeof(T) <= 4 << 20) all.emplace_back("one CTA", true);
+    return all;
+  };
   if (!x.is_compact()) {
     const auto make = [](bool single) { return detail::sum_rows_kernel<T>(single); };
     const Tensor<X> rows = x.shape().size() == 1 ? x.view({x.size(), 1}, {x.strides()[0], 1}) : x;
-    return detail::compiled(x.device(), one_cta, make).on(options.stream)(rows, one);
+    return detail::launch_best(x.device(), options, one_cta, variants, make, rows, one);
   }
   const auto to_chunk =
       static_cast<std::int64_t>((0 - reinterpret_cast<std::uintptr_t>(x.data())) % detail::chunk_bytes / sizeof(T));
   const std::int64_t head = std::min(x.size(), to_chunk);
   const auto make = [](bool single) { return sum_kernel<T>(single); };
-  detail::compiled(x.device(), one_cta, make)
-      .on(options.stream)(x.view({head}), x.view({x.size() - head}, {}, head), one);
+  detail::launch_best(x.device(), options, one_cta, variants, make, x.view({head}), x.view({x.size() - head}, {}, head),
+                      one);
 }
 
 }  // namespace tirpp::kernels

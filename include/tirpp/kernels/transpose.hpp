@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "tirpp/kernels/common.hpp"
+#include "tirpp/kernels/tuned.hpp"
 
 namespace tirpp::kernels {
 namespace detail {
@@ -73,13 +73,15 @@ auto transpose_kernel(bool chunks = false) {
 
 struct TransposeOptions {
   Stream stream{};
+  const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.
 };
 
 /// `y[j, i] = x[i, j]`, bit for bit. The two may not overlap.
 template <Real T, detail::InputOf<T> X>
 void transpose(const Tensor<X>& x, const Tensor<T>& y, TransposeOptions options = {}) {
   const auto make = [](bool chunks) { return transpose_kernel<T>(chunks); };
-  detail::compiled(x.device(), detail::is_chunked(x) && detail::is_chunked(y), make).on(options.stream)(x, y);
+  const auto variants = [] { return detail::Variants<bool>{{"chunks", true}, {"elements", false}}; };
+  detail::launch_best(x.device(), options, detail::is_chunked(x) && detail::is_chunked(y), variants, make, x, y);
 }
 
 }  // namespace tirpp::kernels

@@ -1,0 +1,57 @@
+// How a ready kernel's call gets its variant: by the rule of thumb, or by tuning when its options ask for that.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tirpp/kernels/common.hpp"
+#include "tirpp/runtime/autotune.hpp"
+
+namespace tirpp::kernels::detail {
+
+/// Variants, each with the name that the records and the progress show.
+template <class Variant>
+using Variants = std::vector<std::pair<std::string, Variant>>;
+
+/// Launches `make(usual)` on `options.stream`. With `options.tune`, it launches the fastest of `variants()` instead,
+/// which is searched for once for each `Make`, device, usual variant, file of records and layout of the arguments.
+/// `variants()` includes `usual`, which the others are checked against. Those that cannot run here are skipped.
+template <class Options, class Variant, class ListVariants, class Make, class... Arguments>
+void launch_best(const Device& device, const Options& options, const Variant& usual, ListVariants variants, Make make,
+                 const Arguments&... arguments) {
+  if (options.tune == nullptr) return compiled(device, usual, make).on(options.stream)(arguments...);
+  namespace core = tirpp::detail;
+  struct Choice {
+    Device device;
+    Variant usual;
+    Executable run;
+  };
+  static std::mutex mutex;
+  static auto& known = *new std::multimap<std::string, Choice>;  // Static objects may call a kernel to the end.
+  const std::array<core::LaunchArgument, sizeof...(Arguments)> erased{arguments...};
+  const std::string key =
+      core::concat(core::describe_arguments(erased), '\n', options.tune->compile.fast_math, options.tune->records);
+  const auto choose = [&] {
+    const std::scoped_lock lock(mutex);
+    for (auto [choice, end] = known.equal_range(key); choice != end; ++choice) {
+      if (choice->second.device == device && choice->second.usual == usual) return choice->second.run;
+    }
+    Variants<Variant> all = variants();
+    std::ranges::stable_partition(all, [&](const auto& named) { return named.second == usual; });
+    core::TuningRequest request{
+        .names = {},
+        .trace = [&](std::size_t i, Target target) { return ir::Source(make(all[i].second))(target); },
+        .arguments = erased,
+        .stream = options.stream};
+    for (const auto& named : all) request.names.push_back(named.first);
+    return known.emplace(key, Choice{device, usual, core::tune(std::move(request), *options.tune).run})->second.run;
+  };
+  choose().on(options.stream)(arguments...);
+}
+
+}  // namespace tirpp::kernels::detail
