@@ -1,15 +1,45 @@
-# Two files that each hold all the library's bodies must link.
-add_executable(header_only header_only_main.cpp header_only_kernel.cpp)
-target_link_libraries(header_only PRIVATE tirpp::tirpp)
-target_compile_options(header_only PRIVATE -O0)
+# Two files that each hold all the library's bodies must link: as one program, and as two shared libraries that hide
+# their symbols.
+foreach(part main kernel)
+  add_library(header_only_${part} OBJECT header_only_${part}.cpp)
+  target_link_libraries(header_only_${part} PUBLIC tirpp::tirpp)
+  target_compile_options(header_only_${part} PRIVATE -O0)
+  set_target_properties(header_only_${part} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+                                                       VISIBILITY_INLINES_HIDDEN ON)
+  add_library(shared_${part} SHARED)
+  target_link_libraries(shared_${part} PRIVATE header_only_${part})
+endforeach()
+if(CUDAToolkit_FOUND)
+  target_include_directories(header_only_main SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+add_executable(header_only)
+target_link_libraries(header_only PRIVATE header_only_main header_only_kernel)
 add_test(NAME packaging.header_only COMMAND ${launcher} $<TARGET_FILE:header_only>)
+
+target_link_libraries(shared_main PRIVATE shared_kernel)
+file(CONFIGURE OUTPUT empty.cpp CONTENT "// main is in a library.\n")
+add_executable(two_libraries ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+target_link_libraries(two_libraries PRIVATE shared_main)
+add_test(NAME packaging.two_libraries COMMAND ${launcher} $<TARGET_FILE:two_libraries>)
+
+foreach(way installed subdirectory git archive)
+  set(options -DLENT_BODIES=$<TARGET_FILE:tirpp_prebuilt>)
+  if(way STREQUAL installed AND CUDAToolkit_FOUND)
+    list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_headers)
+    list(APPEND options -DCUDA_HEADERS=${cuda_headers})
+  endif()
+  add_test(NAME packaging.${way} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/consume.sh ${way} ${options})
+  set_tests_properties(packaging.${way} PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
+endforeach()
 
 add_test(NAME packaging.layers COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/include/tirpp -P
                                        ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
 if(CUDAToolkit_NVCC_EXECUTABLE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  add_test(NAME packaging.nvcc
-           COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -Werror all-warnings -Xcompiler -fsyntax-only -ccbin ${CMAKE_CXX_COMPILER} -I
-                   ${PROJECT_SOURCE_DIR}/include -c ${CMAKE_CURRENT_SOURCE_DIR}/with_cuda.cu -o with_cuda.o)
-  set_tests_properties(packaging.nvcc PROPERTIES COST 100)
+  foreach(name with_cuda before_cuda)
+    add_test(NAME packaging.nvcc_${name}
+             COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -Werror all-warnings -Xcompiler -fsyntax-only -ccbin ${CMAKE_CXX_COMPILER}
+                     -I ${PROJECT_SOURCE_DIR}/include -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu -o ${name}.o)
+  endforeach()
+  set_tests_properties(packaging.nvcc_with_cuda PROPERTIES COST 100)
 endif()

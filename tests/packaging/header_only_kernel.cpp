@@ -1,9 +1,13 @@
-// Traces a kernel in one file, which header_only_main.cpp runs in another.
+// Traces a kernel and makes a tensor in one file, which header_only_main.cpp uses in another.
 #include <tirpp/tirpp.hpp>
 
 namespace tp = tirpp;
 
-// NOLINTNEXTLINE(misc-use-internal-linkage)
-tp::ir::PrimFunc squares(void (*store)(const tp::Buffer<int, 4>&, const tp::Expr<int>&)) {
+// NOLINTBEGIN(misc-use-internal-linkage)
+[[gnu::visibility("default")]] tp::ir::PrimFunc squares(void (*store)(const tp::Buffer<int, 4>&,
+                                                                      const tp::Expr<int>&)) {
   return tp::kernel("squares(out)", [=](const tp::Buffer<int, 4>& out) { store(out, tp::thread_id(4)); });
 }
+
+[[gnu::visibility("default")]] tp::Tensor<int> four_zeros() { return {tp::Device::automatic(), {4}}; }
+// NOLINTEND(misc-use-internal-linkage)

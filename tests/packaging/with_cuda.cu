@@ -4,6 +4,8 @@
 #include <cuda_fp16.h>
 #include <nvrtc.h>
 
+#include <tirpp/autotune.hpp>
+#include <tirpp/export.hpp>
 #include <tirpp/kernels/rms_norm.hpp>
 #include <tirpp/kernels/softmax.hpp>
 #include <tirpp/kernels/sum.hpp>

@@ -28,7 +28,8 @@ template <class... Text>
   throw Refused{reason, outline.stmt(site), concat(outline.describe(site), ' ', text...)};
 }
 
-inline std::uint64_t new_identity() {
+/// Shared libraries that hide their symbols must still count together.
+[[gnu::visibility("default")]] inline std::uint64_t new_identity() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
 }
