@@ -10,6 +10,9 @@ if(CUDAToolkit_FOUND)
                        ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:mock_driver>)
 endif()
 
+add_executable(scaling EXCLUDE_FROM_ALL scaling.cpp)
+target_link_libraries(scaling PRIVATE tirpp::prebuilt)
+
 add_executable(inlining inlining.cpp)
 target_link_libraries(inlining PRIVATE tirpp::prebuilt)
 

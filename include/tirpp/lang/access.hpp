@@ -33,6 +33,11 @@ inline void check_writable(const Compute& in, int buffer) {
 }
 
 inline int add_buffer(Trace& trace, TracedBuffer buffer) {
+  constexpr std::size_t max_rank = 32;
+  if (buffer.shape.size() > max_rank) {
+    throw BuildError(buffer.span, concat('\'', buffer.name, "' has ", buffer.shape.size(),
+                                         " dimensions, but a buffer has at most ", max_rank, "; join some of them"));
+  }
   buffer.scope = trace.scope;
   trace.buffers.push_back(std::move(buffer));
   return static_cast<int>(trace.buffers.size()) - 1;

@@ -173,6 +173,7 @@ TIRPP_INLINE ir::PrimFunc function(std::string_view signature, std::span<const P
   const Compute in(span);
   const Parameters parameters(in, params, std::span(names).subspan(1));
   body(parameters.handles());
+  trace.spend({});  // The body may have caught a refusal.
   if (trace.failure != nullptr) throw BuildError(trace.failure_span, trace.failure);
   if (trace.scope != 0) in.refuse("a traced loop is still open at the end of the kernel: use a range-based for");
   if (trace.is_private &&

@@ -8,9 +8,10 @@
 
 namespace tirpp::detail {
 
-TIRPP_INLINE Mark Mark::now() noexcept {
+TIRPP_INLINE Mark Mark::now(Span span) {
   Trace* trace = Trace::active;
   if (trace == nullptr) return {};
+  trace->spend(span);
   return {trace->serial, trace->scope, ++trace->ticks, static_cast<int>(trace->values.size()), trace->statements};
 }
 

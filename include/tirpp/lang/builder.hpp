@@ -29,7 +29,8 @@ struct Mark {
   int values = 0;      ///< How many values were traced before.
   int statements = 0;  ///< How many statements were.
 
-  static Mark now() noexcept;
+  /// Throws `BuildError` past the limits of a trace.
+  static Mark now(Span span = {});
 };
 
 /// A value, or a buffer, of one trace.

@@ -28,7 +28,8 @@ class Operand {
   }
 
  protected:
-  Operand(const Handle& handle, Span span) : handle_{handle.trace, handle.index, handle.variable, span, Mark::now()} {}
+  Operand(const Handle& handle, Span span)
+      : handle_{handle.trace, handle.index, handle.variable, span, Mark::now(span)} {}
 
   Handle handle_;
 

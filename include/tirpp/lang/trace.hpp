@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "tirpp/ir/make.hpp"
+#include "tirpp/lang/budget.hpp"
 #include "tirpp/lang/builder.hpp"
 #include "tirpp/lang/records.hpp"
 
@@ -36,8 +37,11 @@ class Trace {
   static Trace& current(Span span) {
     if (active == nullptr)
       throw BuildError(span, "this can only be used while a kernel is traced: move it into the kernel's body");
+    active->spend(span);
     return *active;
   }
+
+  void spend(Span span) { budget_.spend(values.size() + statements + buffers.size() + reassignments.size(), span); }
 
   [[nodiscard]] Handle handle(int index, Span span) const { return {serial, index, false, span}; }
   [[nodiscard]] Place here() const { return {scope, static_cast<int>(scopes[scope].statements.size()), last_write}; }
@@ -81,7 +85,8 @@ class Trace {
 
   int open(TracedScope::Kind kind, TracedStatement owner) {
     if (scopes[scope].depth >= max_nesting) {
-      throw BuildError(owner.span, concat("loops and branches nest at most ", max_nesting, " deep"));
+      throw BuildError(owner.span, concat("loops and branches nest at most ", max_nesting,
+                                          " deep; a C++ recursion runs while tracing, so it must end on a host value"));
     }
     owner.last_write = last_write;
     scopes.push_back({kind, scope, scopes[scope].depth + 1, scopes[scope].launch, true, 0, std::move(owner)});
@@ -176,8 +181,9 @@ class Trace {
 
   static constexpr const char* left_by_exception =
       "an exception left this traced scope and was caught inside the kernel, so part of the kernel is missing";
-  static inline thread_local Trace* active = nullptr;
-  static inline std::atomic<std::uint32_t> serials = 0;
+  // Shared libraries that hide their symbols must still have these in common.
+  [[gnu::visibility("default")]] static inline thread_local Trace* active = nullptr;
+  [[gnu::visibility("default")]] static inline std::atomic<std::uint32_t> serials = 0;
 
   const std::uint32_t serial = ++serials;
   const Target target;
@@ -205,6 +211,7 @@ class Trace {
 
  private:
   Trace* outer_;
+  Budget budget_;
 };
 
 /// Refuses a handle that is empty, or that another kernel made.

@@ -7,6 +7,7 @@
 #include "tirpp/ir/script.hpp"
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/lower/check_lowerable.hpp"
+#include "tirpp/lower/check_unrolling.hpp"
 #include "tirpp/lower/dump.hpp"
 #include "tirpp/lower/flatten_indices.hpp"
 #include "tirpp/lower/form_launches.hpp"
@@ -46,6 +47,7 @@ inline constexpr std::array passes{
     Pass{"form_launches", form_launches},
     Pass{"simplify", simplify_pass, Pipeline::optimized},
     Pass{"vectorize_loops", vectorize_loops, Pipeline::optimized},
+    Pass{"check_unrolling", check_unrolling, Pipeline::optimized},
 };
 
 TIRPP_INLINE Program lower(const ir::PrimFunc& function, Target target, Pipeline pipeline,
