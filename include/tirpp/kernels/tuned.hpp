@@ -20,7 +20,7 @@ using Variants = std::vector<std::pair<std::string, Variant>>;
 
 /// Launches `make(usual)` on `options.stream`. With `options.tune`, it launches the fastest of `variants()` instead,
 /// which is searched for once for each `Make`, device, usual variant, file of records and layout of the arguments.
-/// `variants()` includes `usual`, which the others are checked against. Those that cannot run here are skipped.
+/// `usual` is always tried, and the others are checked against it. Those that cannot run here are skipped.
 template <class Options, class Variant, class ListVariants, class Make, class... Arguments>
 void launch_best(const Device& device, const Options& options, const Variant& usual, ListVariants variants, Make make,
                  const Arguments&... arguments) {
@@ -42,7 +42,12 @@ void launch_best(const Device& device, const Options& options, const Variant& us
       if (choice->second.device == device && choice->second.usual == usual) return choice->second.run;
     }
     Variants<Variant> all = variants();
-    std::ranges::stable_partition(all, [&](const auto& named) { return named.second == usual; });
+    const auto reference = std::ranges::find_if(all, [&](const auto& named) { return named.second == usual; });
+    if (reference == all.end()) {
+      all.emplace(all.begin(), "usual", usual);
+    } else {
+      std::rotate(all.begin(), reference, reference + 1);
+    }
     core::TuningRequest request{
         .names = {},
         .trace = [&](std::size_t i, Target target) { return ir::Source(make(all[i].second))(target); },

@@ -65,7 +65,7 @@ class Exporter {
     std::vector<Target> targets = options.targets;
     if (targets.empty()) throw refuse("there is no target");
     std::ranges::sort(targets, {}, &Target::version);
-    targets.erase(std::unique(targets.begin(), targets.end()), targets.end());
+    targets.erase(std::ranges::unique(targets).begin(), targets.end());
     for (const Target target : targets) {
       const ir::PrimFunc function = kernel(target);
       programs_.push_back(lower(function, target, Pipeline::optimized));
@@ -93,8 +93,7 @@ extern "C"
     std::string code(devices_text);
     std::string binaries;
     std::size_t most_kernels = 0;
-    for (std::size_t t = 0; t < programs_.size(); ++t) {
-      const Program& program = programs_[t];
+    for (const Program& program : programs_) {
       const std::string target = program.target.name();
       const std::vector<cuda::KernelEntry> kernels = cuda::emit(program, options_.compile).kernels;
       most_kernels = std::max(most_kernels, kernels.size());
