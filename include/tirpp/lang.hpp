@@ -7,6 +7,7 @@
 #include "tirpp/ir/typed.hpp"
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/ir/walk.hpp"
+#include "tirpp/lang/asynchrony.hpp"
 #include "tirpp/lang/blocks.hpp"
 #include "tirpp/lang/branches.hpp"
 #include "tirpp/lang/cooperation.hpp"
@@ -19,4 +20,5 @@
 #include "tirpp/lang/memory.hpp"
 #include "tirpp/lang/meta.hpp"
 #include "tirpp/lang/statements.hpp"
+#include "tirpp/lang/tensor_cores.hpp"
 #include "tirpp/lang/threads.hpp"

@@ -215,6 +215,8 @@ struct Erased : std::conditional<std::is_enum_v<T>, int, T> {
 };
 template <class T>
 struct Erased<T*> : std::conditional<std::is_class_v<T>, void*, typename Erased<T>::type*> {};
+template <class T>
+struct Erased<const T*> : std::type_identity<const T*> {};
 template <class Result, class... Parameters>
 struct Erased<Result(Parameters...)>
     : std::type_identity<typename Erased<Result>::type(typename Erased<Parameters>::type...)> {};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -43,6 +44,8 @@
   X(cuFuncGetAttribute, int, int*, int, void*)                                                                       \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, int*, void*, int, std::size_t)                                 \
   X(cuFuncSetAttribute, int, void*, int, int)                                                                        \
+  X(cuTensorMapEncodeTiled, int, void*, int, unsigned, void*, const std::uint64_t*, const std::uint64_t*,            \
+    const unsigned*, const unsigned*, int, int, int, int)                                                            \
   X(cuLaunchKernel, int, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, \
     void**)
 
@@ -65,6 +68,17 @@
   X(max_dynamic_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)       \
   X(l2_cache_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38)                              \
   X(most_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)       \
+  X(tensor_of_8_bits, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                 \
+  X(tensor_of_16_bits, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                               \
+  X(tensor_of_32_bits, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                               \
+  X(tensor_of_64_bits, CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                               \
+  X(not_interleaved, CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                  \
+  X(not_swizzled, CU_TENSOR_MAP_SWIZZLE_NONE, 0)                                        \
+  X(swizzled_by_32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                       \
+  X(swizzled_by_64, CU_TENSOR_MAP_SWIZZLE_64B, 2)                                       \
+  X(swizzled_by_128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                     \
+  X(promoted_to_128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                             \
+  X(filled_with_zero, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                             \
   X(device_pointer, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)
 
 namespace tirpp::detail::cuda {

@@ -18,7 +18,7 @@ class KernelEmitter final : StmtEmitter {
 
  public:
   KernelEmitter(Prelude& prelude, const Program& program, const Launch& launch, CompileOptions options)
-      : StmtEmitter(prelude, launch.body, options.line_info), program_(program), launch_(launch) {}
+      : StmtEmitter(prelude, launch, options.line_info), program_(program) {}
 
   /// The function's text. Its parameters, which are only those that the code uses, go to `entry`.
   std::string run(KernelEntry& entry) {
@@ -31,6 +31,7 @@ class KernelEmitter final : StmtEmitter {
     for (const auto& check : program_.checks) facts_.assume(check->condition);
     declare_axes();
     declare_shared();
+    declare_tensor_maps();
     block(launch_.body);
     declare_parameters();
     for (const auto& parameter : parameters_) entry.arguments.push_back(parameter.first);
@@ -61,6 +62,14 @@ class KernelEmitter final : StmtEmitter {
       if (!known) hidden_.push_back({{From::shared_offset, i}, "int " + offset});
       const std::string type = prelude_.type(buffer->dtype);
       line(type, "* const ", variable, " = (", type, "*)&", arena, '[', offset, "];");
+    }
+  }
+
+  void declare_tensor_maps() {
+    for (const TensorMap& map : launch_.tensor_maps) {
+      const KernelArgument argument{From::tensor_map, tensor_maps_.size()};
+      hidden_.emplace_back(argument, concat("const __grid_constant__ ", prelude_.tensor_map_type(), ' ',
+                                            tensor_maps_.emplace_back(table_.fresh(map.buffer->name + "_map"))));
     }
   }
 
@@ -95,11 +104,11 @@ class KernelEmitter final : StmtEmitter {
       if (launch_.extents[i]) threads *= std::clamp<Wide>(facts_.about(launch_.extents[i]).high, 1, max_cta_threads);
     }
     return concat("__launch_bounds__(", static_cast<int>(std::min<Wide>(threads, max_cta_threads)),
-                  launch_.min_ctas > 0 ? concat(", ", launch_.min_ctas) : "", ") ");
+                  launch_.min_ctas > 0 ? concat(", ", launch_.min_ctas) : "", ") ",
+                  launch_.cluster > 1 ? concat("__cluster_dims__(", launch_.cluster, ", 1, 1) ") : "");
   }
 
   const Program& program_;
-  const Launch& launch_;
   std::vector<std::pair<KernelArgument, std::string>> parameters_;
   std::vector<std::pair<KernelArgument, std::string>> hidden_;
 };

@@ -31,6 +31,11 @@ class EffectEmitter : protected ExprEmitter {
     }
   }
 
+  std::string argument(const ir::Expr& expr) {
+    const ir::BufferLoad* target = addressed(expr);
+    return target != nullptr ? concat('&', element(*target->buffer, target->indices)) : concat(whole(expr));
+  }
+
  private:
   static MemoryOrder order_of(const ir::Call& node) {
     return static_cast<MemoryOrder>(node.args[node.args.size() - 2].as<ir::IntImm>()->value);
@@ -39,11 +44,6 @@ class EffectEmitter : protected ExprEmitter {
     return static_cast<MemoryScope>(node.args.back().as<ir::IntImm>()->value);
   }
   static const std::string& text_of(const ir::Expr& expr) { return expr.as<ir::StringImm>()->value; }
-
-  std::string argument(const ir::Expr& expr) {
-    const ir::BufferLoad* target = addressed(expr);
-    return target != nullptr ? concat('&', element(*target->buffer, target->indices)) : concat(whole(expr));
-  }
 
   /// Calls `function` with the arguments from `first` to before `last`.
   void call_with(const ir::Call& node, const ir::Var* result, const std::string& function, std::size_t first,

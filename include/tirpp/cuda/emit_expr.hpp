@@ -184,6 +184,12 @@ class ExprEmitter {
         is_one_object(*load->buffer, load->indices)) {
       return {concat("*(const ", prelude_.type(to), "*)&", element(*load->buffer, load->indices)), Level::prefix};
     }
+    if (const auto* cast = value.as<ir::Cast>(); cast != nullptr && cast->value->dtype == dtype_of<Vec<float, 2>> &&
+                                                 is_small_float(from) && to == dtype_of<unsigned> &&
+                                                 prelude_.target.version() >= 80) {
+      const Text pair = variable(cast->value);
+      return call(scalars_.packing(from.scalar()), concat(pair, ".lane[0]"), concat(pair, ".lane[1]"));
+    }
     if (!from.is_unsigned() || from.bits() <= to.bits()) return scalars_.reinterpret(whole(value), to);
     const Text source = variable(value);
     const Text parts{concat(from.bits() / to.bits())};

@@ -9,17 +9,18 @@
 #include <vector>
 
 #include "tirpp/arith/facts.hpp"
-#include "tirpp/cuda/emit_effect.hpp"
+#include "tirpp/cuda/emit_instruction.hpp"
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/lower/expand_reduce.hpp"
 
 namespace tirpp::detail::cuda {
 
-class StmtEmitter : protected EffectEmitter {
+class StmtEmitter : protected InstructionEmitter {
  protected:
-  StmtEmitter(Prelude& prelude, const ir::Stmt& code, bool line_info) : EffectEmitter(prelude), line_info_(line_info) {
-    find_arrays(code);
+  StmtEmitter(Prelude& prelude, const Launch& launch, bool line_info)
+      : InstructionEmitter(prelude, launch), line_info_(line_info) {
+    find_arrays(launch.body);
   }
 
   void find_arrays(const ir::Stmt& code) {
@@ -33,6 +34,7 @@ class StmtEmitter : protected EffectEmitter {
   }
 
   void block(const ir::Stmt& body) {
+    const std::size_t outer = wgmma_arrays_.size();
     for (auto stmts = statements_of(body); !stmts.empty(); stmts = stmts.subspan(1)) {
       const ir::Stmt& stmt = stmts.front();
       if (line_info_ && stmt->span.known())
@@ -44,6 +46,7 @@ class StmtEmitter : protected EffectEmitter {
         stmts = stmts.subspan(1);
       }
     }
+    wgmma_arrays_.resize(outer);
   }
 
   Facts facts_;
@@ -81,10 +84,10 @@ class StmtEmitter : protected EffectEmitter {
     if (const auto* constants = stmt.as<ir::AllocateConst>()) return table(*constants);
     if (const auto* let = stmt.as<ir::LetStmt>()) {
       facts_.bind(*let->var, let->value);
-      return has_effect(let->value) ? effect(*let->value.as<ir::Call>(), let->var.get()) : bind(*let->var, let->value);
+      return has_effect(let->value) ? perform(*let->value.as<ir::Call>(), let->var.get()) : bind(*let->var, let->value);
     }
     if (const auto* evaluate = stmt.as<ir::Evaluate>()) {
-      if (has_effect(evaluate->value)) effect(*evaluate->value.as<ir::Call>(), nullptr);
+      if (has_effect(evaluate->value)) perform(*evaluate->value.as<ir::Call>(), nullptr);
     } else if (const auto* repeat = stmt.as<ir::While>()) {
       line("while (", guarded(repeat->condition), ") {");
       nested(repeat->body);
@@ -111,6 +114,7 @@ class StmtEmitter : protected EffectEmitter {
     const std::string type = prelude_.type(buffer.dtype);
     const std::int64_t count = allocation_bytes(buffer, {}) / buffer.dtype.bytes();
     const bool viewed = viewed_.contains(buffer.data.get());
+    if (in_wgmma_.contains(buffer.data.get())) wgmma_arrays_.push_back(&buffer);
     if (count != 1 || viewed || indexed_.contains(buffer.data.get())) {
       const int alignment = std::max(buffer.alignment, viewed ? 16 : 0);
       line(alignment > 0 ? concat("alignas(", std::max(alignment, access_alignment(buffer.dtype)), ") ") : "", type,

@@ -14,6 +14,7 @@
 #include "tirpp/cuda/build.hpp"
 #include "tirpp/cuda/gpu.ipp"
 #include "tirpp/cuda/nvrtc_release.hpp"
+#include "tirpp/cuda/tensor_map.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -92,8 +93,11 @@ class LoadedModule {
       const KernelEntry& kernel = emitted_.kernels[i];
       const LaunchSize& size = bound.sizes[i];
       if (size.ctas() == 0) continue;
+      std::vector<EncodedTensorMap> maps;
+      for (const TensorMap& map : program_->launches[i].tensor_maps) maps.push_back(encode(map, bound));
       for (const void** next = values; const KernelArgument& argument : kernel.arguments)
-        *next++ = value_of(argument, bound, size);
+        *next++ = argument.from == KernelArgument::From::tensor_map ? &maps[argument.position]
+                                                                    : value_of(argument, bound, size);
       const auto extent = [&](int axis) { return static_cast<unsigned>(size.extents[axis]); };
       gpu_.check(
           driver->cuLaunchKernel(functions_[i], extent(0), extent(1), extent(2), extent(3), extent(4), extent(5),

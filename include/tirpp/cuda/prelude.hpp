@@ -38,6 +38,12 @@ struct alignas(Size % 16 == 0 ? 16 : Size & -Size) Vec {
     return concat("tp::", name);
   }
 
+  /// The type of a parameter that is a `CUtensorMap`.
+  std::string tensor_map_type() {
+    if (defined_.insert("TensorMap").second) functions_ += "struct alignas(64) TensorMap {\n  char opaque[128];\n};\n";
+    return "tp::TensorMap";
+  }
+
   /// The author's own source, once however often it is given.
   void add_source(const std::string& source) {
     if (defined_.insert("source " + source).second) sources_ += source + "\n\n";

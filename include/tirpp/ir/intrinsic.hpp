@@ -38,6 +38,28 @@
   X(atomic_add, atomic_update, writes) X(atomic_min, atomic_update, writes) X(atomic_max, atomic_update, writes) \
   X(atomic_and, atomic_update, writes) X(atomic_or, atomic_update, writes) X(atomic_xor, atomic_update, writes) \
   X(atomic_exchange, atomic_update, writes) X(atomic_cas, atomic_compare, writes)
+
+// The instructions of the tensor cores and of asynchrony: X(name, first architecture, result, operands). An operand is
+//   s S  the address_of an element of shared memory, which is read, or written
+//   g G  the same in global memory, and  l L  in local memory
+//   B    the address_of an mbarrier, a shared uint64
+//   i    an int32, and  c  a constant one, and  *  one more such for each dimension of the global buffer
+//   p    a bool, and  f  a float32
+//   2 4  that many uint32, and  w  one, two or four, and  F  four float32
+// A matrix of a wgmma is "scccc": its start, swizzle, stride and leading byte offsets, and whether it is transposed.
+#define TIRPP_INSTRUCTIONS(X) \
+  X(mma_f16, 80, "F", "42F") X(mma_bf16, 80, "F", "42F") X(mma_tf32, 80, "F", "42F") \
+  X(ex2, 75, "f", "f") X(ldmatrix, 75, "w", "sc") X(stmatrix, 90, "", "Swc") \
+  X(cp_async, 80, "", "Sgpc") X(cp_async_commit, 80, "", "") X(cp_async_wait, 80, "", "c") \
+  X(wgmma, 90, "", "Lpcsccccscccc") X(wgmma_registers, 90, "", "Lpcsccccl") \
+  X(wgmma_fence, 90, "", "") X(wgmma_commit, 90, "", "") X(wgmma_wait, 90, "", "c") \
+  X(setmaxnreg_inc, 90, "", "c") X(setmaxnreg_dec, 90, "", "c") \
+  X(mbarrier_init, 90, "", "Bi") X(mbarrier_arrive, 90, "", "B") X(mbarrier_arrive_expect, 90, "", "Bi") \
+  X(mbarrier_arrive_remote, 90, "", "Bi") X(mbarrier_wait, 90, "", "Bi") \
+  X(tma_load, 90, "", "SgBc*") X(tma_multicast, 90, "", "SgBic*") X(tma_store, 90, "", "sGc*") \
+  X(tma_commit, 90, "", "") X(tma_wait, 90, "", "c") X(tma_wait_read, 90, "", "c") \
+  X(fence_proxy_async, 90, "", "") X(cluster_sync, 90, "", "") X(elect, 90, "p", "") \
+  X(barrier_sync, 75, "", "ic") X(barrier_arrive, 75, "", "ic")
 // clang-format on
 
 namespace tirpp {
@@ -52,8 +74,8 @@ namespace ir {
 
 /// What a `Call` calls.
 enum class Intrinsic : std::uint8_t {
-#define TIRPP_ENUMERATOR(name, signature, effect) name,
-  TIRPP_INTRINSICS(TIRPP_ENUMERATOR)
+#define TIRPP_ENUMERATOR(name, ...) name,
+  TIRPP_INTRINSICS(TIRPP_ENUMERATOR) TIRPP_INSTRUCTIONS(TIRPP_ENUMERATOR)
 #undef TIRPP_ENUMERATOR
 };
 
@@ -82,6 +104,7 @@ enum class Signature : std::uint8_t {
   warp_barrier,    ///< (uint32 mask) -> void
   fence,           ///< (order, scope) -> void
   shuffle,         ///< (uint32 mask, T value, int32 lane or distance, int32 constant width) -> T
+  instruction,     ///< As its row spells out.
   atomic_load,     ///< (address_of, order, scope) -> T
   atomic_store,    ///< (address_of, T value, order, scope) -> void
   atomic_update,   ///< (address_of, T value, order, scope) -> the old T
@@ -102,6 +125,14 @@ struct IntrinsicRow {
   Signature signature{};
   Effect effect{};
   int first_sm = 75;  ///< The oldest architecture that has it.
+  std::string_view result{};
+  std::string_view operands{};
+
+  /// Hopper's own instructions, those of sm_90a, are on no later architecture.
+  [[nodiscard]] constexpr bool is_on(Target target) const {
+    const bool hoppers_own = id >= ir::Intrinsic::wgmma && id <= ir::Intrinsic::setmaxnreg_dec;
+    return hoppers_own ? target.version() == first_sm : target.version() >= first_sm;
+  }
 };
 
 inline constexpr std::array intrinsic_table{
@@ -109,11 +140,17 @@ inline constexpr std::array intrinsic_table{
   IntrinsicRow{ir::Intrinsic::name, #name, Signature::signature, Effect::effect},
     TIRPP_INTRINSICS(TIRPP_ROW)
 #undef TIRPP_ROW
+#define TIRPP_ROW(name, sm, result, operands) \
+  IntrinsicRow{ir::Intrinsic::name, #name, Signature::instruction, Effect::writes, sm, result, operands},
+        TIRPP_INSTRUCTIONS(TIRPP_ROW)
+#undef TIRPP_ROW
 };
 
 constexpr const IntrinsicRow& row_of(ir::Intrinsic id) { return intrinsic_table[static_cast<std::size_t>(id)]; }
 
 constexpr bool is_atomic(ir::Intrinsic op) { return row_of(op).signature >= Signature::atomic_load; }
+
+constexpr bool is_instruction(ir::Intrinsic op) { return row_of(op).signature == Signature::instruction; }
 
 /// Whether the GPU has this atomic for this type.
 constexpr bool has_atomic(ir::Intrinsic op, DataType dtype) {

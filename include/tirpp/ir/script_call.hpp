@@ -80,6 +80,7 @@ inline void ExprScript::intrinsic(const ir::Call& call, Level context) {
       if (call.op == Intrinsic::inline_ptx || args.size() < 2 || args[1].as<ir::StringImm>() == nullptr) break;
       return device_call(args[0].as<ir::StringImm>()->value, {args.begin() + 2, args.end()},
                          args[1].as<ir::StringImm>()->value, call.dtype);
+    case Signature::instruction:
     case Signature::query:
     case Signature::alias: break;
   }

@@ -35,6 +35,7 @@ struct LetStmt : detail::NodeOf<Kind::LetStmt, StmtNode> {
 /// - "device_entry": `body` is one launch.
 /// - "thread_extent": `body` runs once for each of the `value` indices of the thread axis `axis`.
 /// - "min_ctas_per_sm": the launch leaves registers for `value` CTAs on each multiprocessor.
+/// - "cluster_size": each `value` neighbouring CTAs along x are a cluster.
 struct AttrStmt : detail::NodeOf<Kind::AttrStmt, StmtNode> {
   std::string key;
   Expr value;
@@ -236,6 +237,7 @@ namespace detail {
 inline constexpr std::string_view device_entry_key = "device_entry";
 inline constexpr std::string_view thread_extent_key = "thread_extent";
 inline constexpr std::string_view min_ctas_key = "min_ctas_per_sm";
+inline constexpr std::string_view cluster_key = "cluster_size";
 
 /// The thread axes, in the order in which a launch declares them.
 inline constexpr std::array<std::string_view, 6> thread_tags{"blockIdx.x",  "blockIdx.y",  "blockIdx.z",

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tirpp/ir/instruction_rules.hpp"
 #include "tirpp/ir/make.hpp"
 #include "tirpp/support/error.hpp"
 
@@ -224,6 +225,7 @@ class TypeRules {
         const auto* width = call.args.back().as<ir::IntImm>();
         return require(width != nullptr && is_shuffle_width(width->value), "the width must be 1, 2, 4, 8, 16 or 32");
       }
+      case Signature::instruction: return InstructionRules(call).check();
       case Signature::atomic_load: return atomic(call, 0);
       case Signature::atomic_store:
       case Signature::atomic_update: return atomic(call, 1);

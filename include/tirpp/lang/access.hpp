@@ -39,6 +39,7 @@ inline int add_buffer(Trace& trace, TracedBuffer buffer) {
                                          " dimensions, but a buffer has at most ", max_rank, "; join some of them"));
   }
   buffer.scope = trace.scope;
+  buffer.span = trace.blamed(buffer.span);
   trace.buffers.push_back(std::move(buffer));
   return static_cast<int>(trace.buffers.size()) - 1;
 }

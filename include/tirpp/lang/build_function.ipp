@@ -221,6 +221,10 @@ TIRPP_INLINE void return_value(const Argument& value, Span span) {
                 {in.widen(value, result)}});
 }
 
+TIRPP_INLINE Span attribute_to(Span caller) noexcept {
+  return Trace::active != nullptr ? std::exchange(Trace::active->caller, caller) : Span{};
+}
+
 TIRPP_INLINE Target target(Span span) { return Trace::current(span).target; }
 
 }  // namespace build

@@ -179,7 +179,7 @@ TIRPP_INLINE void evaluate(const Argument& value, Span span) {
 TIRPP_INLINE void attribute(const Annotation& annotation, const std::function<void()>& body, Span span) {
   const Compute in(span);
   const std::string& key = annotation.key;
-  if (key == device_entry_key || key == thread_extent_key || key == min_ctas_key) {
+  if (key == device_entry_key || key == thread_extent_key || key == min_ctas_key || key == cluster_key) {
     in.refuse("the attribute \"", key,
               "\" has a meaning of its own: use tp::", key == thread_extent_key ? "launch_thread" : key);
   }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/ir/instruction.hpp"
 #include "tirpp/lang/access.hpp"
 #include "tirpp/lang/launch_shape.hpp"
 
@@ -157,6 +158,28 @@ TIRPP_INLINE void min_ctas_per_sm(int count, Span span) {
   if (known != 0 && known != count)
     in.refuse("min_ctas_per_sm(", count, ") disagrees with the earlier min_ctas_per_sm(", known, ')');
   known = count;
+}
+
+TIRPP_INLINE void declare_cluster(int size, Span span) {
+  const Compute in(span);
+  auto& known = in.trace.launch().cluster;
+  if (size < 1 || size > max_cluster_ctas) in.refuse("a cluster has from 1 to ", max_cluster_ctas, " CTAs, not ", size);
+  if (!known) known.emplace(size, in.trace.blamed(span));
+  if (known->first != size)
+    in.refuse("this cluster of ", size, " CTAs disagrees with the one of ", known->first, " at ", known->second);
+}
+
+TIRPP_INLINE Handle instruction(ir::Intrinsic op, DataType result, std::span<const Argument> operands, Span span) {
+  const Compute in(span);
+  std::vector<int> given;
+  for (const Argument& operand : operands) {
+    const char kind = operand_kind(op, given.size());
+    given.push_back(kind == 'p'                  ? in.condition(operand)
+                    : kind == 'i' || kind == 'c' ? in.widen(operand, dtype_of<int>)
+                                                 : in.value(operand));
+  }
+  in.trace.needs_verifying = true;
+  return effect(in, op, result, std::move(given));
 }
 
 TIRPP_INLINE void cta_sync(Span span) { effect(Compute(span), ir::Intrinsic::cta_sync, {}, {}); }

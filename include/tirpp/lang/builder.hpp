@@ -238,6 +238,7 @@ Handle env_thread(std::string_view tag, Span span);
 Handle thread_index(ThreadIndex index, Span span);
 Handle sm_count(Span span);
 void min_ctas_per_sm(int count, Span span);
+void declare_cluster(int size, Span span);
 void cta_sync(Span span);
 void warp_sync(const Argument& mask, Span span);
 void fence(MemoryOrder order, MemoryScope scope, Span span);
@@ -245,6 +246,9 @@ Handle shuffle(ir::Intrinsic op, const Argument& value, const Argument& lane, co
                Span span);
 Handle atomic(ir::Intrinsic op, const Handle& element, std::initializer_list<Argument> values, MemoryOrder order,
               MemoryScope scope, Span span);
+
+/// The verifier checks the operands when the trace ends.
+Handle instruction(ir::Intrinsic op, DataType result, std::span<const Argument> operands, Span span);
 
 // Functions
 
@@ -267,6 +271,8 @@ struct ParamSpec {
 ir::PrimFunc function(std::string_view signature, std::span<const ParamSpec> params, Target target,
                       const std::function<void(std::span<const Handle>)>& body, Span span);
 Target target(Span span);
+/// From here on, what is traced counts as written at `caller`, unless that is unknown. Gives the line before.
+Span attribute_to(Span caller) noexcept;
 void scalar_parameter(const Argument& variable, Span span);
 Handle pointer_parameter(DataType element, bool read_only, std::string_view name, std::string_view scope, Span span);
 void function_attr(const Annotation& annotation, Span span);

@@ -52,6 +52,10 @@ class LaunchShape {
     if (launch_.min_ctas > 0) {
       body = ir::make<ir::AttrStmt>(span, std::string(min_ctas_key), ir::constant(launch_.min_ctas, span), body);
     }
+    if (launch_.cluster) {
+      const auto [size, declared] = *launch_.cluster;
+      body = ir::make<ir::AttrStmt>(declared, std::string(cluster_key), ir::constant(size, declared), body);
+    }
     for (const std::size_t level : {1, 0}) {
       check_agreement(level);
       const std::vector<ir::Expr> sizes = extents(level);

@@ -158,6 +158,7 @@ struct TracedLaunch {
   std::array<std::vector<Declaration>, thread_tags.size()> tagged{};  ///< Of single axes.
   bool names_lanes = false;
   int min_ctas = 0;
+  std::optional<std::pair<int, Span>> cluster{};
   std::array<ir::Ptr<ir::Var>, thread_tags.size()> axes{};
 };
 

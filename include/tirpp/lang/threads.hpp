@@ -108,6 +108,14 @@ void launch_thread(const Expr<int>& index, const Expr<int>& extent, Body&& body,
       [&](const detail::Handle& /*index*/) { body(); }, span);
 }
 
+/// Makes each `size` neighbouring CTAs along x a cluster, and gives the CTA's place in its own. They run at the same
+/// time, and can signal each other. It needs sm_90, and a grid that is a multiple of `size`, which is at most 8.
+inline Expr<int> cluster_rank(int size, Span span = Span::here()) {
+  detail::build::declare_cluster(size, span);
+  const detail::Argument flat{detail::build::thread_index(detail::ThreadIndex::cta, span)};
+  return detail::typed<dtype_of<int>>(detail::build::apply(ir::Kind::Mod, {flat, {.number = size}}, span));
+}
+
 /// How many threads a CTA has.
 inline Expr<int> cta_size(Span span = Span::here()) {
   return detail::typed<dtype_of<int>>(detail::build::thread_index(detail::ThreadIndex::cta_size, span));

@@ -47,7 +47,10 @@ class Trace {
   [[nodiscard]] Place here() const { return {scope, static_cast<int>(scopes[scope].statements.size()), last_write}; }
   TracedLaunch& launch() { return launches[scopes[scope].launch]; }
 
+  [[nodiscard]] Span blamed(Span span) const { return caller.known() ? caller : span; }
+
   int add(TracedValue value) {
+    value.span = blamed(value.span);
     if (!value.is_leaf()) value.uniform = value.buffer < 0 && value.dtype.is_scalar() && is_runnable(value.dtype);
     for (const int operand : value.operands) {
       value.expanded_size = std::min(value.expanded_size + values[operand].expanded_size, max_uniform_size);
@@ -72,6 +75,7 @@ class Trace {
   }
 
   void add(TracedStatement statement) {
+    statement.span = blamed(statement.span);
     statement.last_write = last_write;
     scopes[scope].statements.push_back(std::move(statement));
     ++statements;
@@ -88,6 +92,7 @@ class Trace {
       throw BuildError(owner.span, concat("loops and branches nest at most ", max_nesting,
                                           " deep; a C++ recursion runs while tracing, so it must end on a host value"));
     }
+    owner.span = blamed(owner.span);
     owner.last_write = last_write;
     scopes.push_back({kind, scope, scopes[scope].depth + 1, scopes[scope].launch, true, 0, std::move(owner)});
     return scope = static_cast<int>(scopes.size()) - 1;
@@ -208,6 +213,7 @@ class Trace {
   int ticks = 0;
   const char* failure = nullptr;
   Span failure_span;
+  Span caller;  ///< The author's call of the library code that is being traced, if any is.
 
  private:
   Trace* outer_;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tirpp/arith/specialize.hpp"
+#include "tirpp/ir/instruction.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/refuse.hpp"
@@ -48,7 +49,10 @@ class LowerableCheck {
         [&](const ir::DeclBuffer& view) { check_view(*view.buffer); },
         [&](const ir::Call& call, ir::Visitor& walk) { check(call, walk); },
         // What an attribute or an annotation says is not code.
-        [](const ir::AttrStmt& attribute, ir::Visitor& walk) { walk(attribute.body); },
+        [&](const ir::AttrStmt& attribute, ir::Visitor& walk) {
+          check(attribute);
+          walk(attribute.body);
+        },
         [](const ir::For& loop, ir::Visitor& walk) {
           for (const ir::Expr& bound : {loop.min, loop.extent, loop.step}) walk(bound);
           walk(loop.body);
@@ -107,10 +111,29 @@ class LowerableCheck {
     }
   }
 
+  void check_tensor(const ir::Call& call, const ir::BufferNode& buffer) const {
+    const auto is_it = [&](const ir::Param& param) { return param.buffer.get() == &buffer; };
+    if (std::ranges::any_of(function_.params(), is_it)) return;
+    refuse_lowering(call, row_of(call.op).name, " of '", buffer.name,
+                    "': a tensor map describes a buffer parameter itself, and not a view");
+  }
+
+  void check(const ir::AttrStmt& attribute) const {
+    if (attribute.key != cluster_key) return;
+    if (target_.version() < 90)
+      refuse_lowering(attribute, "a cluster for ", target_.name(), ": it needs sm_90 or later");
+    const std::int64_t size = constant_of(attribute.value).value_or(0).integer();
+    if (size < 1 || size > max_cluster_ctas)
+      refuse_lowering(attribute, "a cluster whose size is not a constant from 1 to ", max_cluster_ctas);
+  }
+
   void check(const ir::Call& call, ir::Visitor& walk) const {
     const IntrinsicRow& row = row_of(call.op);
-    if (target_.version() < row.first_sm)
-      refuse_lowering(call, row.name, " for ", target_.name(), ": it needs sm_", row.first_sm);
+    if (!row.is_on(target_)) {
+      refuse_lowering(call, row.name, " for ", target_.name(), ": it needs sm_", row.first_sm,
+                      row.is_on(Target::sm(100)) ? " or later" : "", "; tp::target() tells a kernel which it has");
+    }
+    if (is_tensor_copy(call.op)) check_tensor(call, *addressed(call.args[1])->buffer);
     if (call.op == ir::Intrinsic::address_of) refuse_lowering(call, "an address_of outside a call that takes one");
     if (call.op == ir::Intrinsic::may_alias) {
       for (const ir::Expr& data : call.args) {

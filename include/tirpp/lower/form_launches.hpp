@@ -69,7 +69,7 @@ class LaunchFormer {
     ir::Stmt launch = AxisUnifier(axes, known_).run(ir::sequence(std::move(code), span));
     for (; !attributes.empty(); attributes.pop_back()) {
       const ir::AttrStmt& outer = *attributes.back();
-      if (outer.key != thread_extent_key && outer.key != min_ctas_key) continue;
+      if (outer.key != thread_extent_key && outer.key != min_ctas_key && outer.key != cluster_key) continue;
       launch = ir::make<ir::AttrStmt>(outer.span, outer.key, outer.value, launch, outer.axis);
     }
     launches_.push_back(device_entry(launch, span));

@@ -10,6 +10,7 @@
 #include "tirpp/arith/informed_walk.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/program.hpp"
+#include "tirpp/lower/tensor_map.hpp"
 
 namespace tirpp::detail {
 
@@ -45,6 +46,7 @@ class ParamUses {
 
   void find_in(Launch& launch) {
     launch.writes.assign(params_.size(), false);
+    by_threads_.assign(params_.size(), false);
     strides_.clear();
     inspects_sizes_ = false;
     (void)ir::rewrite(launch.body, [&](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
@@ -55,6 +57,9 @@ class ParamUses {
       if (const auto* store = node.as<ir::BufferStore>()) access(launch, *store->buffer, store->indices, true);
       if (const auto* call = node.as<ir::Call>()) note_call(launch, *call);
       return AnyNode(&node);
+    });
+    launch.mixes_proxies = std::ranges::any_of(launch.tensor_maps, [&](const TensorMap& map) {
+      return (launch.writes[map.param] && by_threads_[map.param]) || !program_.params[map.param].may_alias.empty();
     });
     // A kernel that tests the remainder of a size may be choosing its accesses by it, so nothing is asked of its rows.
     if (inspects_sizes_) return;
@@ -91,6 +96,7 @@ class ParamUses {
     if (row.effect < Effect::synchronizes || row.signature == Signature::shuffle || row.signature == Signature::print)
       return;
     launch.synchronizes = true;
+    if (is_instruction(call.op)) return note_instruction(launch, call);
     launch.fences =
         launch.fences || call.op == ir::Intrinsic::fence || row.signature == Signature::external ||
         (is_atomic(call.op) && !is_integer(call.args[call.args.size() - 2], static_cast<int>(MemoryOrder::relaxed)));
@@ -101,10 +107,30 @@ class ParamUses {
     }
   }
 
+  void note_instruction(Launch& launch, const ir::Call& call) {
+    if (call.op == ir::Intrinsic::cp_async) {
+      const ir::BufferLoad& source = *addressed(call.args[1]);
+      std::vector<ir::Expr> indices = source.indices;
+      const int count = constant_at(call, 3) / source.dtype.bytes();
+      if (count > 1 && !indices.empty())
+        indices.back() = ir::make<ir::Ramp>(indices.back(), make_integer(indices.back()->dtype, 1, {}), count);
+      access(launch, *source.buffer, indices, false);
+    }
+    if (!is_tensor_copy(call.op)) return;
+    const TensorMap map = tensor_map_of(call, positions_.at(addressed(call.args[1])->buffer->data.get()));
+    if (std::ranges::none_of(launch.tensor_maps, [&](const TensorMap& known) { return known.same_as(map); }))
+      launch.tensor_maps.push_back(map);
+    ParamUse& use = program_.params[map.param];
+    if (call.op == ir::Intrinsic::tma_store) use.written = launch.writes[map.param] = true;
+    use.alignment = std::max(use.alignment, tensor_map_alignment);
+    std::fill_n(use.stride_alignment.begin(), map.box.size() - 1, tensor_map_alignment);
+  }
+
   void access(Launch& launch, const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices, bool writes) {
     const auto known = positions_.find(buffer.data.get());
     if (known == positions_.end()) return;
     ParamUse& use = program_.params[known->second];
+    by_threads_[known->second] = true;
     if (writes) use.written = launch.writes[known->second] = true;
     const int bytes = access_alignment(moved_type(buffer, indices));
     use.alignment = std::max(use.alignment, bytes);
@@ -126,6 +152,7 @@ class ParamUses {
   const std::vector<ir::Param>& params_;
   std::unordered_map<const ir::Node*, std::size_t> positions_;  // By data pointer.
   Facts facts_;
+  std::vector<bool> by_threads_;  // For each parameter, whether threads access it themselves.
   std::vector<StrideNeed> strides_;
   std::unordered_set<const ir::Node*> sizes_;       // The launch's variables, and the variables made from them.
   std::unordered_set<const ir::Node*> remainders_;  // The variables made from remainders of those.

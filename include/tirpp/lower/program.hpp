@@ -22,6 +22,18 @@ struct SharedBuffer {
   std::optional<std::int64_t> offset{};  ///< In bytes, unless it depends on the arguments.
 };
 
+/// How the copy engine sees a buffer parameter: as boxes of one shape.
+struct TensorMap {
+  std::size_t param = 0;
+  ir::Buffer buffer;
+  std::vector<int> box;
+  int swizzle = 0;  ///< In bytes, or zero.
+
+  [[nodiscard]] bool same_as(const TensorMap& other) const {
+    return param == other.param && box == other.box && swizzle == other.swizzle;
+  }
+};
+
 /// One kernel launch.
 struct Launch {
   Span span;
@@ -33,6 +45,9 @@ struct Launch {
   std::vector<bool> writes{};  ///< For each parameter.
   bool synchronizes = false;   ///< Its threads can hand data to each other,
   bool fences = false;         ///< and even take it from outside the launch.
+  int cluster = 1;             ///< How many neighbouring CTAs along x are one.
+  std::vector<TensorMap> tensor_maps{};
+  bool mixes_proxies = false;  ///< Threads and the copy engine may meet in global memory.
 };
 
 /// What the launches need of one buffer parameter.

@@ -8,6 +8,7 @@
 #include "tirpp/arith/specialize.hpp"
 #include "tirpp/lower/param_use.hpp"
 #include "tirpp/lower/program.hpp"
+#include "tirpp/lower/tensor_map.hpp"
 
 namespace tirpp::detail {
 
@@ -30,6 +31,18 @@ inline void place_shared(Launch& launch) {
       launch.shared.insert(place, {buffer, std::max(buffer->alignment, 16)});
     }
   });
+  ir::visit(launch.body, [&](const ir::Call& call) {
+    // The assembler ignores a setmaxnreg unless it knows how many registers the kernel starts with.
+    if (call.op == ir::Intrinsic::setmaxnreg_inc || call.op == ir::Intrinsic::setmaxnreg_dec)
+      launch.min_ctas = std::max(launch.min_ctas, 1);
+    for (std::size_t i = 0; is_instruction(call.op) && i < call.args.size(); ++i) {
+      const ir::BufferLoad* element = addressed(call.args[i]);
+      for (SharedBuffer& shared : launch.shared) {
+        if (element != nullptr && shared.buffer->data.same_as(element->buffer->data))
+          shared.alignment = std::max(shared.alignment, pattern_alignment(call, i));
+      }
+    }
+  });
   std::int64_t end = 0;
   for (SharedBuffer& shared : launch.shared) {
     shared.offset = align_up(end, shared.alignment);
@@ -49,6 +62,8 @@ inline Launch describe_launch(const ir::AttrStmt& entry) {
       launch.extents[position] = attribute->value;
     } else if (attribute->key == min_ctas_key) {
       launch.min_ctas = static_cast<int>(constant_of(attribute->value).value_or(0).integer());
+    } else if (attribute->key == cluster_key) {
+      launch.cluster = static_cast<int>(constant_of(attribute->value).value_or(1).integer());
     }
     launch.body = ir::Stmt(attribute->body);
   }
@@ -93,6 +108,11 @@ TIRPP_INLINE void size_launch(const Launch& launch, const Environment& environme
                                           " threads, but the limit is ", max_cta_threads));
   }
   if (size.threads() == 0) return size.extents.fill(0);
+  if (size.extents[0] % launch.cluster != 0) {
+    throw LaunchError(launch.span, concat("with these arguments, the grid has ", size.extents[0],
+                                          " CTAs along x, which is not a multiple of a cluster's ", launch.cluster));
+  }
+  for (const TensorMap& map : launch.tensor_maps) measure_tensor(map, environment);
   for (const SharedBuffer& shared : launch.shared) {
     size.shared_offsets.push_back(align_up(size.shared_bytes, shared.alignment));
     size.shared_bytes = size.shared_offsets.back() + allocation_bytes(*shared.buffer, environment);

@@ -25,7 +25,8 @@ inline bool has_axis(const ir::Stmt& stmt) {
 
 inline bool has_barrier(const ir::Stmt& stmt) {
   return any_node(stmt, [](const ir::Node& node) {
-    return node.is<ir::Call>() && node.as<ir::Call>()->op == ir::Intrinsic::cta_sync;
+    const auto* call = node.as<ir::Call>();
+    return call != nullptr && (call->op == ir::Intrinsic::cta_sync || is_instruction(call->op));
   });
 }
 

@@ -31,13 +31,17 @@ inline Memory memory_of(const Active& lanes, const Storage& storage) {
 /// One access, for each active lane.
 class Addresses {
  public:
-  Addresses(const Active& of_lanes, const Step& of_step)
+  /// With no offsets yet, for an instruction that works out its own.
+  Addresses(const Active& of_lanes, const Step& of_step, Bits size)
       : lanes(of_lanes),
         step(of_step),
         access(lanes.grid.code.accesses[step.target]),
         view(lanes.grid.code.views[access.view]),
         memory(memory_of(lanes, view.storage)),
-        bytes(static_cast<Bits>(view.buffer->dtype.bytes()) * access.elements) {
+        bytes(size) {}
+
+  Addresses(const Active& of_lanes, const Step& of_step) : Addresses(of_lanes, of_step, 0) {
+    bytes = static_cast<Bits>(view.buffer->dtype.bytes()) * access.elements;
     // The sums wrap, which only a view that lies about its memory can cause. The check against the storage still holds.
     // Each check is made for the whole warp at once, and again lane by lane only if it fails.
     offsets.fill(0);
@@ -58,6 +62,13 @@ class Addresses {
     lanes.each([&](int lane) { offsets[lane] += lane * apart; });
   }
 
+  /// Checks that `size` bytes from `offset`, which the instruction reaches from the lane's element, are in the memory.
+  void check_reach(int lane, Bits offset, Bits size) const {
+    if (size <= static_cast<Bits>(memory.bytes) && offset <= memory.bytes - size) return;
+    fail(Fault::out_of_bounds, lane,
+         concat(" is the start of an access that reaches byte ", offset + size, " of memory that has ", memory.bytes));
+  }
+
   std::byte* operator[](int lane) const { return memory.pointer + offsets[lane]; }
   [[nodiscard]] DataType scalar() const { return view.buffer->dtype.scalar(); }
 
@@ -73,9 +84,9 @@ class Addresses {
   const Step& step;
   const MemoryAccess& access;
   const View& view;
-  const Memory memory;
-  const Bits bytes;  ///< That each lane moves,
-  Lanes offsets;     ///< and from where in `memory`.
+  Memory memory;
+  Bits bytes;     ///< That each lane moves,
+  Lanes offsets;  ///< and from where in `memory`.
 
  private:
   void add_dimension(std::size_t d) {
@@ -118,8 +129,8 @@ class Addresses {
     }
     if (const Bits excess = (memory.address + offsets[lane]) & (access.alignment - 1); excess != 0) {
       fail(Fault::misaligned, lane,
-           concat(" is misaligned: one access of ", bytes, " bytes needs a multiple of ", access.alignment,
-                  ", and this address is ", excess, " past one"));
+           concat(" is misaligned: one access", access.alignment > 16 ? "" : concat(" of ", bytes, " bytes"),
+                  " needs a multiple of ", access.alignment, ", and this address is ", excess, " past one"));
     }
   }
 

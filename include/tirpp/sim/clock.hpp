@@ -29,6 +29,9 @@ class Clock {
     return node->prefix == key ? node->time : 0;
   }
 
+  /// Whether the two are one tree. Clocks with the same times need not be.
+  [[nodiscard]] bool same_as(const Clock& other) const { return root_ == other.root_; }
+
   /// Takes the later time for each key.
   void join(const Clock& other) {
     if (other.root_ != nullptr && other.root_ != root_) root_ = root_ ? joined(root_, other.root_) : other.root_;

@@ -39,6 +39,7 @@ enum class Flow : std::uint8_t {
   repeat,  ///< As `branch`, back to the start of a loop. It takes `b` off the warp's turn.
   barrier,
   together,  ///< Runs `run` once all the lanes of the mask `a` have arrived.
+  wait,      ///< Runs `run`, and again later for the lanes that it blocks.
   leave,     ///< A `Return`, which excuses the thread from later barriers.
   end,
 };
@@ -105,6 +106,10 @@ struct Code {
   std::int64_t local_bytes = 0;
   bool needs_clocks = false;  ///< More than barriers and full warp_syncs orders its threads.
   bool has_twins = false;
+  bool has_instructions = false;
+  bool has_wgmma = false;
+  int cluster = 1;
+  int min_ctas = 1;
   /// Nodes that steps point at, and that the function does not hold.
   std::vector<ir::Ptr<ir::Node>> made;
 };

@@ -17,7 +17,7 @@ namespace tirpp::detail::sim {
 class DeadlockFinder {
  public:
   /// To be called after each round in which no CTA ended or could start. `quiet` is how many such came in a row.
-  bool is_stuck(const Grid& grid, const std::list<Cta>& resident, std::int64_t quiet) {
+  bool is_stuck(const Grid& grid, const std::list<Cluster>& resident, std::int64_t quiet) {
     if (quiet == 1) threads_ = 0;
     if (quiet >= next_) {
       next_ = 2 * quiet;
@@ -47,14 +47,21 @@ class DeadlockFinder {
     return hash;
   }
 
-  static Bits hash(const std::list<Cta>& resident) {
+  static Bits mixed(Bits all, const Cta& cta) {
+    all = mixed(mixed(all, cta.shared), cta.local);
+    for (const auto& [offset, barrier] : cta.async.mbarriers)
+      all = mixed(mixed(all, barrier.phase % 2), barrier.pending);
+    for (const Warp& warp : cta.warps) {
+      all = mixed(all, std::as_bytes(std::span(warp.registers)));
+      for (const Path& path : warp.paths) all = mixed(mixed(mixed(all, path.step), path.mask), Bits(path.state));
+    }
+    return all;
+  }
+
+  static Bits hash(const std::list<Cluster>& resident) {
     Bits all = 1;
-    for (const Cta& cta : resident) {
-      all = mixed(mixed(all, cta.shared), cta.local);
-      for (const Warp& warp : cta.warps) {
-        all = mixed(all, std::as_bytes(std::span(warp.registers)));
-        for (const Path& path : warp.paths) all = mixed(mixed(mixed(all, path.step), path.mask), Bits(path.state));
-      }
+    for (const Cluster& cluster : resident) {
+      for (const Cta& cta : cluster.ctas) all = mixed(all, cta);
     }
     return all;
   }

@@ -1,13 +1,14 @@
 // Runs a launch with the GPU's thread model, on one host thread.
 //
-// A CTA runs until it ends, unless it polls. When CTAs have polled for long and none has ended, more start, since
-// those may be what they are waiting for.
+// A cluster, which is usually one CTA, runs until it ends, unless it polls. When CTAs have polled for long and none has
+// ended, more start, since those may be what they are waiting for.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 #include <list>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "tirpp/lower/addressing.hpp"
@@ -38,23 +39,23 @@ class Engine {
   void run() {
     // No GPU holds more than this at once, so no correct kernel needs more to be started.
     constexpr int most_multiprocessors = 256;
-    const std::size_t most = most_multiprocessors * std::min(32, 2048 / grid_.size.threads());
+    const std::size_t most = most_multiprocessors * std::min(32, 2048 / grid_.size.threads()) / grid_.code.cluster;
     // A lock passes through a warp in 32 rounds.
     constexpr int patience = 40;
-    std::list<Cta> resident;
-    std::list<Cta> spare;
+    std::list<Cluster> resident;
+    std::list<Cluster> spare;
     std::size_t wanted = 1;
     std::int64_t quiet = 0;
     DeadlockFinder deadlocks;
     for (std::int64_t started = 0; started < grid_.size.ctas() || !resident.empty();) {
       for (; started < grid_.size.ctas() && resident.size() < wanted; quiet = 0) {
-        if (spare.empty()) spare.push_back({Shadow(shared_granule_, grid_.code.needs_clocks)});
+        if (spare.empty()) spare.emplace_back();
         resident.splice(resident.end(), spare, spare.begin());
-        start(resident.back(), started++);
+        start(resident.back(), std::exchange(started, started + grid_.code.cluster));
       }
       ++quiet;
-      for (auto cta = resident.begin(); cta != resident.end();) {
-        const auto turn = cta++;
+      for (auto cluster = resident.begin(); cluster != resident.end();) {
+        const auto turn = cluster++;
         if (!take_turn(*turn)) continue;
         spare.splice(spare.end(), resident, turn);
         quiet = grid_.polls = 0;
@@ -119,6 +120,17 @@ class Engine {
     }
   }
 
+  void start(Cluster& cluster, std::int64_t index) const {
+    while (std::ssize(cluster.ctas) < grid_.code.cluster)
+      cluster.ctas.push_back({Shadow(shared_granule_, grid_.code.needs_clocks)});
+    cluster.handed = {};
+    cluster.mbarriers = 0;
+    for (Cta& cta : cluster.ctas) {
+      cta.cluster = &cluster;
+      start(cta, index++);
+    }
+  }
+
   void start(Cta& cta, std::int64_t index) const {
     const int threads = grid_.size.threads();
     const int warps = (threads + warp_size - 1) / warp_size;
@@ -131,6 +143,7 @@ class Engine {
     cta.local_written.assign(cta.local.size(), 0);
     cta.shadow.clear();
     cta.ordering.start(static_cast<std::uint32_t>(index), threads, grid_.code.needs_clocks);
+    if (grid_.code.has_instructions) cta.async = AsyncState(threads, grid_.code);
     const bool reused = !cta.warps.empty();
     cta.warps.resize(warps);
     const std::array place{grid_.coordinate(index, 0, 0), grid_.coordinate(index, 0, 1), grid_.coordinate(index, 0, 2)};
@@ -148,21 +161,71 @@ class Engine {
     }
   }
 
-  /// Runs until the CTA has ended, which it tells, or rests.
-  bool take_turn(Cta& cta) {
-    cta.resting = {};
-    for (Warp& warp : cta.warps) warp.turn = 0;
-    while (true) {
-      bool rests = false;
-      for (Warp& warp : cta.warps) rests = WarpRunner(grid_, cta, warp).take_turn() || rests;
-      if (rests) return false;
-      const auto waiting = std::ranges::find_if(cta.warps, [](const Warp& warp) { return !warp.paths.empty(); });
-      if (waiting == cta.warps.end()) return true;
-      pass_barrier(cta, *waiting);
+  /// Runs until the cluster has ended, which it tells, or rests.
+  bool take_turn(Cluster& cluster) {
+    for (Cta& cta : cluster.ctas) {
+      cta.resting = {};
+      for (Warp& warp : cta.warps) warp.turn = 0;
+    }
+    Round round = Round::moved;
+    while (round == Round::moved) round = run_round(cluster);
+    if (round == Round::rests) return false;
+    if (round == Round::stuck) {
+      // A wait whose own count or phase is wrong is the cause of the others.
+      for (const Fault kind :
+           {Fault::wrong_byte_count, Fault::wrong_phase, Fault::barrier_divergence, Fault::deadlock}) {
+        grid_.sought = kind;
+        run_round(cluster);
+      }
+    }
+    for (const Cta& cta : cluster.ctas) check_visits(cta);
+    return true;
+  }
+
+  /// Each outweighs those before it.
+  enum class Round : std::uint8_t { ended, stuck, moved, rests };
+
+  Round run_round(Cluster& cluster) {
+    Round round = Round::ended;
+    for (Cta& cta : cluster.ctas) round = std::max(round, run_round(cta));
+    return round;
+  }
+
+  Round run_round(Cta& cta) {
+    const std::int64_t before = cta.steps;
+    bool rests = false;
+    for (Warp& warp : cta.warps) rests = WarpRunner(grid_, cta, warp).take_turn() || rests;
+    if (rests) return Round::rests;
+    const auto is_blocked = [](const Warp& warp) {
+      return std::ranges::count(warp.paths, Path::State::blocked, &Path::state) != 0;
+    };
+    const auto waiting = std::ranges::find_if(cta.warps, [](const Warp& warp) { return !warp.paths.empty(); });
+    if (waiting == cta.warps.end() || (grid_.code.has_instructions && std::ranges::any_of(cta.warps, is_blocked))) {
+      // A CTA that has just ended may have freed another of its cluster.
+      if (cta.steps != before && (waiting != cta.warps.end() || grid_.code.cluster > 1)) return Round::moved;
+      return waiting == cta.warps.end() ? Round::ended : Round::stuck;
+    }
+    pass_barrier(cta, *waiting);
+    return Round::moved;
+  }
+
+  /// Some thread of a CTA must have waited for all that reached into its shared memory.
+  void check_visits(const Cta& cta) const {
+    for (const auto& [source, then] : cta.async.visits) {
+      const int by = std::get<1>(source);
+      bool is_known = false;
+      for (int thread = 0; thread < grid_.size.threads() && !is_known; ++thread)
+        is_known = cta.ordering.precedes(then, by % warp_size, thread / warp_size, thread % warp_size);
+      if (is_known) continue;
+      const Step& step = grid_.code.steps[then.step];
+      grid_.fail(Fault::exit_in_flight, step, then.cta, by,
+                 concat("CTA ", cta.index, " can end while this ", row_of(step.node->as<ir::Call>()->op).name,
+                        " still needs its shared memory: one of its threads must wait for it first"));
     }
   }
 
-  [[noreturn]] void fail_stuck(const Cta& cta, std::int64_t unstarted) const {
+  [[noreturn]] void fail_stuck(const Cluster& cluster, std::int64_t unstarted) const {
+    const Cta& cta = *std::ranges::find_if(cluster.ctas, [](const Cta& each) { return each.resting.step >= 0; });
     grid_.fail(Fault::deadlock, grid_.code.steps[cta.resting.step], cta.index, cta.resting.thread,
                concat("a deadlock: this loop waits for what no running thread will do",
                       unstarted > 0 ? concat(", and no GPU has room to start the other ", unstarted, " CTAs") : ""));

@@ -14,6 +14,7 @@ inline void load(Active& lanes, const Step& step) {
   const DataType dtype = at.scalar();
   count_traffic(at);
   watch_races(at, Use::read, lanes.mask);
+  watch_registers(at, false);
   require_written(at);
   with_width(dtype.bytes(), [&](auto zero) {
     for (std::size_t i = 0; i < at.access.values.size(); ++i) {
@@ -34,6 +35,7 @@ inline void store(Active& lanes, const Step& step) {
   const Addresses at(lanes, step);
   count_traffic(at);
   watch_races(at, Use::write, lanes.mask);
+  watch_registers(at, true);
   mark_written(at);
   with_width(at.scalar().bytes(), [&](auto zero) {
     for (std::size_t i = 0; i < at.access.values.size(); ++i) {

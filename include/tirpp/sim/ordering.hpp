@@ -2,8 +2,8 @@
 //
 // A CTA has one time, which advances whenever any of its threads synchronises. A barrier and a full warp_sync order a
 // whole group, so each only leaves its time behind. All other edges carry a clock, whose keys name a CTA, a warp or a
-// thread, and whose times say before when that one's accesses are known. Anything else that touches memory on its own,
-// such as a copy in flight, fits in as one more key.
+// thread, and whose times say before when that one's accesses are known. An asynchronous access has a channel besides,
+// and only a key with that channel, which the wait for it makes, orders it.
 #pragma once
 
 #include <algorithm>
@@ -19,10 +19,15 @@
 
 namespace tirpp::detail::sim {
 
+/// What tells that an access has ended. From `wgmma` on, accesses go through the async proxy. Each mbarrier has its
+/// own.
+enum class Channel : std::uint16_t { none, cp_async, wgmma, store_source, store_goal, first_mbarrier };
+
 /// When a warp ran a step that touches memory.
 struct Moment {
   std::uint32_t cta = 0;
-  int warp = 0;
+  std::int16_t warp = 0;
+  Channel channel = Channel::none;
   Time time = 0;
   int step = 0;
 
@@ -35,6 +40,17 @@ struct Message {
   std::uint32_t sequence = 0;
 };
 using Messages = std::unordered_map<const std::byte*, Message>;
+
+/// What threads hand to those that wait for them at an mbarrier, or at a named or a cluster's barrier.
+struct Handover {
+  Clock known{};
+  Clock proxied{};  ///< The accesses that a proxy fence has shown to the async proxy.
+
+  void join(const Handover& other) {
+    known.join(other.known);
+    proxied.join(other.proxied);
+  }
+};
 
 struct AtomicEvent {
   const std::byte* element = nullptr;
@@ -61,15 +77,89 @@ class Ordering {
     news_ = false;
   }
 
-  [[nodiscard]] Moment moment(int warp, int step) const { return {cta_, warp, now_, step}; }
+  [[nodiscard]] Moment moment(int warp, int step, Channel channel = Channel::none) const {
+    return {cta_, static_cast<std::int16_t>(warp), channel, now_, step};
+  }
+
+  /// A time that is after all accesses so far, and before no later one.
+  Time tick() { return ++now_; }
 
   /// Whether what lane `by` did at `then` happens before what `lane` of `warp` does now.
   [[nodiscard]] bool precedes(const Moment& then, int by, int warp, int lane) const {
-    if (then.cta == cta_ &&
+    if (then.cta == cta_ && then.channel == Channel::none &&
         (then.time < synced_ || (then.warp == warp && (by == lane || then.time < warp_synced_[warp])))) {
       return true;
     }
     return !threads_.empty() && knows(threads_[warp * warp_size + lane].known, then, then.warp * warp_size + by);
+  }
+
+  /// Whether a proxy fence lies between the two.
+  [[nodiscard]] bool is_proxied(const Moment& then, int by, int warp, int lane) const {
+    return then.channel >= Channel::wgmma ||
+           knows(threads_[warp * warp_size + lane].proxied, then, then.warp * warp_size + by);
+  }
+
+  static bool knows(const Clock& clock, const Moment& then, int thread) {
+    const int step = step_of(then.channel);
+    if (then.time < clock.at(key(then.cta, thread, step)) ||
+        then.time < clock.at(key(then.cta, first_warp_agent + then.warp, step)))
+      return true;
+    return then.channel == Channel::none &&
+           (then.time < clock.at(key(then.cta, cta_agent)) || then.time < clock.at(key(then.cta, thread, then.step)));
+  }
+
+  /// Says that what the lanes of `mask` started on `channel` before `time` has ended.
+  [[nodiscard]] Clock ended(int warp, LaneMask mask, Channel channel, Time time) const {
+    if (mask == all_lanes) return {key(cta_, first_warp_agent + warp, step_of(channel)), time};
+    Clock clock;
+    each_lane(mask, [&](int lane) { clock.join({key(cta_, warp * warp_size + lane, step_of(channel)), time}); });
+    return clock;
+  }
+
+  Handover release(int warp, LaneMask mask) {
+    Handover all{synchronized(warp)};
+    all.known.join(ended(warp, mask, Channel::none, tick()));
+    const Knowledge* last = nullptr;
+    each_lane(mask, [&](int lane) {
+      const Knowledge& own = threads_[warp * warp_size + lane];
+      if (last == nullptr || !alike(own, *last)) all.join(own);
+      last = &own;
+    });
+    return all;
+  }
+
+  /// Lanes that knew the same go on sharing one tree.
+  void acquire(int warp, LaneMask mask, const Handover& given) {
+    news_ = true;
+    Handover before;
+    Handover after = given;
+    each_lane(mask, [&](int lane) {
+      Handover& own = threads_[warp * warp_size + lane];
+      if (!alike(own, before)) {
+        after = before = own;
+        after.join(given);
+      }
+      own = after;
+    });
+  }
+
+  void proxy_fence(int warp, LaneMask mask) {
+    news_ = true;
+    const Clock together = synchronized(warp);
+    const Time time = tick();
+    Handover before;
+    Clock shown = together;
+    each_lane(mask, [&](int lane) {
+      Handover& own = threads_[warp * warp_size + lane];
+      if (!alike(own, before)) {
+        before = own;
+        shown = own.proxied;
+        shown.join(together);
+        shown.join(own.known);
+      }
+      own.proxied = shown;
+      own.proxied.join({key(cta_, warp * warp_size + lane), time});
+    });
   }
 
   /// A thread that has returned counts as having arrived.
@@ -140,8 +230,7 @@ class Ordering {
   /// For the threads of this CTA, and for those of the whole device.
   using ByScope = std::array<Clock, 2>;
 
-  struct Knowledge {
-    Clock known;
+  struct Knowledge : Handover {
     ByScope observed;                 ///< What atomic reads have seen, and a fence can acquire.
     ByScope fenced;                   ///< What a fence has released, and any atomic write now hands on,
     std::array<Time, 2> fenced_at{};  ///< beside the thread's own accesses from before this time.
@@ -155,10 +244,13 @@ class Ordering {
     return Clock::Key{cta} << 32 | static_cast<Clock::Key>(agent) << 21 | static_cast<Clock::Key>(step + 1) % (1 << 21);
   }
 
-  static bool knows(const Clock& clock, const Moment& then, int thread) {
-    return then.time < clock.at(key(then.cta, thread)) || then.time < clock.at(key(then.cta, cta_agent)) ||
-           then.time < clock.at(key(then.cta, first_warp_agent + then.warp)) ||
-           then.time < clock.at(key(then.cta, thread, then.step));
+  /// A channel takes the place of a step, from the other end.
+  static int step_of(Channel channel) {
+    return channel == Channel::none ? -1 : (1 << 21) - 1 - static_cast<int>(channel);
+  }
+
+  static bool alike(const Handover& a, const Handover& b) {
+    return a.known.same_as(b.known) && a.proxied.same_as(b.proxied);
   }
 
   static bool acquires(MemoryOrder order) { return order == MemoryOrder::acquire || order >= MemoryOrder::acq_rel; }
@@ -204,7 +296,7 @@ class Ordering {
         each_lane(mask, [&](int lane) { action(threads_[warp * warp_size + lane]); });
     };
     each([&](const Knowledge& own) {
-      all.known.join(own.known);
+      all.join(own);
       join(all.fenced, own.fenced);
       join(all.observed, own.observed);
     });

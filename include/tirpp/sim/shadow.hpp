@@ -119,6 +119,10 @@ class Shadow {
     return toucher.ordering.precedes(moment_of(stamp), lane_of(stamp), toucher.now.warp, toucher.lane);
   }
 
+  [[nodiscard]] bool is_proxied(Stamp stamp, const Toucher& toucher) const {
+    return toucher.ordering.is_proxied(moment_of(stamp), lane_of(stamp), toucher.now.warp, toucher.lane);
+  }
+
   /// An atomic's CTA decides what it conflicts with, so only another of that CTA can stand in for it.
   [[nodiscard]] bool replaces(const Toucher& toucher, Stamp stamp) const {
     return stamp == 0 ||
@@ -149,6 +153,8 @@ class Shadow {
       return other != 0 && (!atomics || moment_of(other).cta != toucher.now.cta) && !precedes(other, toucher);
     };
     if (races((*first)[slot])) return (*first)[slot];
+    if (rival == Use::write && toucher.now.channel >= Channel::wgmma && !is_proxied((*first)[slot], toucher))
+      return (*first)[slot];
     if (toucher.use == Use::write) {
       (*first)[slot] = 0;
       if (rival == Use::read && --page.reads == 0) {
@@ -203,7 +209,7 @@ class Shadow {
     // Before it grows, it is thinned to the latest stamp of each thread, so that a spin adds nothing.
     if (stamps.size() == stamps.capacity() && stamps.size() >= 8) {
       const auto thread = [&](Stamp each) {
-        return std::tuple(moment_of(each).cta, moment_of(each).warp, lane_of(each));
+        return std::tuple(moment_of(each).cta, moment_of(each).warp, moment_of(each).channel, lane_of(each));
       };
       std::erase_if(stamps, [&](Stamp each) { return replaces(toucher, each); });
       std::ranges::sort(stamps, {}, [&](Stamp each) { return std::pair(thread(each), ~moment_of(each).time); });

@@ -1,6 +1,7 @@
 // The state of a running launch, and the view of it that a step gets.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -8,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "tirpp/sim/async_state.hpp"
 #include "tirpp/sim/code.hpp"
 #include "tirpp/sim/report.hpp"
 #include "tirpp/sim/shadow.hpp"
@@ -25,6 +27,7 @@ struct Path {
     resting,   ///< It has polled for long enough, and lets others run.
     in_warp_wait,
     in_barrier,
+    blocked,  ///< It tries its step again in the next round.
   };
 
   int step = 0;
@@ -51,6 +54,8 @@ struct InLoop {
   int thread = 0;
 };
 
+struct Cluster;
+
 struct Cta {
   Shadow shadow;  ///< Of its shared memory.
   std::int64_t index = 0;
@@ -63,6 +68,15 @@ struct Cta {
   std::int64_t steps = 0;
   InLoop outermost{};  ///< Of the loops that have repeated since half of its steps were used.
   InLoop resting{};
+  AsyncState async{};
+  Cluster* cluster = nullptr;
+};
+
+/// CTAs that start together. A launch without clusters has them of one.
+struct Cluster {
+  std::vector<Cta> ctas{};
+  std::array<Handover, 2> handed{};  ///< At its even barriers, and at its odd ones.
+  int mbarriers = 0;
 };
 
 /// The bytes behind a buffer, and what watches them.
@@ -92,6 +106,7 @@ struct Grid {
   std::list<Shadow> shadows{};
   Messages messages{};
   std::optional<Suspicion> suspicion{};
+  std::optional<Fault> sought{};     ///< Once all threads are stuck: those that wait for this reason throw.
   std::int64_t polls = 0;            ///< Since a CTA last ended.
   std::vector<std::int64_t> runs{};  ///< For each step, in how many lanes it ran,
   std::vector<LineCounts> counts{};  ///< and what else it cost.
@@ -144,10 +159,27 @@ class Active {
     grid.fail(kind, step, cta.index, warp.thread(lane), what);
   }
 
+  /// Keeps `lane` at a step that waits. If nothing can go on, that is a fault of this `kind`, which `why()` describes.
+  template <class Why>
+  void block(Fault kind, const Step& step, int lane, Why why) {
+    if (grid.sought == kind) fail(kind, step, lane, why());
+    blocked |= LaneMask{1} << lane;
+  }
+
+  /// Some of the lanes.
+  [[nodiscard]] Active only(LaneMask some) const {
+    Active part = *this;
+    part.mask = some;
+    return part;
+  }
+
+  [[nodiscard]] WarpAsync& async() const { return cta.async.warps[warp.index]; }
+
   Grid& grid;
   Cta& cta;
   Warp& warp;
   LaneMask mask = 0;
+  LaneMask blocked = 0;
 };
 
 }  // namespace tirpp::detail::sim

@@ -12,17 +12,19 @@
 #include "tirpp/lower/expand_reduce.hpp"
 #include "tirpp/lower/refuse.hpp"
 #include "tirpp/sim/host_steps.hpp"
-#include "tirpp/sim/translate_expr.hpp"
+#include "tirpp/sim/translate_instruction.hpp"
 
 namespace tirpp::detail::sim {
 
-class Translator final : ExprTranslator {
+class Translator final : InstructionTranslator {
  public:
   Translator(const Program& program, const Launch& launch)
-      : ExprTranslator(program), program_(program), launch_(launch) {}
+      : InstructionTranslator(program), program_(program), launch_(launch) {}
 
   Code run() && {
     for (const auto& axis : launch_.axes) variables_[axis.get()] = {fresh()};
+    code_.cluster = launch_.cluster;
+    code_.min_ctas = std::max(launch_.min_ctas, 1);
     find_arrays(launch_.body);
     const std::vector<ir::Param>& params = program_.function.params();
     for (std::size_t i = 0; i < params.size(); ++i) {
@@ -89,7 +91,8 @@ class Translator final : ExprTranslator {
       return move(node, {array.written}, {constant(0)});
     }
     storages_[buffer.data.get()] = {Space::local, 0, code_.local_bytes, bytes};
-    code_.local_bytes += bytes;
+    // A register is a word, and no two arrays share one.
+    code_.local_bytes += (bytes + 3) / 4 * 4;
     declare(buffer);
     if (!loops_.empty()) add({.run = &forget, .node = &node, .target = static_cast<int>(views_.at(&buffer))});
   }
@@ -246,6 +249,7 @@ class Translator final : ExprTranslator {
   Registers effect(const ir::Call& call) {
     const IntrinsicRow& row = row_of(call.op);
     if (is_atomic(call.op)) return atomic_call(call);
+    if (is_instruction(call.op)) return instruction(call);
     if (row.signature == Signature::print || row.signature == Signature::external) return host_call(call);
     if (row.signature == Signature::shuffle) return shuffle_call(call);
     if (call.op == ir::Intrinsic::fence) add({.run = &fence, .node = &call});

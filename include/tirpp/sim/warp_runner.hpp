@@ -20,6 +20,9 @@ class WarpRunner {
 
   /// Runs until each lane has ended, waits or rests. Tells whether any rests.
   bool take_turn() {
+    for (Path& path : paths_) {
+      if (path.state == State::blocked) path.state = State::ready;
+    }
     do {
       for (auto next = earliest(); next != paths_.end(); next = earliest()) run(extract(next));
     } while (release());
@@ -74,6 +77,17 @@ class WarpRunner {
         case Flow::next:
           step.run(lanes_, step);
           lanes_.grid.runs[at++] += width;
+          break;
+        case Flow::wait:
+          lanes_.blocked = 0;
+          step.run(lanes_, step);
+          if (lanes_.blocked != 0) {
+            // Trying in vain is no step, so that the engine can tell when nothing moves.
+            if (lanes_.blocked == path.mask) --lanes_.cta.steps;
+            park({at, lanes_.blocked, State::blocked});
+            return park({at + 1, path.mask & ~lanes_.blocked});
+          }
+          ++at;
           break;
         case Flow::jump: at = step.target; break;
         case Flow::repeat:

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tirpp/sim/addresses.hpp"
@@ -41,7 +42,33 @@ inline std::string element_at(const Active& lanes, const View& view, std::uint64
   return rest == 0 ? concat(name, '[', join(indices), ']') : name;
 }
 
-[[noreturn]] inline void fail_race(const Addresses& at, Use use, const Race& race) {
+/// What kind of fault a race is, and how to mend it.
+inline std::pair<Fault, const char*> diagnose(const Active& lanes, Use use, Channel channel, const Race& race) {
+  const Ordering& ordering = lanes.cta.ordering;
+  const bool was_async = race.then.channel != Channel::none;
+  if (channel != Channel::none && ordering.precedes(race.then, race.by, lanes.warp.index, race.lane)) {
+    return {Fault::missing_proxy_fence,
+            "No fence_proxy_async lies between the two; put one in the writer, before its barrier"};
+  }
+  // A read of what nothing had written yet was waiting for this very copy.
+  if (is_write(use) ? channel != Channel::none && !is_write(race.use) && lanes.grid.suspicion : was_async) {
+    return {Fault::read_before_wait,
+            "The copy may still be in flight: wait for it first, and then synchronize with the threads that did not"};
+  }
+  if (is_write(use) && (was_async || channel != Channel::none)) {
+    return {Fault::stage_in_use,
+            "That may not have ended: wait for it, and only then hand the memory back by a barrier or an mbarrier"};
+  }
+  const Moment now = ordering.moment(lanes.warp.index, 0);
+  return {
+      Fault::data_race,
+      race.then.cta != now.cta
+          ? "Nothing orders the two; only a new launch, or a release and an acquire at device scope, orders two CTAs"
+      : race.then.warp != now.warp ? "Nothing orders the two; a cta_sync between them would"
+                                   : "Nothing orders the two; a warp_sync between them would"};
+}
+
+[[noreturn]] inline void fail_race(const Addresses& at, Use use, Channel channel, const Race& race) {
   static constexpr std::array<const char*, use_count> verbs{"writes",
                                                             "reads",
                                                             "atomically writes",
@@ -52,27 +79,50 @@ inline std::string element_at(const Active& lanes, const View& view, std::uint64
   if (grid.suspicion && grid.suspicion->memory != at.memory.pointer) grid.raise_suspicion();
   const Step& earlier = grid.code.steps[race.then.step];
   const View& view = grid.code.views[grid.code.accesses[earlier.target].view];
-  const Moment now = at.lanes.cta.ordering.moment(at.lanes.warp.index, 0);
-  const char* remedy = race.then.cta != now.cta
-                           ? "only a new launch, or a release and an acquire at device scope, orders two CTAs"
-                       : race.then.warp != now.warp ? "a cta_sync between them would"
-                                                    : "a warp_sync between them would";
+  const auto [kind, remedy] = diagnose(at.lanes, use, channel, race);
+  const auto by = [](const Step& step, Channel its) {
+    return its == Channel::none ? std::string() : concat(" by ", row_of(step.node->as<ir::Call>()->op).name);
+  };
+  const char* title = kind == Fault::data_race          ? "a data race: "
+                      : kind == Fault::stage_in_use     ? "memory is refilled while it is in use: "
+                      : kind == Fault::read_before_wait ? "a read before the wait: "
+                                                        : "a missing proxy fence: ";
   throw SimulationError(
-      Fault::data_race, at.step.node->span,
-      concat("a data race: ", at.lanes.name(race.lane), ' ', verbs.at(static_cast<int>(use)), ' ',
-             at.element(race.lane), " here, and ", grid.name(race.then.cta, race.then.warp * warp_size + race.by), ' ',
-             verbs.at(static_cast<int>(race.use)), ' ', element_at(at.lanes, view, race.offset), " at ",
-             earlier.node->span, ". Nothing orders the two; ", remedy));
+      kind, at.step.node->span,
+      concat(title, at.lanes.name(race.lane), ' ', verbs.at(static_cast<int>(use)), ' ', at.element(race.lane),
+             by(at.step, channel), " here, and ", grid.name(race.then.cta, race.then.warp * warp_size + race.by), ' ',
+             verbs.at(static_cast<int>(race.use)), ' ', element_at(at.lanes, view, race.offset),
+             by(earlier, race.then.channel), " at ", earlier.node->span, ". ", remedy));
 }
 
 /// Records that the lanes of `mask` make the access, and throws if that races with an earlier one.
-inline void watch_races(const Addresses& at, Use use, LaneMask mask) {
+inline void watch_races(const Addresses& at, Use use, LaneMask mask, Channel channel = Channel::none) {
   if (at.memory.shadow == nullptr || mask == 0) return;
   const Ordering& ordering = at.lanes.cta.ordering;
-  const Moment now = ordering.moment(at.lanes.warp.index, at.lanes.grid.position(at.step));
+  const Moment now = ordering.moment(at.lanes.warp.index, at.lanes.grid.position(at.step), channel);
   if (const auto race =
           at.memory.shadow->touch(ordering, now, use, mask, at.memory.shadow_offset, at.offsets, at.bytes))
-    fail_race(at, use, *race);
+    fail_race(at, use, channel, *race);
+}
+
+/// Notes a thread's own access to its local memory, and throws if a wgmma has those registers.
+inline void watch_registers(const Addresses& at, bool writes) {
+  const Code& code = at.lanes.grid.code;
+  if (!code.has_wgmma || at.view.storage.space != Space::local) return;
+  WarpAsync& own = at.lanes.async();
+  Bits last = junk;
+  at.lanes.each([&](int lane) {
+    const Bits start = at.view.storage.offset + at.offsets[lane] - lane * code.local_bytes;
+    if (std::exchange(last, start) == start) return;
+    for (RegisterUse& use : own.registers_at(start, at.bytes)) {
+      (writes ? use.written_in : use.read_in) = own.fences;
+      if (use.group <= own.ended_groups || !(writes || use.accumulates)) continue;
+      at.lanes.fail(
+          Fault::accumulator_in_flight, at.step, lane,
+          concat(at.element(lane), writes ? " is written" : " is read", " while the wgmma at ",
+                 code.steps[use.step].node->span, " may be in flight: wgmma_commit and wgmma_wait come first"));
+    }
+  });
 }
 
 inline void mark_written(const Addresses& at) {

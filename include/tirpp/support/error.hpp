@@ -51,6 +51,15 @@ enum class Fault : std::uint8_t {
   division_by_zero,
   shift_out_of_range,
   assertion,
+  read_before_wait,       ///< Memory is read while a copy to it may be in flight.
+  stage_in_use,           ///< Memory is refilled while something may still be using it.
+  wrong_byte_count,       ///< An mbarrier is told to expect other bytes than its copies bring.
+  wrong_phase,            ///< A wait or an arrival at an mbarrier falls in another phase than its own.
+  accumulator_in_flight,  ///< Registers are touched while a wgmma has them.
+  missing_wgmma_fence,
+  missing_proxy_fence,
+  exit_in_flight,       ///< A CTA may end while its shared memory is still the goal or the source of something.
+  invalid_instruction,  ///< An operand that is known only at run time breaks a rule of its instruction.
 };
 
 /// A fault of the kernel, found while simulating it.

@@ -46,6 +46,15 @@ namespace detail {
 inline constexpr int warp_size = 32;
 inline constexpr int warpgroup_size = 128;
 inline constexpr int max_cta_threads = 1024;
+inline constexpr int max_cluster_ctas = 8;
+inline constexpr int max_thread_registers = 255;
+
+/// The most registers that each thread can start with, if `ctas` CTAs of `threads` share a multiprocessor.
+constexpr int register_budget(int threads, int ctas = 1) {
+  const int fair = 65536 / ((threads * ctas + warpgroup_size - 1) / warpgroup_size * warpgroup_size) / 8 * 8;
+  return fair < max_thread_registers ? fair : max_thread_registers;
+}
+
 }  // namespace detail
 
 }  // namespace tirpp

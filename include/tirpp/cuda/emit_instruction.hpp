@@ -1,0 +1,77 @@
+// The instructions of the tensor cores and of asynchrony, as calls of their helpers.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "tirpp/cuda/emit_effect.hpp"
+#include "tirpp/cuda/instruction_code.hpp"
+#include "tirpp/lower/tensor_map.hpp"
+
+namespace tirpp::detail::cuda {
+
+class InstructionEmitter : protected EffectEmitter {
+ protected:
+  InstructionEmitter(Prelude& prelude, const Launch& launch) : EffectEmitter(prelude), launch_(launch) {
+    ir::visit(launch.body, [&](const ir::Call& node) {
+      if (!is_wgmma(node.op)) return;
+      in_wgmma_.insert(addressed(node.args[WgmmaOperand::accumulator])->buffer->data.get());
+      in_wgmma_.insert(addressed(node.args[WgmmaOperand::a])->buffer->data.get());
+    });
+  }
+
+  /// Any call that has an effect. `result`, which may be null, gets its value.
+  void perform(const ir::Call& node, const ir::Var* result) {
+    if (!is_instruction(node.op)) return effect(node, result);
+    std::vector<std::string> arguments;
+    for (std::size_t i = 0; i < node.args.size(); ++i) {
+      if (operand_kind(node.op, i) != 'c') arguments.push_back(operand(node, i));
+    }
+    const std::string function = InstructionCode(prelude_, node, launch_.mixes_proxies).function();
+    if (node.op == ir::Intrinsic::wgmma_fence) pin_registers();
+    line(result != nullptr ? concat("const ", prelude_.type(node.dtype), ' ', define(*result), " = ") : "",
+         call(function, join(arguments)), ';');
+    if (node.op == ir::Intrinsic::wgmma_wait) pin_registers();
+  }
+
+  const Launch& launch_;
+  std::vector<std::string> tensor_maps_;             // The names of the launch's.
+  std::unordered_set<const ir::Var*> in_wgmma_;      // The data pointers that a wgmma has,
+  std::vector<const ir::BufferNode*> wgmma_arrays_;  // and the local arrays of those that are in scope.
+
+ private:
+  std::string operand(const ir::Call& node, std::size_t i) {
+    if (is_tensor_copy(node.op) && i == 1) return tensor(node);
+    if (!is_wgmma(node.op) || operand_kind(node.op, i) != 's') return argument(node.args[i]);
+    const std::string address = InstructionCode::shared_address(prelude_);
+    const std::string describe =
+        prelude_.function("unsigned long long", "descriptor", "const void* start, unsigned long long layout",
+                          concat("  return layout | (", address, "(start) & 0x3ffff) >> 4;"));
+    return call(describe, argument(node.args[i]), hex(descriptor_bits(MatrixOperand(node, i)))).code;
+  }
+
+  /// The tensor map, and the corner of the box.
+  std::string tensor(const ir::Call& node) {
+    const auto map = std::ranges::find_if(launch_.tensor_maps, [&](const TensorMap& known) {
+      return known.buffer.same_as(addressed(node.args[1])->buffer) && known.same_as(tensor_map_of(node, known.param));
+    });
+    return concat(tensor_maps_[map - launch_.tensor_maps.begin()], ", ",
+                  join(addressed(node.args[1])->indices, [&](const ir::Expr& index) { return whole(index).code; }));
+  }
+
+  /// The CUDA compiler takes a wgmma to end where it starts. This keeps it from moving their registers' other uses past
+  /// a fence or a wait, and leaves no instruction.
+  void pin_registers() {
+    for (const ir::BufferNode* array : wgmma_arrays_) {
+      const bool floats = array->dtype == dtype_of<float>;
+      each_lane(static_cast<int>(allocation_bytes(*array, {}) / 4), "asm volatile(\"\" : \"+", floats ? 'f' : 'r',
+                "\"(",
+                floats || array->dtype == dtype_of<unsigned> ? name(*array) : "((unsigned*)" + name(*array) + ')', '[',
+                lane_, "]) :: \"memory\");");
+    }
+  }
+};
+
+}  // namespace tirpp::detail::cuda

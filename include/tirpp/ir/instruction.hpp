@@ -1,0 +1,63 @@
+// Reading the operands of an instruction that the verifier has accepted.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "tirpp/ir/make.hpp"
+
+namespace tirpp::detail {
+
+/// The letter that the table has for operand `i`.
+constexpr char operand_kind(ir::Intrinsic op, std::size_t i) {
+  const std::string_view kinds = row_of(op).operands;
+  return i < kinds.size() && kinds[i] != '*' ? kinds[i] : 'c';
+}
+
+inline int constant_at(const ir::Call& call, std::size_t i) {
+  return static_cast<int>(call.args[i].as<ir::IntImm>()->value);
+}
+
+/// An instruction that moves a box through a tensor map. Its first operand is the shared end, and its second the box's
+/// corner.
+constexpr bool is_tensor_copy(ir::Intrinsic op) { return row_of(op).operands.ends_with('*'); }
+
+inline std::vector<int> box_of(const ir::Call& copy) {
+  std::vector<int> box;
+  for (std::size_t i = row_of(copy.op).operands.size() - 1; i < copy.args.size(); ++i)
+    box.push_back(constant_at(copy, i));
+  return box;
+}
+
+inline int swizzle_of(const ir::Call& copy) { return constant_at(copy, row_of(copy.op).operands.size() - 2); }
+
+/// Where the operands of a wgmma are.
+struct WgmmaOperand {
+  static constexpr std::size_t accumulator = 0, accumulates = 1, n = 2, b = 3, a = 8;
+};
+
+constexpr bool is_wgmma(ir::Intrinsic op) { return op == ir::Intrinsic::wgmma || op == ir::Intrinsic::wgmma_registers; }
+
+/// The layout of the shared matrix that is operand `i` of a wgmma.
+struct MatrixOperand {
+  MatrixOperand(const ir::Call& call, std::size_t i)
+      : swizzle(constant_at(call, i + 1)),
+        stride_bytes(constant_at(call, i + 2)),
+        leading_bytes(constant_at(call, i + 3)),
+        transposed(constant_at(call, i + 4) != 0) {}
+
+  int swizzle;
+  int stride_bytes;
+  int leading_bytes;
+  bool transposed;
+};
+
+/// What the shared buffer of operand `i` must be aligned to. A swizzle goes by the address, and repeats after 8 rows.
+inline int pattern_alignment(const ir::Call& call, std::size_t i) {
+  if (is_tensor_copy(call.op) && i == 0) return std::max(128, 8 * swizzle_of(call));
+  return is_wgmma(call.op) && operand_kind(call.op, i) == 's' ? 8 * MatrixOperand(call, i).swizzle : 0;
+}
+
+}  // namespace tirpp::detail

@@ -1,0 +1,104 @@
+// The instructions of the tensor cores. `tile::Mma` says which thread holds which element.
+//
+// All the lanes of a warp run each of them together. A word is a uint32 that holds two 16-bit elements, the first in
+// its low half, or the bits of one float.
+#pragma once
+
+#include <concepts>
+
+#include "tirpp/lang/asynchrony.hpp"
+
+namespace tirpp {
+
+/// The "matrix descriptor" of PTX: where the 8-row blocks of an operand of `wgmma` lie.
+struct SharedMatrix {
+  detail::Address start;
+  /// 0, 32, 64 or 128 bytes.
+  int swizzle = 0;
+  int stride_bytes = 0;
+  int leading_bytes = 0;
+  /// Whether m or n, and not k, is its contiguous dimension.
+  bool transposed = false;
+};
+
+namespace detail {
+
+template <class T>
+concept tensor_cores_take_f16_bf16_or_float_as_tf32 =
+    requires { requires std::same_as<T, f16> || std::same_as<T, bf16> || std::same_as<T, float>; };
+
+template <int Count>
+concept a_warp_moves_1_2_or_4_matrices = Count == 1 || Count == 2 || Count == 4;
+
+inline void add_matrix(std::vector<Argument>& operands, const SharedMatrix& matrix) {
+  operands.insert(operands.end(),
+                  {matrix.start, constant_operand(matrix.swizzle), constant_operand(matrix.stride_bytes),
+                   constant_operand(matrix.leading_bytes), constant_operand(matrix.transposed ? 1 : 0)});
+}
+
+}  // namespace detail
+
+/// `c + a b` for a warp, from sm_80: m16n8k16 for `f16` and `bf16`, and m16n8k8 for `float`, which counts as tf32.
+template <detail::tensor_cores_take_f16_bf16_or_float_as_tf32 T>
+Expr<Vec<float, 4>> mma_sync(const Expr<Vec<unsigned, 4>>& a, const Expr<Vec<unsigned, 2>>& b,
+                             const Expr<Vec<float, 4>>& c, Span span = Span::here()) {
+  using enum ir::Intrinsic;
+  constexpr DataType result = dtype_of<Vec<float, 4>>;
+  return detail::typed<result>(detail::instruction(
+      std::same_as<T, f16>    ? mma_f16
+      : std::same_as<T, bf16> ? mma_bf16
+                              : mma_tf32,
+      {detail::argument(a, span), detail::argument(b, span), detail::argument(c, span)}, span, result));
+}
+
+/// `exp2` in one instruction, for a softmax between two products. It is good to 2 units in the last place, and gives
+/// zero for what would be subnormal. Each lane may run it alone.
+inline Expr<float> ex2(const Expr<float>& x, Span span = Span::here()) {
+  return detail::typed<dtype_of<float>>(
+      detail::instruction(ir::Intrinsic::ex2, {detail::argument(x, span)}, span, dtype_of<float>));
+}
+
+/// Loads `Count` matrices of 8 by 8 16-bit elements from shared memory, and gives a word of each. Lane `l` names row
+/// `l % 8` of matrix `l / 8`, which is 16 aligned bytes.
+template <int Count>
+  requires detail::a_warp_moves_1_2_or_4_matrices<Count>
+Expr<detail::with_lanes_t<unsigned, Count>> ldmatrix(const detail::Address& row, bool transposed = false,
+                                                     Span span = Span::here()) {
+  constexpr DataType result = dtype_of<unsigned>.with_lanes(Count);
+  return detail::typed<result>(
+      detail::instruction(ir::Intrinsic::ldmatrix, {row, detail::constant_operand(transposed ? 1 : 0)}, span, result));
+}
+
+/// Its inverse, for one, two or four words. From sm_90.
+inline void stmatrix(const detail::Address& row, const detail::AnyInput& words, bool transposed = false,
+                     Span span = Span::here()) {
+  detail::instruction(ir::Intrinsic::stmatrix, {row, words, detail::constant_operand(transposed ? 1 : 0)}, span);
+}
+
+/// Starts `d = a b`, or `d += a b` if `accumulate`, for a warpgroup. Only on sm_90. `a` is 64 by k and `b` is k by `n`,
+/// where k is 32 bytes of their type, and `n` a multiple of 8 up to 256. `d` is the first of `n / 2` local floats.
+inline void wgmma(int n, const detail::Address& d, const SharedMatrix& a, const SharedMatrix& b,
+                  const detail::Integer& accumulate = true, Span span = Span::here()) {
+  std::vector<detail::Argument> operands{d, accumulate, detail::constant_operand(n)};
+  detail::add_matrix(operands, b);
+  detail::add_matrix(operands, a);
+  detail::build::instruction(ir::Intrinsic::wgmma, {}, operands, span);
+}
+
+/// The same, where `a` is the first of four local words.
+inline void wgmma(int n, const detail::Address& d, const detail::Address& a, const SharedMatrix& b,
+                  const detail::Integer& accumulate = true, Span span = Span::here()) {
+  std::vector<detail::Argument> operands{d, accumulate, detail::constant_operand(n)};
+  detail::add_matrix(operands, b);
+  operands.push_back(a);
+  detail::build::instruction(ir::Intrinsic::wgmma_registers, {}, operands, span);
+}
+
+/// Stands before the first `wgmma`, and between anything else that touches its registers and the next.
+inline constexpr detail::PlainInstruction<ir::Intrinsic::wgmma_fence> wgmma_fence;
+/// Makes one group of the warpgroup's `wgmma`s since the last.
+inline constexpr detail::PlainInstruction<ir::Intrinsic::wgmma_commit> wgmma_commit;
+/// `wgmma_wait(n)` waits until at most the latest `n` groups are in flight.
+inline constexpr detail::CountInstruction<ir::Intrinsic::wgmma_wait> wgmma_wait;
+
+}  // namespace tirpp
