@@ -61,22 +61,39 @@ inline Values transpose(const Values& x, std::size_t m, std::size_t n) {
 
 inline constexpr double float_roundoff = 0x1p-24;
 
-/// The largest error as a share of what is allowed: at most 1 for a right result, and infinite for a NaN.
-///
-/// A result may be off by its own rounding to `T`, and by 256 roundings of float. Softmax needs the most of those: the
-/// exponent of its smallest normal weight is 87, and each of its three roundings grows by that much.
+/// How far rounding to `T` moves a number, as a share of it, and at most if it is tiny.
 template <class T>
-double excess(const std::vector<T>& found, const Values& expected) {
-  const bool half = std::same_as<T, tirpp::f16>;
-  const double relative = 256 * float_roundoff + (half ? 0x1p-11 : std::same_as<T, tirpp::bf16> ? 0x1p-8 : 0);
-  const double underflow = half ? 0x1p-25 : 0x1p-126;
-  double worst = found.size() == expected.size() ? 0 : std::numeric_limits<double>::infinity();
-  for (std::size_t i = 0; i < std::min(found.size(), expected.size()); ++i) {
-    const double share =
-        std::abs(static_cast<double>(found[i]) - expected[i]) / (relative * std::abs(expected[i]) + underflow);
+inline constexpr double roundoff = std::same_as<T, tirpp::f16>    ? 0x1p-11
+                                   : std::same_as<T, tirpp::bf16> ? 0x1p-8
+                                                                  : 0;
+template <class T>
+inline constexpr double underflow = std::same_as<T, tirpp::f16> ? 0x1p-25 : 0x1p-126;
+
+/// Exact results, and how far from each the arithmetic can be before it is rounded to its type.
+struct Bounded {
+  Values values;
+  Values errors;
+};
+
+/// The largest error as a share of what is allowed: at most 1 for a right result, and infinite for a NaN.
+template <class T>
+double excess(const std::vector<T>& found, const Bounded& expected) {
+  double worst = found.size() == expected.values.size() ? 0 : std::numeric_limits<double>::infinity();
+  for (std::size_t i = 0; i < std::min(found.size(), expected.values.size()); ++i) {
+    const double allowed = expected.errors[i] + roundoff<T> * std::abs(expected.values[i]) + underflow<T>;
+    const double share = std::abs(static_cast<double>(found[i]) - expected.values[i]) / allowed;
     worst = std::isnan(share) ? std::numeric_limits<double>::infinity() : std::max(worst, share);
   }
   return worst;
+}
+
+/// The same, where the arithmetic may be off by 256 roundings of float. Softmax needs the most of those: the exponent
+/// of its smallest normal weight is 87, and each of its three roundings grows by that much.
+template <class T>
+double excess(const std::vector<T>& found, const Values& expected) {
+  Bounded bounded{expected, expected};
+  for (double& error : bounded.errors) error = 256 * float_roundoff * std::abs(error);
+  return excess(found, bounded);
 }
 
 /// The same for a sum, whose error grows with the magnitudes of its terms: by 64 roundings of float.
@@ -85,6 +102,58 @@ inline double sum_excess(float found, const Values& terms) {
   const double scale =
       std::transform_reduce(terms.begin(), terms.end(), 0.0, std::plus{}, [](double term) { return std::abs(term); });
   return std::isnan(error) ? std::numeric_limits<double>::infinity() : error / (64 * float_roundoff * scale + 0x1p-126);
+}
+
+/// Tensor cores truncate where other units round.
+inline constexpr double truncation = 0x1p-23;
+
+/// `a[m, k] b[k, n]`.
+inline Bounded gemm(const Values& a, const Values& b, std::size_t m, std::size_t n, std::size_t k) {
+  Bounded c{Values(m * n), Values(m * n)};
+  for (std::size_t i = 0; i < m * k; ++i) {
+    for (std::size_t j = 0; j < n; ++j) {
+      const double product = a[i] * b[i % k * n + j];
+      c.values[i / k * n + j] += product;
+      c.errors[i / k * n + j] += std::abs(product) * static_cast<double>(k + 2) * truncation;
+    }
+  }
+  return c;
+}
+
+struct Heads {
+  std::size_t count;
+  std::size_t queries;
+  std::size_t keys;
+  std::size_t size;
+};
+
+/// Each weight is off by its rounding to `T`, by twice the error of the scores, and by the sums that it goes through.
+template <class T>
+Bounded attention(const Values& q, const Values& k, const Values& v, Heads heads, bool causal, double scale) {
+  Bounded out{Values(q.size()), Values(q.size())};
+  const std::size_t d = heads.size;
+  for (std::size_t row = 0; row < heads.count * heads.queries && heads.keys > 0; ++row) {
+    const std::size_t first = row / heads.queries * heads.keys * d;
+    Values scores(causal ? std::min(heads.keys, row % heads.queries + 1) : heads.keys);
+    double largest = 0;
+    for (std::size_t key = 0; key < scores.size(); ++key) {
+      double magnitude = 0;
+      for (std::size_t i = 0; i < d; ++i) {
+        scores[key] += scale * q[row * d + i] * k[first + key * d + i];
+        magnitude += std::abs(scale * q[row * d + i] * k[first + key * d + i]);
+      }
+      largest = std::max(largest, magnitude);
+    }
+    const double relative =
+        roundoff<T> +
+        (2 * largest * static_cast<double>(d + 8) + 2.0 * static_cast<double>(scores.size() + 8)) * truncation;
+    const Values weights = softmax(scores, scores.size());
+    for (std::size_t i = 0; i < weights.size() * d; ++i) {
+      out.values[row * d + i % d] += weights[i / d] * v[first + i];
+      out.errors[row * d + i % d] += (weights[i / d] * relative + underflow<T>)*std::abs(v[first + i]);
+    }
+  }
+  return out;
 }
 
 }  // namespace reference

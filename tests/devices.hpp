@@ -16,6 +16,18 @@ namespace test {
 /// The simulator, or the first GPU if the program was given `--cuda`.
 const tp::Device& device();
 
+/// Those of the simulators of sm_75, sm_80 and sm_90 that are from `first_sm` to `last_sm`, or else the GPU if it is.
+inline std::vector<tp::Device> devices(int first_sm, int last_sm = 1000) {
+  std::vector<tp::Device> all{device()};
+  if (device().is_simulator()) {
+    all = {tp::Device::simulator(tp::Target::sm(75)), device(), tp::Device::simulator(tp::Target::sm(90))};
+  }
+  std::erase_if(all, [&](const tp::Device& each) {
+    return each.target().version() < first_sm || each.target().version() > last_sm;
+  });
+  return all;
+}
+
 /// A number, or a host vector that is copied to the device and back.
 struct Data {
   template <tp::detail::ScalarType T>

@@ -100,7 +100,10 @@ TEST_CASE("every intrinsic is one whose meaning a test holds the emitter and the
   for (const auto& row : intrinsic_table) {
     const bool walked =
         row.signature <= Signature::shift || row.signature == Signature::shuffle || tp::detail::is_atomic(row.id);
-    CHECK_MESSAGE((walked || test::contains(by_name, tp::detail::concat(' ', row.name, ' '))), std::string(row.name));
+    // The test of the instructions walks their rows itself.
+    CHECK_MESSAGE((walked || tp::detail::is_instruction(row.id) ||
+                   test::contains(by_name, tp::detail::concat(' ', row.name, ' '))),
+                  std::string(row.name));
   }
 }
 

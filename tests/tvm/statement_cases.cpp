@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <string>
 
+#include "../lang/every_instruction.hpp"
 #include "cases.hpp"
 
 namespace witness {
@@ -262,6 +263,7 @@ void add_statements(Cases& cases) {
   loops(cases);
   statements(cases);
   text(cases);
+  cases.print(test::every_instruction);
 }
 
 }  // namespace witness

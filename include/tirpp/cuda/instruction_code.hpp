@@ -199,8 +199,8 @@ class InstructionCode {
         return everywhere_ ? "fence.proxy.async;" : "fence.proxy.async.shared::cta;";
       case cluster_sync: return "barrier.cluster.arrive; barrier.cluster.wait;";
       case elect: return fill("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 $, 1, 0, p; }", {result_});
-      case barrier_sync: return fill("barrier.sync $, $;", {integer("id"), concat(constant(1))});
-      case barrier_arrive: return fill("barrier.arrive $, $;", {integer("id"), concat(constant(1))});
+      case barrier_sync: return fill("bar.sync $, $;", {integer("id"), concat(constant(1))});
+      case barrier_arrive: return fill("bar.arrive $, $;", {integer("id"), concat(constant(1))});
       default: throw CompileError(call_.span, concat("the emitter has no ", name_));
     }
   }

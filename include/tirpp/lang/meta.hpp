@@ -30,6 +30,7 @@
 #include <boost/hana/plus.hpp>
 
 #include "tirpp/lang/any_buffer.hpp"
+#include "tirpp/lang/at_caller.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -56,6 +57,18 @@ void name_members(Member& member, const std::string& name, int older) {
   }
 }
 
+/// A name, and the line that gives it.
+struct NameAt {
+  template <std::convertible_to<std::string_view> Text>
+  NameAt(const Text& given, Span at = Span::here()) : text(given), span(at) {}
+
+  std::string text;
+  Span span;
+};
+
+/// A struct of the library's own.
+struct BlamesCaller {};
+
 template <class S>
 concept must_be_reflected_with_boost_hana_define_struct = boost::hana::Struct<S>::value;
 
@@ -72,10 +85,11 @@ constexpr void static_for(Body&& body) {
 /// An `S` made from `args`. The buffers and locals that its constructor makes are named `name_field`, through nested
 /// structs and arrays too.
 template <detail::must_be_reflected_with_boost_hana_define_struct S, class... Args>
-S meta_class(std::string_view name, Args&&... args) {
+S meta_class(const detail::NameAt& name, Args&&... args) {
+  const detail::AtCaller caller(std::derived_from<S, detail::BlamesCaller> ? name.span : Span{});
   const int older = detail::build::buffer_count({});
   S made(std::forward<Args>(args)...);
-  detail::name_members(made, std::string(name), older);
+  detail::name_members(made, name.text, older);
   return made;
 }
 

@@ -46,7 +46,7 @@ class ParamUses {
 
   void find_in(Launch& launch) {
     launch.writes.assign(params_.size(), false);
-    by_threads_.assign(params_.size(), false);
+    by_threads_.assign(params_.size(), 0);
     strides_.clear();
     inspects_sizes_ = false;
     (void)ir::rewrite(launch.body, [&](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
@@ -59,7 +59,7 @@ class ParamUses {
       return AnyNode(&node);
     });
     launch.mixes_proxies = std::ranges::any_of(launch.tensor_maps, [&](const TensorMap& map) {
-      return (launch.writes[map.param] && by_threads_[map.param]) || !program_.params[map.param].may_alias.empty();
+      return (launch.writes[map.param] && by_threads_[map.param] > 0) || !program_.params[map.param].may_alias.empty();
     });
     // A kernel that tests the remainder of a size may be choosing its accesses by it, so nothing is asked of its rows.
     if (inspects_sizes_) return;
@@ -120,6 +120,7 @@ class ParamUses {
     const TensorMap map = tensor_map_of(call, positions_.at(addressed(call.args[1])->buffer->data.get()));
     if (std::ranges::none_of(launch.tensor_maps, [&](const TensorMap& known) { return known.same_as(map); }))
       launch.tensor_maps.push_back(map);
+    --by_threads_[map.param];  // The walk has counted the corner as a load.
     ParamUse& use = program_.params[map.param];
     if (call.op == ir::Intrinsic::tma_store) use.written = launch.writes[map.param] = true;
     use.alignment = std::max(use.alignment, tensor_map_alignment);
@@ -130,7 +131,7 @@ class ParamUses {
     const auto known = positions_.find(buffer.data.get());
     if (known == positions_.end()) return;
     ParamUse& use = program_.params[known->second];
-    by_threads_[known->second] = true;
+    ++by_threads_[known->second];
     if (writes) use.written = launch.writes[known->second] = true;
     const int bytes = access_alignment(moved_type(buffer, indices));
     use.alignment = std::max(use.alignment, bytes);
@@ -152,7 +153,7 @@ class ParamUses {
   const std::vector<ir::Param>& params_;
   std::unordered_map<const ir::Node*, std::size_t> positions_;  // By data pointer.
   Facts facts_;
-  std::vector<bool> by_threads_;  // For each parameter, whether threads access it themselves.
+  std::vector<int> by_threads_;  // For each parameter, how many accesses threads make themselves.
   std::vector<StrideNeed> strides_;
   std::unordered_set<const ir::Node*> sizes_;       // The launch's variables, and the variables made from them.
   std::unordered_set<const ir::Node*> remainders_;  // The variables made from remainders of those.

@@ -13,6 +13,9 @@
 
 namespace tirpp::detail::sim {
 
+/// By warp, a moment and the lanes that waited then.
+using Waits = std::map<int, std::pair<Moment, LaneMask>>;
+
 /// A phase that has all its arrivals and bytes ends only once a thread waits for it, so that a surplus shows.
 struct Mbarrier {
   Channel channel{};
@@ -25,8 +28,10 @@ struct Mbarrier {
   Handover handed{};    ///< and up to the last.
   /// For each thread, how many phases had ended at its last wait.
   std::vector<int> seen{};
-  /// By warp, the last wait in this phase that found nothing new.
-  std::map<int, std::pair<Moment, LaneMask>> idle_waits{};
+  /// The last waits in this phase that found nothing new.
+  Waits idle_waits{};
+  /// The first waits that found the barrier in its latest even phase, and in its latest odd one.
+  std::array<Waits, 2> witnesses{};
 };
 
 struct NamedBarrier {

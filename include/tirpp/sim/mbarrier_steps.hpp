@@ -1,9 +1,12 @@
 // The steps on an mbarrier.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "tirpp/sim/operands.hpp"
 
@@ -109,6 +112,7 @@ inline void end_phase_if_complete(const Addresses& at, int lane, Mbarrier& barri
   barrier.expected_bytes = barrier.copied_bytes = 0;
   barrier.handed = barrier.gathered;
   barrier.idle_waits.clear();
+  barrier.witnesses[barrier.phase % 2].clear();
 }
 
 inline void block_at_mbarrier(Active& lanes, const Addresses& at, int lane, const Mbarrier& barrier) {
@@ -121,6 +125,32 @@ inline void block_at_mbarrier(Active& lanes, const Addresses& at, int lane, cons
                   barrier.count - barrier.pending, " of its ", barrier.count, " arrivals",
                   missed ? concat("; it has not waited for phase ", barrier.phase - 1, ", which has ended") : "");
   });
+}
+
+/// A thread that has skipped a phase must know from another that it has ended. Otherwise this wait could have come two
+/// phases sooner, and passed.
+inline void check_skipped_phase(const Addresses& at, int lane, const Mbarrier& barrier) {
+  const Active& lanes = at.lanes;
+  bool is_known = false;
+  for (const Waits& waits : barrier.witnesses) {
+    for (const auto& [warp, wait] : waits) {
+      each_lane(wait.second, [&](int by) {
+        is_known = is_known || lanes.cta.ordering.precedes(wait.first, by, lanes.warp.index, lane);
+      });
+    }
+  }
+  if (is_known) return;
+  const std::vector<Moment>& hasty = lanes.cta.shadow.hasty_copies();
+  if (const auto copy = std::ranges::find(hasty, barrier.channel, &Moment::channel); copy != hasty.end()) {
+    lanes.fail(Fault::stage_in_use, at.step, lane,
+               concat("memory is refilled while it is in use: before this wait for ", at.element(lane),
+                      ", the copy at ", lanes.grid.code.steps[copy->step].node->span,
+                      " has replaced what nobody had read; it must wait for the readers"));
+  }
+  lanes.fail(Fault::wrong_phase, at.step, lane,
+             concat("a wrong phase: this mbarrier_wait finds that phase ", barrier.phase - 1, " of ", at.element(lane),
+                    " has ended, but nothing orders it after phase ", barrier.phase - 2,
+                    ", before whose end it would pass too"));
 }
 
 /// Lanes that name one barrier and one parity are served together.
@@ -142,9 +172,12 @@ inline void wait_at_mbarrier(Active& lanes, const Step& step) {
       each_lane(alike, [&](int lane) { block_at_mbarrier(lanes, at, lane, barrier); });
       continue;
     }
-    if (barrier.seen[lanes.warp.thread(first)] == barrier.phase) {
-      barrier.idle_waits[lanes.warp.index] = {lanes.cta.ordering.moment(lanes.warp.index, lanes.grid.position(step)),
-                                              alike};
+    const std::pair wait(lanes.cta.ordering.moment(lanes.warp.index, lanes.grid.position(step)), alike);
+    const int seen = barrier.seen[lanes.warp.thread(first)];
+    if (seen < barrier.phase - 1) check_skipped_phase(at, first, barrier);
+    barrier.witnesses[barrier.phase % 2].try_emplace(lanes.warp.index, wait);
+    if (seen == barrier.phase) {
+      barrier.idle_waits[lanes.warp.index] = wait;
       if (barrier.pending == 0) check_idle_waits(at, first, barrier);
     }
     each_lane(alike, [&](int lane) { barrier.seen[lanes.warp.thread(lane)] = barrier.phase; });

@@ -51,6 +51,7 @@ class Shadow {
     moments_.resize(1);
     crowds_.clear();
     free_crowds_.clear();
+    hasty_copies_.clear();
     live_moments_ = 0;
   }
 
@@ -77,6 +78,9 @@ class Shadow {
     }
     return std::nullopt;
   }
+
+  /// The asynchronous writes that replaced what nobody had read. That is no fault, but it explains a later one.
+  [[nodiscard]] const std::vector<Moment>& hasty_copies() const { return hasty_copies_; }
 
  private:
   /// Zero, or a moment's number and a lane. In a second plane, it may instead be `crowded` and a crowd's number.
@@ -156,6 +160,7 @@ class Shadow {
     if (rival == Use::write && toucher.now.channel >= Channel::wgmma && !is_proxied((*first)[slot], toucher))
       return (*first)[slot];
     if (toucher.use == Use::write) {
+      if (rival == Use::write && toucher.now.channel != Channel::none) note_if_unread(toucher.now, page, slot);
       (*first)[slot] = 0;
       if (rival == Use::read && --page.reads == 0) {
         spare_planes_.push_back(std::exchange(first, nullptr));
@@ -172,6 +177,12 @@ class Shadow {
     if (toucher.use != Use::write) return 0;
     if ((more & crowded) != 0) free_crowds_.push_back(more - crowded);
     return more = 0;
+  }
+
+  void note_if_unread(const Moment& now, const Page& page, std::size_t slot) {
+    const Plane* reads = page.planes[static_cast<int>(Use::read)][0];
+    if ((reads == nullptr || (*reads)[slot] == 0) && (hasty_copies_.empty() || hasty_copies_.back() != now))
+      hasty_copies_.push_back(now);
   }
 
   void add(const Toucher& toucher, Page& page, std::size_t slot) {
@@ -286,6 +297,7 @@ class Shadow {
   std::size_t live_moments_ = 0;
   std::vector<Crowd> crowds_;
   std::vector<Stamp> free_crowds_;
+  std::vector<Moment> hasty_copies_;
 };
 
 }  // namespace tirpp::detail::sim

@@ -43,13 +43,17 @@ inline std::string element_at(const Active& lanes, const View& view, std::uint64
 }
 
 /// What kind of fault a race is, and how to mend it.
-inline std::pair<Fault, const char*> diagnose(const Active& lanes, Use use, Channel channel, const Race& race) {
+inline std::pair<Fault, const char*> diagnose(const Addresses& at, Use use, Channel channel, const Race& race) {
+  const Active& lanes = at.lanes;
   const Ordering& ordering = lanes.cta.ordering;
   const bool was_async = race.then.channel != Channel::none;
   if (channel != Channel::none && ordering.precedes(race.then, race.by, lanes.warp.index, race.lane)) {
     return {Fault::missing_proxy_fence,
             "No fence_proxy_async lies between the two; put one in the writer, before its barrier"};
   }
+  if (!is_write(use) && std::ranges::count(at.memory.shadow->hasty_copies(), race.then) != 0)
+    return {Fault::stage_in_use,
+            "That copy replaced what nobody had read yet: a barrier must come between the reads and it"};
   // A read of what nothing had written yet was waiting for this very copy.
   if (is_write(use) ? channel != Channel::none && !is_write(race.use) && lanes.grid.suspicion : was_async) {
     return {Fault::read_before_wait,
@@ -79,7 +83,7 @@ inline std::pair<Fault, const char*> diagnose(const Active& lanes, Use use, Chan
   if (grid.suspicion && grid.suspicion->memory != at.memory.pointer) grid.raise_suspicion();
   const Step& earlier = grid.code.steps[race.then.step];
   const View& view = grid.code.views[grid.code.accesses[earlier.target].view];
-  const auto [kind, remedy] = diagnose(at.lanes, use, channel, race);
+  const auto [kind, remedy] = diagnose(at, use, channel, race);
   const auto by = [](const Step& step, Channel its) {
     return its == Channel::none ? std::string() : concat(" by ", row_of(step.node->as<ir::Call>()->op).name);
   };

@@ -1,0 +1,182 @@
+// Moving tiles between the memories.
+#pragma once
+
+#include "tirpp/tile/boxes.hpp"
+#include "tirpp/tile/pairs.hpp"
+
+namespace tirpp::tile {
+namespace detail {
+
+/// How many elements of a row one thread can move at once.
+inline int run_of(const SharedTile& tile, bool aligned) {
+  return aligned && !tile.is_transposed ? 16 / tile.buffer.dtype().bytes() : 1;
+}
+
+/// Traces `body(row, column)` for this thread's share of the runs of `run` elements. Neighbours take neighbours.
+template <class Body>
+void each_run(const SharedTile& tile, int run, Group group, Body body) {
+  AtCaller({}).require(group.threads > 0, "a group has whole warps, not ", group.threads, " threads");
+  const int across = tile.columns() / run;
+  const int count = tile.rows() * across;
+  for (auto round : unroll(ceildiv(count, group.threads))) {
+    const Expr<int> index = round * group.threads + thread_in(group);
+    if_(index < count, [&] { body(index / across, index % across * run); });
+  }
+}
+
+TIRPP_INLINE void fill(const SharedTile& to, const Expr<float>& value, Group group, Span span) {
+  const AtCaller caller(span);
+  const int run = run_of(to, true);
+  each_run(to, run, group,
+           [&](const Expr<int>& i, const Expr<int>& j) { to.at(i, j, run) = cast(to.buffer.dtype(), value); });
+}
+
+inline Expr<Any> load_or_zero(const Window& from, const Expr<int>& i, const Expr<int>& j, int lanes) {
+  const Expr<bool> inside = from.has(i, j);
+  const Expr<Any> zero = cast(from.buffer.dtype().with_lanes(lanes), 0);
+  return if_then_else(inside, [&] { return Expr<Any>(from.at(i, j, lanes)); }, [&] { return zero; });
+}
+
+TIRPP_INLINE void copy(const SharedTile& to, const Window& from, Group group, bool waits, Span span) {
+  const AtCaller caller(span);
+  const int run = run_of(to, from.aligned);
+  const bool is_async = run > 1 && target().version() >= 80;
+  each_run(to, run, group, [&](const Expr<int>& i, const Expr<int>& j) {
+    is_async ? cp_async(to.at(i, j), from.at(i, j), 16, from.has(i, j))
+             : to.at(i, j, run) = load_or_zero(from, i, j, run);
+  });
+  if (!is_async || !waits) return;
+  cp_async_commit();
+  cp_async_wait(0);
+}
+
+TIRPP_INLINE void copy(const Window& to, const SharedTile& from, Group group, Span span) {
+  const AtCaller caller(span);
+  const int run = run_of(from, to.aligned);
+  each_run(from, run, group, [&](const Expr<int>& i, const Expr<int>& j) {
+    if_(to.has(i, j), [&] { to.at(i, j, run) = from.at(i, j, run); });
+  });
+}
+
+TIRPP_INLINE void copy(const RegisterTile& to, const SharedTile& from, Span span) {
+  const AtCaller caller(span);
+  const DataType dtype = from.buffer.dtype();
+  check_shape(caller, to, from);
+  if (dtype.bits() != 16) {
+    return map(
+        to,
+        [&](const Place& place) -> Expr<float> {
+          return from.at(value_at(row_index, place), value_at(column_index, place));
+        },
+        span);
+  }
+  for (auto band : unroll(to.bands())) {
+    for (auto across : unroll(to.columns / 16)) {
+      const Words words = ldmatrix<4>(block_row(from, to.top_of(band), across * 16), from.is_transposed);
+      const Expr<int> first = first_pair(to, band, across);
+      if (to.dtype == dtype) {
+        to.buffer(lanes<4>(first)) = words;
+      } else {
+        for (int i = 0; i < 4; ++i)
+          store_pair(to, first + i, cast(dtype_of<float>, reinterpret(dtype.with_lanes(2), words[i])));
+      }
+    }
+  }
+}
+
+/// Writes the columns of `from` from `left` on that `to` has room for.
+inline void store_columns(const SharedTile& to, const RegisterTile& from, int left) {
+  const DataType dtype = to.buffer.dtype();
+  for (auto band : unroll(from.bands())) {
+    for (auto across : unroll(to.columns() / 16)) {
+      const Expr<int> first = first_pair(from, band, left / 16 + across);
+      if (dtype.bits() == 16 && target().version() >= 90) {
+        const auto word = [&](int i) -> Expr<unsigned> {
+          return from.dtype == dtype ? Expr<unsigned>(from.buffer(first + i))
+                                     : packed(dtype, load_pair(from, first + i));
+        };
+        stmatrix(block_row(to, from.top_of(band), across * 16), pack(word(0), word(1), word(2), word(3)),
+                 to.is_transposed);
+      } else {
+        for (auto quarter : unroll(4)) {
+          const Expr<int> i = from.top_of(band) + quarter % 2 * 8 + lane_id() / 4;
+          const Expr<int> j = across * 16 + quarter / 2 * 8 + lane_id() % 4 * 2;
+          const Expr<Any> values = cast(dtype, load_pair(from, first + quarter));
+          if (!to.is_transposed) to.at(i, j, 2) = values;
+          for (int second = 0; second < 2 && to.is_transposed; ++second) to.at(i, j + second) = values[second];
+        }
+      }
+    }
+  }
+}
+
+TIRPP_INLINE void copy(const SharedTile& to, const RegisterTile& from, Span span) {
+  const AtCaller caller(span);
+  check_shape(caller, from, to);
+  store_columns(to, from, 0);
+}
+
+TIRPP_INLINE void copy(const RegisterTile& to, const Window& from, Span span) {
+  const AtCaller caller(span);
+  each_pair(to, [&](const Place& place) {
+    const Expr<int> i = value_at(row_index, place);
+    const Expr<int> j = value_at(column_index, place);
+    const auto single = [&](int second) -> Expr<float> {
+      return cast(dtype_of<float>, load_or_zero(from, i, j + second, 1));
+    };
+    store_pair(to, place.pair(),
+               from.aligned ? Pair(cast(dtype_of<float>, load_or_zero(from, i, j, 2))) : pack(single(0), single(1)));
+  });
+}
+
+TIRPP_INLINE void copy(const Window& to, const RegisterTile& from, Span span) {
+  const AtCaller caller(span);
+  each_pair(from, [&](const Place& place) {
+    const Expr<int> i = value_at(row_index, place);
+    const Expr<int> j = value_at(column_index, place);
+    const Expr<Any> values = cast(to.buffer.dtype(), load_pair(from, place.pair()));
+    if (to.aligned) if_(to.has(i, j), [&] { to.at(i, j, 2) = values; });
+    for (int second = 0; second < 2 && !to.aligned; ++second)
+      if_(to.has(i, j + second), [&] { to.at(i, j + second) = values[second]; });
+  });
+}
+
+TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const SharedTile& through, Span span) {
+  const AtCaller caller(span);
+  caller.require(from.rows == through.rows() && from.columns % through.columns() == 0, "a tile of ", from.rows, " by ",
+                 from.columns, " cannot go through one of ", through.rows(), " by ", through.columns(),
+                 ", which must have its rows and divide its columns");
+  const bool by_engine = target().version() >= 90 && suits_copy_engine(through, to);
+  const int pieces = from.columns / through.columns();
+  const Expr<bool> leads = thread_in(from.group) == 0;
+  for (int piece = 0; piece < pieces; ++piece) {
+    const SharedTile stage = through.at_stage(piece % through.stages);
+    const Window place = to.moved(0, piece * through.columns());
+    // Where the stages come round evenly, from one call to the next too, only this one need be free.
+    const int in_flight = pieces % through.stages == 0 || piece > 0 ? through.stages - 1 : 0;
+    if (by_engine) if_(leads, [&] { tma_wait_read(in_flight); });
+    barrier(from.group);
+    store_columns(stage, from, piece * through.columns());
+    sync(from.group);
+    if (!by_engine) {
+      copy(place, stage, from.group, span);
+      continue;
+    }
+    if_(leads, [&] {
+      each_box(stage, place, 1, 0, [](Ref<Any>&& start, Ref<Any>&& corner, const TmaBox& box) {
+        tma_store(std::move(corner), std::move(start), box);
+      });
+      tma_commit();
+    });
+  }
+}
+
+}  // namespace detail
+
+TIRPP_INLINE void finish_copies(Group group, Span span) {
+  const detail::AtCaller caller(span);
+  if (target().version() >= 90) if_(detail::thread_in(group) == 0, [] { tma_wait_read(0); });
+  detail::barrier(group);
+}
+
+}  // namespace tirpp::tile

@@ -1,0 +1,183 @@
+// What a group of threads does with tiles. The destination comes first, and all the threads of the group call each.
+//
+// Each picks the best instructions that the target has. None synchronizes the group, unless it says so. Shapes that do
+// not agree throw `BuildError`.
+#pragma once
+
+#include <functional>
+#include <tuple>
+#include <type_traits>
+
+#include "tirpp/tile/tiles.hpp"
+
+namespace tirpp::tile {
+
+/// As an operand of `map`, each element's own row or column in its tile.
+enum class Coordinate : std::uint8_t { row, column };
+inline constexpr Coordinate row_index = Coordinate::row;
+inline constexpr Coordinate column_index = Coordinate::column;
+
+namespace detail {
+
+/// One of a thread's elements of `tile`: in which band, which 8 columns, which 8 rows, and which of the pair.
+struct Place {
+  const RegisterTile& tile;
+  Expr<int> band;
+  Expr<int> across;
+  Expr<int> half;
+  int second = 0;
+
+  [[nodiscard]] Expr<int> pair() const;
+};
+
+Expr<float> value_at(const RegisterTile& from, const Place& place);
+Expr<int> value_at(Coordinate coordinate, const Place& place);
+template <class Held>
+  requires std::is_same_v<decltype(Held::untyped), RegisterTile>
+Expr<float> value_at(const Held& from, const Place& place) {
+  return value_at(from.untyped, place);
+}
+
+using Combine = std::function<Expr<float>(const Expr<float>&, const Expr<float>&)>;
+
+void map(const RegisterTile& to, const std::function<Expr<float>(const Place&)>& value, Span span);
+void reduce_rows(const RegisterTile& to, const Combine& combine, const RegisterTile& from, Span span);
+void fill(const SharedTile& to, const Expr<float>& value, Group group, Span span);
+void copy(const SharedTile& to, const Window& from, Group group, bool waits, Span span);
+void copy(const Window& to, const SharedTile& from, Group group, Span span);
+void copy(const RegisterTile& to, const SharedTile& from, Span span);
+void copy(const SharedTile& to, const RegisterTile& from, Span span);
+void copy(const RegisterTile& to, const Window& from, Span span);
+void copy(const Window& to, const RegisterTile& from, Span span);
+void copy_through(const Window& to, const RegisterTile& from, const SharedTile& through, Span span);
+void start_mma(const RegisterTile& c, const SharedTile& a, const SharedTile& b, const Expr<bool>& accumulate,
+               Span span);
+void start_mma(const RegisterTile& c, const RegisterTile& a, const SharedTile& b, const Expr<bool>& accumulate,
+               Span span);
+void wait_for_mma(const RegisterTile& c, int pending, Span span);
+
+template <class X>
+concept InRegisters = std::is_same_v<decltype(X::untyped), RegisterTile>;
+
+template <class A, class T>
+concept the_tensor_cores_multiply_tiles_of_f16_or_of_bf16 = requires {
+  requires(std::is_same_v<A, Shared<T>> || std::is_same_v<A, Registers<T>>) && !std::is_same_v<T, float>;
+};
+
+template <class From, class To>
+concept HasType = std::is_same_v<std::remove_const_t<From>, To>;
+
+/// The destination of `map`, which learns the author's line.
+struct Destination {
+  template <InRegisters Held>
+  Destination(const Held& held, Span at = Span::here()) : tile(held.untyped), span(at) {}
+
+  const RegisterTile& tile;
+  Span span;
+};
+
+}  // namespace detail
+
+/// `to = function(from...)`, element by element, in floats. An operand is a `Registers` of the same shape and group, a
+/// `Rows`, which is broadcast along each row, or `tile::row_index` or `tile::column_index`. If `to` is a `Rows`, so are
+/// they.
+template <class Function, class... From>
+void map(const detail::Destination& to, const Function& function, const From&... from) {
+  const auto value = [&](const detail::Place& place) -> Expr<float> {
+    return std::apply(function, std::tuple{detail::value_at(from, place)...});
+  };
+  detail::map(to.tile, value, to.span);
+}
+
+/// Folds each row of `from` into what `to` already has for it, in any order: `reduce_rows(largest, tp::max, x)`.
+template <class T>
+void reduce_rows(const Rows& to, const detail::Combine& combine, const Registers<T>& from, Span span = Span::here()) {
+  detail::reduce_rows(to.untyped, combine, from.untyped, span);
+}
+
+/// Gives every element one value.
+inline void fill(const detail::Destination& to, const Expr<float>& value) {
+  detail::map(to.tile, [&](const detail::Place& /*place*/) { return value; }, to.span);
+}
+template <class T>
+void fill(const Shared<T>& to, const Expr<float>& value, Group group, Span span = Span::here()) {
+  detail::fill(to.untyped, value, group, span);
+}
+
+/// Between global and shared memory. The group must `sync` before one thread uses what another has copied.
+template <class T, detail::HasType<T> From>
+void copy(const Shared<T>& to, const Window<From>& from, Group group, Span span = Span::here()) {
+  detail::copy(to.untyped, from.untyped, group, true, span);
+}
+template <class T>
+void copy(const Window<T>& to, const Shared<T>& from, Group group, Span span = Span::here()) {
+  detail::copy(to.untyped, from.untyped, group, span);
+}
+
+/// The same, but it may only start, by `cp_async`. It is for the `load` of `tile::prefetched`, which waits for it.
+template <class T, detail::HasType<T> From>
+void copy_async(const Shared<T>& to, const Window<From>& from, Group group, Span span = Span::here()) {
+  detail::copy(to.untyped, from.untyped, group, false, span);
+}
+
+/// To or from registers. These convert, and round to nearest.
+template <class T, class From>
+void copy(const Registers<T>& to, const Shared<From>& from, Span span = Span::here()) {
+  detail::copy(to.untyped, from.untyped, span);
+}
+template <class T, class From>
+void copy(const Shared<T>& to, const Registers<From>& from, Span span = Span::here()) {
+  detail::copy(to.untyped, from.untyped, span);
+}
+template <class T, class From>
+void copy(const Registers<T>& to, const Window<From>& from, Span span = Span::here()) {
+  detail::copy(to.untyped, from.untyped, span);
+}
+template <tirpp::detail::a_const_buffer_is_read_only T, class From>
+void copy(const Window<T>& to, const Registers<From>& from, Span span = Span::here()) {
+  detail::copy(to.untyped, from.untyped, span);
+}
+template <class T, class From>
+void copy(const Registers<T>& to, const Registers<From>& from, Span span = Span::here()) {
+  detail::map(to.untyped, [&](const detail::Place& place) { return detail::value_at(from, place); }, span);
+}
+
+/// From registers to global memory in whole rows, by way of the stages of `through`, which has the same rows and some
+/// of the columns. It synchronizes the group. From sm_90 the copy engine goes on with it, so `finish_copies` must come
+/// before the kernel's end, or any other use of `through`.
+template <class T, class From>
+void copy_async(const Window<T>& to, const Registers<From>& from, const Shared<T>& through, Span span = Span::here()) {
+  detail::copy_through(to.untyped, from.untyped, through.untyped, span);
+}
+void finish_copies(Group group, Span span = Span::here());
+
+/// Starts `c[m, n] += a[m, k] b[k, n]`, or `=` unless `accumulate`. On sm_90, if a warpgroup holds `c`, that is
+/// `wgmma`, and all three tiles are in use until `wait_for_mma`. Otherwise it is done at once, by `mma_sync`.
+template <class A, class T>
+  requires detail::the_tensor_cores_multiply_tiles_of_f16_or_of_bf16<A, T>
+void mma_async(const Registers<float>& c, const A& a, const Shared<T>& b, const Expr<bool>& accumulate = true,
+               Span span = Span::here()) {
+  detail::start_mma(c.untyped, a.untyped, b.untyped, accumulate, span);
+}
+
+/// Waits until the group that holds `c` has at most its latest `pending` calls of `mma_async` in flight.
+inline void wait_for_mma(const Registers<float>& c, int pending = 0, Span span = Span::here()) {
+  detail::wait_for_mma(c.untyped, pending, span);
+}
+
+/// Both at once.
+template <class A, class T>
+  requires detail::the_tensor_cores_multiply_tiles_of_f16_or_of_bf16<A, T>
+void mma(const Registers<float>& c, const A& a, const Shared<T>& b, const Expr<bool>& accumulate = true,
+         Span span = Span::here()) {
+  mma_async(c, a, b, accumulate, span);
+  wait_for_mma(c, 0, span);
+}
+
+}  // namespace tirpp::tile
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/tile/copy.ipp"
+#include "tirpp/tile/map.ipp"
+#include "tirpp/tile/mma.ipp"
+#endif

@@ -1,0 +1,65 @@
+// Loading tiles some steps ahead of their use, through the stages of shared tiles.
+#pragma once
+
+#include <boost/hana/define_struct.hpp>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+
+#include "tirpp/lang/meta.hpp"
+#include "tirpp/tile/operations.hpp"
+
+namespace tirpp::tile {
+
+using Step = std::function<void(const Expr<int>& stage, const Expr<int>& step)>;
+
+/// A loop of `steps` for the whole CTA, on any target. `load(stage, step)` starts its copies with `copy_async`, and
+/// `use(stage, step)` runs `stages - 1` steps later, when all threads can see them. It takes one barrier for each step.
+void prefetched(int stages, const Expr<int>& steps, const Step& load, const Step& use, Span span = Span::here());
+
+/// One copy of `Pipeline::produce`, into the next stage of `to`. If `shared`, all the CTAs of the cluster ask for the
+/// same window, and each loads a part for all.
+struct Load {
+  template <class T, detail::HasType<T> From>
+  Load(const Shared<T>& tiles, const Window<From>& window, bool is_shared = false)
+      : to(tiles.untyped), from(window.untyped), shared(is_shared) {}
+
+  detail::SharedTile to;
+  detail::Window from;
+  bool shared;
+};
+
+/// A ring of stages between one thread, which has the copy engine fill them, and the warps that use them. From sm_90.
+/// Make it with `tp::meta_class<Pipeline>(name, stages, consumers)`, in all threads, which it synchronizes.
+class Pipeline : public tirpp::detail::BlamesCaller {
+ public:
+  BOOST_HANA_DEFINE_STRUCT(Pipeline, (BufferOf<std::uint64_t, 1>, full), (BufferOf<std::uint64_t, 1>, empty),
+                           (Local<int>, stage), (Local<int>, parity), (Local<int>, oldest));
+
+  /// `consumers` is how many threads of each CTA use every stage. With a `cluster`, a stage is free once all CTAs'
+  /// have released it.
+  Pipeline(int stages, int consumers, int cluster = 1, Span span = Span::here());
+
+  /// For the producer: waits until the next stage is free, and starts the copies into it.
+  void produce(std::initializer_list<Load> loads, Span span = Span::here());
+  /// For the producer, at its end: waits until every stage is free, so that no CTA of a cluster outlives another's
+  /// need.
+  void drain(Span span = Span::here());
+
+  /// For the consumers: waits until the next stage is full, and gives it.
+  Expr<int> consume(Span span = Span::here());
+  /// For the consumers: hands back the oldest stage that they hold.
+  void release(Span span = Span::here());
+
+ private:
+  void advance();
+
+  int stages_;
+  int cluster_;
+};
+
+}  // namespace tirpp::tile
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/tile/pipeline.ipp"
+#endif
