@@ -168,7 +168,9 @@ class Search {
     } else {
       refuse(candidates_[0].trial.skipped);
     }
-    if (const std::string flaw = data.expect(options_.tolerance); !flaw.empty()) refuse(flaw, "; tune on other data");
+    if (const std::string flaw = data.expect(options_.tolerance); !flaw.empty())
+      refuse(flaw,
+             request_.reference ? "; tune on other data" : "; its data was made up, so use tp::autotune on real data");
     data.restore();
 
     std::optional<cuda::Stopwatch> stopwatch;
