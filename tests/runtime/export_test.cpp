@@ -190,6 +190,34 @@ DEVICE_TEST("an exported kernel takes and refuses the same layouts as a compiled
   for (const int device : {-1, 63}) check_has(twins.exported.on(device, int64_t{0}, x, bias, y), {"no CUDA device"});
 }
 
+DEVICE_TEST("an exported kernel gets the same tensor maps and clusters as a compiled one") {
+  if (test::device().is_simulator() || test::device().target().version() < 90) return;
+  // Each CTA moves one box, whose swizzle only the load has, so that it shows in the result.
+  Twins twins(tp::kernel("boxes(ctas, x, y)", [](const tp::Expr<int>& ctas, const tp::Strided<const float, "m", "n">& x,
+                                                 const tp::Buffer<float, "l", "k", 8>& y) {
+    const auto cta = tp::cta_id(ctas);
+    tp::cluster_rank(2);
+    const auto box = tp::alloc_shared<float>({8, 8}, "box");
+    const auto arrived = tp::alloc_shared<std::uint64_t>({1}, "arrived");
+    tp::mbarrier_init(arrived(0), 1);
+    tp::fence_proxy_async();
+    tp::mbarrier_arrive_expect(arrived(0), 256);
+    tp::tma_load(box(0, 0), x(cta, 0), {{8, 8}, 32}, arrived(0));
+    tp::mbarrier_wait(arrived(0), 0);
+    tp::tma_store(y(cta, 0, 0), box(0, 0), {{1, 8, 8}});
+    tp::tma_commit();
+    tp::tma_wait(0);
+  }));
+  const tp::Tensor<float> memory(test::device(), {600}, test::counting<float>(600));
+  for (int round = 0; round < 300; ++round) {
+    const auto x = memory.view({twins.pick({0, 1, 5, 12, 12}), twins.pick({3, 8, 8})},
+                               {twins.pick({0, 8, 8, 10, 16}), 1}, twins.pick({0, 0, 0, 2, 4}));
+    twins.compare(memory, twins.pick<int64_t>({0, 2, 2, 3, 4}), x, memory.view({4, twins.pick({1, 7, 8}), 8}, {}, 300));
+  }
+  check_has(tp::detail::join(twins.verdicts), {"<>", "the grid has", "'x' has the extent", "'x' has a stride of",
+                                               "'x' must be aligned", "'x' must have its rows aligned"});
+}
+
 DEVICE_TEST("an exported launcher computes what the host would, faults included") {
   if (test::device().is_simulator()) return;
   int count = 0;
@@ -270,6 +298,11 @@ DEVICE_TEST("a GPU takes the newest export that it can run, from any thread") {
   for (auto& call : calls) call = std::async(std::launch::async, [&] { return both(out); });
   for (auto& call : calls) CHECK(call.get().empty());
   CHECK(out.to_vector()[0] == (own == 90 ? 90 : 75));
+  if (tp::Device::cuda_count() > 1) {
+    const tp::Tensor<int> other(tp::Device::cuda(1), {1});
+    CHECK(both.on(1, other).empty());
+    CHECK(other.to_vector()[0] != 0);
+  }
   CHECK(Exported(version, {tp::Target::sm(75)})(out).empty());
   CHECK(out.to_vector()[0] == 75);
   if (own < 100)

@@ -91,6 +91,13 @@ extern "C"
 
   [[nodiscard]] std::string source() const {
     std::string code(devices_text);
+    const auto has_maps = [](const Program& program) {
+      return std::ranges::any_of(program.launches, [](const Launch& launch) { return !launch.tensor_maps.empty(); });
+    };
+    if (std::ranges::any_of(programs_, has_maps)) {
+      code += concat("\nstatic const long long tirpp_most_map_extent = ", max_tensor_map_extent,
+                     ", tirpp_most_map_stride = ", max_tensor_map_stride, ";\n", tensor_maps_text);
+    }
     std::string binaries;
     std::size_t most_kernels = 0;
     for (const Program& program : programs_) {

@@ -130,6 +130,12 @@ static int tirpp_has_threads(const tirpp_size* size) {
   return threads > 0;
 }
 
+static void tirpp_check_cluster(const tirpp_size* size, unsigned cluster) {
+  if (size->extents[0] % cluster == 0) return;
+  tirpp_fail("with these arguments, the grid has %u CTAs along x, which is not a multiple of a cluster's %u",
+             size->extents[0], cluster);
+}
+
 /* Adds a buffer to the CTA's shared memory, and gives its offset. */
 static int64_t tirpp_share(const tirpp_gpu* gpu, tirpp_size* size, const char* name, tirpp_int bytes, int alignment) {
   const int64_t offset = (size->shared_bytes + alignment - 1) / alignment * alignment;
@@ -158,6 +164,48 @@ static void tirpp_start(void* function, const tirpp_size* size, void* stream, vo
   const unsigned shared = (unsigned)(size->shared_bytes + 15) / 16 * 16;
   tirpp_went_well(tirpp_cuda.cuLaunchKernel(function, e[0], e[1], e[2], e[3], e[4], e[5], shared, stream, values, NULL),
                   "launching");
+}
+)c";
+
+/// Only for a kernel that has tensor maps. It follows lower/tensor_map.hpp and cuda/tensor_map.hpp.
+inline constexpr std::string_view tensor_maps_text = R"c(
+/* The last dimension comes first, and strides are in bytes. */
+typedef struct {
+  __attribute__((aligned(128))) unsigned char encoded[128];
+  uint64_t extents[5], strides[5];
+  unsigned box[5], rank;
+} tirpp_map;
+
+/* Adds the next dimension outwards. `stride` is in elements, or negative in a compact buffer. */
+static void tirpp_measure(tirpp_map* map, const char* name, int d, int element, tirpp_int extent, tirpp_int stride,
+                          unsigned box) {
+  const unsigned i = map->rank++;
+  const tirpp_int packed = i == 0 ? element : (tirpp_int)map->strides[i - 1] * map->extents[i - 1];
+  /* A stride that leads to no other element can be anything, but the driver still checks it. */
+  const tirpp_int bytes = i > 0 && extent == 1 ? (packed + 15) / 16 * 16 : stride < 0 ? packed : stride * element;
+  if (extent < 1 || extent > tirpp_most_map_extent) {
+    tirpp_fail("with these arguments, '%s' has the extent %s in dimension %d, but a tensor map takes from 1 to %lld",
+               name, tirpp_show_int(extent).text, d, tirpp_most_map_extent);
+  }
+  if (bytes < 1 || bytes > tirpp_most_map_stride) {
+    tirpp_fail("with these arguments, '%s' has a stride of %s bytes in dimension %d, but a tensor map takes from 1 to "
+               "%lld", name, tirpp_show_int(bytes).text, d, tirpp_most_map_stride);
+  }
+  if (tirpp_message[0]) return;
+  map->extents[i] = (uint64_t)extent;
+  map->strides[i] = (uint64_t)bytes;
+  map->box[i] = box;
+}
+
+/* The map of an empty launch has no dimensions. */
+static void tirpp_encode(tirpp_map* map, uint64_t address, int type, int swizzle) {
+  static const unsigned every_element[] = {1, 1, 1, 1, 1};
+  if (tirpp_message[0] || map->rank == 0) return;
+  tirpp_went_well(tirpp_cuda.cuTensorMapEncodeTiled(map->encoded, type, map->rank, (void*)(uintptr_t)address,
+                                                    map->extents, map->strides + 1, map->box, every_element,
+                                                    tirpp_cu_not_interleaved, swizzle, tirpp_cu_promoted_to_128,
+                                                    tirpp_cu_filled_with_zero),
+                  "making a tensor map");
 }
 )c";
 

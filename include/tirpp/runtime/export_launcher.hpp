@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tirpp/cuda/emit.hpp"
+#include "tirpp/cuda/tensor_map.hpp"
 #include "tirpp/ir/script.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/runtime/export_code.hpp"
@@ -36,6 +37,7 @@ class Launcher : HostCode {
       line("const tirpp_int bytes", i, " = ", bytes(*params_[i].buffer), ';');
     for (std::size_t i = program_.given; i < params_.size(); ++i)
       line("unsigned long long p", i, " = tirpp_take_workspace(bytes", i, ", stream);");
+    for (std::size_t k = 0; k < program_.launches.size(); ++k) encode_maps(k);
     for (std::size_t k = 0; k < program_.launches.size(); ++k) start(k);
     for (std::size_t i = program_.given; i < params_.size(); ++i) line("tirpp_drop_workspace(p", i, ", stream);");
     return text();
@@ -120,6 +122,10 @@ class Launcher : HostCode {
     blame(launch.span);
     line("tirpp_size ", size, " = {{0, 0, 0, 0, 0, 0}, 0};");
     if (!launch.shared.empty()) line("int64_t offsets", k, '[', launch.shared.size(), "] = {0};");
+    if (!launch.tensor_maps.empty()) {
+      line("tirpp_map maps", k, '[', launch.tensor_maps.size(), "];");
+      line("memset(maps", k, ", 0, sizeof maps", k, ");");
+    }
     // An empty grid runs nothing, whatever else it asks for.
     block("do", [&] {
       std::vector<std::string> extents;
@@ -132,6 +138,8 @@ class Launcher : HostCode {
              axis_limits[axis], ");");
       }
       line("if (!tirpp_has_threads(&", size, ")) break;");
+      if (launch.cluster > 1) line("tirpp_check_cluster(&", size, ", ", launch.cluster, ");");
+      for (std::size_t j = 0; j < launch.tensor_maps.size(); ++j) measure_map(map_name(k, j), launch.tensor_maps[j]);
       for (std::size_t j = 0; j < launch.shared.size(); ++j) {
         const ir::BufferNode& buffer = *launch.shared[j].buffer;
         line("offsets", k, '[', j, "] = tirpp_share(gpu, &", size, ", ", c_string(buffer.name), ", ", bytes(buffer),
@@ -139,6 +147,29 @@ class Launcher : HostCode {
       }
     });
     line("while (0);");
+  }
+
+  static std::string map_name(std::size_t k, std::size_t j) { return concat("maps", k, '[', j, ']'); }
+
+  [[nodiscard]] std::string address(std::size_t i) const {
+    return concat('p', i, i < program_.given ? "->address" : "");
+  }
+
+  void measure_map(const std::string& name, const TensorMap& map) {
+    const ir::BufferNode& buffer = *map.buffer;
+    for (std::size_t d = map.box.size(); d-- > 0;) {
+      const std::string extent = value(buffer.shape[d]);
+      line("tirpp_measure(&", name, ", ", c_string(buffer.name), ", ", d, ", ", buffer.dtype.bytes(), ", ", extent,
+           ", ", buffer.strides.empty() ? "-1" : value(buffer.strides[d]), ", ", map.box[d], ");");
+    }
+  }
+
+  void encode_maps(std::size_t k) {
+    const std::vector<TensorMap>& maps = program_.launches[k].tensor_maps;
+    for (std::size_t j = 0; j < maps.size(); ++j) {
+      line("tirpp_encode(&", map_name(k, j), ", ", address(maps[j].param), ", ", cuda::element_code(maps[j]), ", ",
+           cuda::swizzle_code(maps[j]), ");");
+    }
   }
 
   void check_memory(std::size_t i, const ir::BufferNode& buffer, const ParamUse& use) {
@@ -160,9 +191,10 @@ class Launcher : HostCode {
     std::string values;
     for (const auto& [from, position] : kernels_[k].arguments) {
       switch (from) {
-        case From::buffer: values += concat("&p", position, position < program_.given ? "->address" : ""); break;
+        case From::buffer: values += '&' + address(position); break;
         case From::variable: values += concat("&v", position, ".bits"); break;
         case From::sm_count: values += "(void*)&gpu->sm_count"; break;
+        case From::tensor_map: values += map_name(k, position) + ".encoded"; break;
         case From::shared_offset: values += concat("&offsets", k, '[', position, ']'); break;
       }
       values += ", ";
