@@ -32,6 +32,7 @@ auto doubler(const std::string& way) {
     const auto i = tp::thread_id(way == "untraceable" ? 4096 : 32);
     if (way == "uncompilable") tp::evaluate(tp::DeviceFunction<int(int)>("f", "not CUDA")(i));
     if (way == "greedy") tp::alloc_shared<float>({x.extent(0) * 4096}, "hoard")(i) = 0;
+    if (way == "stray") y(i + 1'000'000'000) = 0;
     auto value = tp::local(x(i) * (way == "wrong" ? 2.001F : way == "NaN" ? std::nanf("") : 2.0F));
     if (way == "slow") {
       for (auto k : tp::serial(x.extent(0) * 1000)) value = tp::max(value, x((i + k) % 32) - 100);
@@ -125,6 +126,17 @@ DEVICE_TEST("a search that can prove nothing is refused, and leaves the tensors 
                                          throw std::range_error("its own");
                                        }));
   data.check_untouched();
+}
+
+DEVICE_TEST("a candidate that faults is skipped on the simulator, and is named on a GPU") {
+  if (!test::is_alone("a candidate that faults")) return;
+  Doubling data;
+  if (test::device().is_simulator()) {
+    check_has(data.tune({"stray", "fast"}).trials[0].skipped, {"autotune_test.cpp:", "'y'"});
+    return data.check_untouched();
+  }
+  test::check_throws<tp::LaunchError>({"cannot tune doubler: the device failed under stray"},
+                                      [&] { data.tune({"fast", "stray"}); });
 }
 
 TEST_CASE("a candidate is named by its value, its to_string or its place") {

@@ -53,7 +53,8 @@ class Search {
     }
     if (gpu_ != nullptr && cuda::is_being_captured(*gpu_, request_.stream.handle))
       refuse("its stream is being captured into a graph; make the same call once before the capture");
-    say("compiling ", candidates_.size(), " candidates for ", device_.name(), " and ", key[2]);
+    say("compiling ", candidates_.size(), candidates_.size() == 1 ? " candidate for " : " candidates for ",
+        device_.name(), " and ", key[2]);
     compile_all();
     try_all();
     const std::size_t best = winner();
