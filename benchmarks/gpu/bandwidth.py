@@ -1,21 +1,16 @@
 """Times the ready kernels beside a device copy, CUB, PyTorch and Triton, on the same tensors in one run.
 
-Each result is checked against float64 before it is timed. A time is the median of Triton's `do_bench`, which uses
-events and flushes the L2 cache before every call. Bandwidth counts each input and each output once.
+Each result is checked against float64 before it is timed. Bandwidth counts each input and each output once.
 """
 
 import argparse
 import ctypes
-from collections.abc import Callable
-from pathlib import Path
 
 import torch
-import triton.testing
+import triton
 import triton_kernels
+from timing import HERE, Call, milliseconds, native
 
-Call = Callable[[], object]
-
-HERE = Path(__file__).parent
 INPUT_BYTES = 256 << 20
 ROW_LENGTHS = {
     "sum": [8192],
@@ -27,19 +22,6 @@ ROW_LENGTHS = {
 TOLERANCES = {"float32": 1e-5, "float16": 1e-3, "bfloat16": 5e-3}
 
 
-def native(function: Callable[..., int], *arguments: str | int | torch.Tensor) -> None:
-    """Calls a C function whose last parameter is the stream, and whose result is a status."""
-
-    def convert(value: str | int | torch.Tensor) -> object:
-        if isinstance(value, str):
-            return value.encode()
-        return ctypes.c_int64(value if isinstance(value, int) else value.data_ptr())
-
-    status = function(*map(convert, arguments), ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
-    if status != 0:
-        raise RuntimeError(f"{function.__name__} failed with status {status}")
-
-
 def with_torch(kernel: str, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     if kernel == "sum":
         return x.sum(dtype=torch.promote_types(x.dtype, torch.float32)).view(1)
@@ -48,10 +30,6 @@ def with_torch(kernel: str, x: torch.Tensor, weight: torch.Tensor) -> torch.Tens
     if kernel == "rms_norm":
         return torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-5)
     return x.t().contiguous()
-
-
-def milliseconds(call: Call) -> float:
-    return triton.testing.do_bench(call, warmup=5, rep=40, return_mode="median")
 
 
 def measure(kernel: str, dtype: str, m: int, n: int) -> dict[str, float]:

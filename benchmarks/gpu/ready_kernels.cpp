@@ -1,7 +1,10 @@
-// The ready kernels behind one C function, on the caller's device memory and stream.
+// The ready kernels behind C functions, on the caller's device memory and stream.
 #include <cstdint>
 #include <cstdio>
+#include <string>
 #include <string_view>
+#include <tirpp/kernels/attention.hpp>
+#include <tirpp/kernels/gemm.hpp>
 #include <tirpp/kernels/rms_norm.hpp>
 #include <tirpp/kernels/softmax.hpp>
 #include <tirpp/kernels/sum.hpp>
@@ -37,16 +40,58 @@ void run(const Call& call) {
   tp::kernels::rms_norm(x, weight, out(call.m, call.n), {.stream = call.stream});
 }
 
-}  // namespace
-
 /// Gives 0, or prints what went wrong.
-extern "C" int run_kernel(const char* kernel, const char* dtype, const void* x, const void* weight, void* out,
-                          std::int64_t m, std::int64_t n, CUstream_st* stream) try {
-  const Call call{kernel, x, weight, out, m, n, stream};
-  const std::string_view type = dtype;
-  type == "float32" ? run<float>(call) : type == "float16" ? run<tp::f16>(call) : run<tp::bf16>(call);
+template <class Action>
+int status_of(Action action) try {
+  action();
   return 0;
 } catch (const tp::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
+}
+
+}  // namespace
+
+extern "C" int run_kernel(const char* kernel, const char* dtype, const void* x, const void* weight, void* out,
+                          std::int64_t m, std::int64_t n, CUstream_st* stream) {
+  const Call call{kernel, x, weight, out, m, n, stream};
+  const std::string_view type = dtype;
+  return status_of([&] {
+    type == "float32" ? run<float>(call) : type == "float16" ? run<tp::f16>(call) : run<tp::bf16>(call);
+  });
+}
+
+/// The name of one of the tiles that tuning tries, or null past the last.
+extern "C" const char* tiles_name(const char* kernel, int specialized, int index) {
+  static std::string name;
+  const auto name_in = [&](const auto& all) {
+    return index < std::ssize(all) ? (name = to_string(all[index])).c_str() : nullptr;
+  };
+  return std::string_view(kernel) == "gemm" ? name_in(tp::kernels::detail::promising_gemm_tiles(specialized != 0))
+                                            : name_in(tp::kernels::detail::promising_attention_tiles(specialized != 0));
+}
+
+/// With negative `tiles`, the call chooses its own.
+extern "C" int run_gemm(const tp::bf16* a, const tp::bf16* b, tp::bf16* c, std::int64_t m, std::int64_t n,
+                        std::int64_t k, std::int64_t transposed, std::int64_t specialized, std::int64_t tiles,
+                        CUstream_st* stream) {
+  return status_of([&] {
+    const tp::Device device = tp::Device::cuda();
+    tp::kernels::GemmOptions options{.transposed_b = transposed != 0, .stream = stream};
+    if (tiles >= 0) options.tiles = tp::kernels::detail::promising_gemm_tiles(specialized != 0).at(tiles);
+    tp::kernels::gemm(tp::borrow(device, a, {m, k}),
+                      tp::borrow(device, b, {transposed != 0 ? n : k, transposed != 0 ? k : n}),
+                      tp::borrow(device, c, {m, n}), options);
+  });
+}
+
+extern "C" int run_attention(const tp::bf16* q, const tp::bf16* k, const tp::bf16* v, tp::bf16* out, std::int64_t batch,
+                             std::int64_t heads, std::int64_t length, std::int64_t size, std::int64_t causal,
+                             std::int64_t specialized, std::int64_t tiles, CUstream_st* stream) {
+  return status_of([&] {
+    const auto tensor = [&](auto* data) { return tp::borrow(tp::Device::cuda(), data, {batch, heads, length, size}); };
+    tp::kernels::AttentionOptions options{.causal = causal != 0, .stream = stream};
+    if (tiles >= 0) options.tiles = tp::kernels::detail::promising_attention_tiles(specialized != 0).at(tiles);
+    tp::kernels::attention(tensor(q), tensor(k), tensor(v), tensor(out), options);
+  });
 }

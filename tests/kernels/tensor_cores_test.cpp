@@ -61,7 +61,7 @@ template <class T>
 void check_gemm(const tp::Device& device, Product size, const kernels::GemmOptions& options = {}, bool biased = false) {
   const auto [m, n, k, gap] = size;
   INFO(device.name(), ' ', m, 'x', n, 'x', k, " gap ", gap, options.transposed_b ? " transposed " : " ",
-       options.tiles ? kernels::detail::gemm_tiles_name(*options.tiles) : "");
+       options.tiles ? to_string(*options.tiles) : "");
   const auto left = reference::random<T>(m * k, 0, 1, 1);
   const auto right = reference::random<T>(k * n, 0, 1, 2);
   const Padded<T> a(device, {m, k}, gap, left);
@@ -94,7 +94,7 @@ void check_attention(const tp::Device& device, reference::Heads heads, const ker
                      int gap = 8, double deviation = 1) {
   const auto [count, queries, keys, size] = heads;
   INFO(device.name(), ' ', queries, " queries, ", keys, " keys of ", size, options.causal ? " causal " : " ",
-       options.tiles ? kernels::detail::attention_tiles_name(*options.tiles) : "");
+       options.tiles ? to_string(*options.tiles) : "");
   const auto shape = [&](std::size_t length) {
     const std::int64_t batch = count % 2 == 0 ? 2 : 1;
     return Shape{batch, static_cast<std::int64_t>(count) / batch, static_cast<std::int64_t>(length),
@@ -178,6 +178,18 @@ TEST_CASE("every tile size that tuning tries is right") {
       check_gemm<bf16>(device, {200, 136, 72}, {.tiles = tiles});
     for (const auto& tiles : kernels::detail::promising_attention_tiles(specialized))
       check_attention<bf16>(device, {1, 200, 200, 64}, {.causal = true, .tiles = tiles});
+  }
+}
+
+DEVICE_TEST("gemm and attention tune their tiles when asked, and every candidate agrees") {
+  std::string lines;
+  const tp::TuneOptions tune{.progress = [&](const std::string& line) { lines += line + '\n'; }};
+  for (const tp::Device& device : test::devices(80)) {
+    check_gemm<bf16>(device, {24, 40, 72}, {.tune = &tune});
+    check_attention<bf16>(device, {1, 20, 200, 64}, {.tune = &tune});
+    INFO(lines);
+    test::check_has(lines, {"128x256x", "128x64 stages"});
+    CHECK(!test::contains(lines, "skipped"));
   }
 }
 

@@ -3,7 +3,6 @@
 
 #include <cmath>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "tirpp/kernels/attention_kernels.hpp"
@@ -47,11 +46,6 @@ inline std::vector<AttentionTiles> promising_attention_tiles(bool specialized) {
           {true, 128, 64, 4}, {true, 192, 64, 3},  {true, 64, 128}};
 }
 
-inline std::string attention_tiles_name(const AttentionTiles& tiles) {
-  return tirpp::detail::concat(tiles.specialized ? "specialized " : "general ", tiles.queries, 'x', tiles.keys,
-                               " stages ", tiles.stages);
-}
-
 }  // namespace detail
 
 /// `out = softmax(q kᵀ scale) v` for each head, on tensors of `[batch, heads, length, head size]`. `k` and `v` may have
@@ -74,8 +68,7 @@ void attention(const Tensor<Q>& q, const Tensor<K>& k, const Tensor<V>& v, const
   const auto make = [](const AttentionVariant& variant) { return attention_kernel<T>(variant); };
   const AttentionVariant usual{tiles, size, options.causal, aligned};
   const auto variants = [&] {
-    return detail::with_each_tiles(usual, detail::promising_attention_tiles(tiles.specialized),
-                                   &detail::attention_tiles_name);
+    return detail::with_each_tiles(usual, detail::promising_attention_tiles(tiles.specialized));
   };
   detail::launch_best(q.device(), options, usual, variants, make, q, k, v, out,
                       options.scale.value_or(1 / std::sqrt(static_cast<float>(size))));

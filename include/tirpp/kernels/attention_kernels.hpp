@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <numbers>
+#include <string>
 
 #include "tirpp/kernels/tensor_core.hpp"
 
@@ -20,6 +21,12 @@ struct AttentionTiles {
 
   friend bool operator==(const AttentionTiles&, const AttentionTiles&) = default;
 };
+
+/// As tuning names them.
+inline std::string to_string(const AttentionTiles& tiles) {
+  return tirpp::detail::concat(tiles.specialized ? "specialized " : "general ", tiles.queries, 'x', tiles.keys,
+                               " stages ", tiles.stages);
+}
 
 /// All that an attention kernel is compiled for.
 struct AttentionVariant {

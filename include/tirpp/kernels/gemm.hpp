@@ -88,8 +88,7 @@ void gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const Epil
   const auto make = [](const GemmVariant& variant) { return gemm_kernel<T, Function>(variant); };
   const GemmVariant usual = detail::choose_gemm(a, b, c, options);
   const auto variants = [&] {
-    return detail::with_each_tiles(usual, detail::promising_gemm_tiles(usual.tiles.specialized),
-                                   &detail::gemm_tiles_name);
+    return detail::with_each_tiles(usual, detail::promising_gemm_tiles(usual.tiles.specialized));
   };
   std::apply(
       [&](const Operands&... operands) {

@@ -27,6 +27,12 @@ struct GemmTiles {
   friend bool operator==(const GemmTiles&, const GemmTiles&) = default;
 };
 
+/// As tuning names them.
+inline std::string to_string(const GemmTiles& tiles) {
+  return tirpp::detail::concat(tiles.specialized ? "specialized " : "general ", tiles.m, 'x', tiles.n, 'x', tiles.k,
+                               " stages ", tiles.stages, " cluster ", tiles.cluster, " band ", tiles.band);
+}
+
 /// All that a GEMM kernel is compiled for.
 struct GemmVariant {
   GemmTiles tiles{};
@@ -69,11 +75,6 @@ inline std::vector<GemmTiles> promising_gemm_tiles(bool specialized) {
           {true, 128, 256, 64, 4},    {true, 256, 128, 64, 4},       {true, 192, 192, 64, 3, 2},
           {true, 128, 192, 64, 4, 2}, {true, 128, 128, 64, 6, 2},    {true, 128, 128, 64, 6},
           {true, 64, 128, 64, 8},     {true, 64, 64, 64, 12},        {true, 64, 64, 128, 6}};
-}
-
-inline std::string gemm_tiles_name(const GemmTiles& tiles) {
-  return tirpp::detail::concat(tiles.specialized ? "specialized " : "general ", tiles.m, 'x', tiles.n, 'x', tiles.k,
-                               " stages ", tiles.stages, " cluster ", tiles.cluster, " band ", tiles.band);
 }
 
 }  // namespace detail

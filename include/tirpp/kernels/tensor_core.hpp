@@ -27,11 +27,11 @@ bool is_aligned(const Tensor<T>& tensor) {
 
 /// `usual`, and the same with each of `others` as its tiles.
 template <class Variant, class Tiles>
-Variants<Variant> with_each_tiles(Variant usual, const std::vector<Tiles>& others, std::string (*name)(const Tiles&)) {
-  Variants<Variant> all{{name(usual.tiles), usual}};
+Variants<Variant> with_each_tiles(Variant usual, const std::vector<Tiles>& others) {
+  Variants<Variant> all{{to_string(usual.tiles), usual}};
   for (const Tiles& tiles : others) {
     usual.tiles = tiles;
-    if (usual != all.front().second) all.emplace_back(name(tiles), usual);
+    if (usual != all.front().second) all.emplace_back(to_string(tiles), usual);
   }
   return all;
 }
