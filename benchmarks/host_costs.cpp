@@ -49,6 +49,15 @@ constexpr auto add_rows = tp::kernel(
       });
     });
 
+/// Two launches, with a workspace between them.
+constexpr auto add_twice = tp::kernel(
+    "add_twice(x, y, z)",
+    [](const tp::Buffer<const float, 128>& x, const tp::Buffer<const float, 128>& y, const tp::Buffer<float, 128>& z) {
+      const auto sum = tp::alloc_buffer<float>({128});
+      tp::device_entry([&] { sum(tp::thread_id(128)) = x(tp::thread_id(128)) + y(tp::thread_id(128)); });
+      tp::device_entry([&] { z(tp::thread_id(128)) = sum(127 - tp::thread_id(128)) * 2; });
+    });
+
 /// A kernel whose binary is large.
 constexpr auto unrolled = tp::kernel("unrolled(x)", [](const tp::Buffer<float, "n">& x) {
   for (int i = 0; i < 256; ++i) x(i) = tp::exp(x(i + 1));
@@ -65,9 +74,9 @@ int first_compilation(const tp::ir::Source& kernel) {
   const tp::detail::Program program = tp::detail::lower(kernel(target), target, tp::detail::Pipeline::optimized);
   const std::string source = cuda::emit(program, {}).source;
   const auto start = std::chrono::steady_clock::now();
-  const tp::Binary binary = cuda::compile_source(source, program, {}, cuda::Output::cubin);
+  const cuda::Compiled made = cuda::compile_cached(source, program, {}, cuda::Output::cubin);
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  std::printf("%f %zu\n", time.count(), source.size() + binary.ptx().size() + binary.cubin().size());
+  std::printf("%f %zu\n", time.count(), made.key.size() + made.bytes->size());
   return 0;
 }
 
@@ -152,6 +161,7 @@ bool measure_launches(const std::string& mode) {
   const std::array matrices{views({1, 128}, {256, 1}), views({4, 64}, {128, 1})};
   const auto flat = tp::compile(add, device);
   const auto rows = tp::compile(add_rows, device);
+  const auto twice = tp::compile(add_twice, device);
   const auto call = [](const tp::Executable& run, const Tensors& on) { run(on[0], on[1], on[2]); };
   auto* const stream = std::bit_cast<CUstream_st*>(std::uintptr_t{1});  // The default stream, by its own handle.
   const auto bare = [&, function = load_bare(device), &driver = cuda::Driver::get()](int /*i*/) {
@@ -165,7 +175,8 @@ bool measure_launches(const std::string& mode) {
                           {"vectors, on(stream)", [&](int) { call(flat.on(stream), vectors[0]); }},
                           {"vectors, new sizes", [&](int i) { call(flat, vectors[i % 2]); }},
                           {"strided matrices", [&](int) { call(rows, matrices[1]); }},
-                          {"matrices, new sizes", [&](int i) { call(rows, matrices[i % 2]); }}};
+                          {"matrices, new sizes", [&](int i) { call(rows, matrices[i % 2]); }},
+                          {"two, with a workspace", [&](int) { call(twice, vectors[0]); }}};
   for (int round = 0; round < (mode == "allocations" ? 1 : 201); ++round) {
     for (Case& each : cases) time_batch(each, device);
   }

@@ -5,13 +5,20 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow)
 find_package(CUDAToolkit 12)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+
+# What needs DLPack's header is built only when it is asked for. `./dev` installs the header first.
+set(DLPACK_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/build/dlpack CACHE PATH "The folder that has dlpack/dlpack.h")
+add_library(dlpack_header INTERFACE)
+target_include_directories(dlpack_header SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 
 # The tests spend their time compiling, and the library its time running, so only that is optimized.
-option(TIRPP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(TIRPP_SANITIZE "" CACHE STRING "The sanitizers to build with: address,undefined or thread")
 if(TIRPP_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+  add_compile_options(-fsanitize=${TIRPP_SANITIZE} -fno-sanitize-recover=all
                       $<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,tirpp_prebuilt>,-O1,-O0>)
-  add_link_options(-fsanitize=address,undefined)
+  add_link_options(-fsanitize=${TIRPP_SANITIZE})
 endif()
 
 # Runs a test's command under TIRPP_TEST_LAUNCHER, as the environment has it when the test runs, and away from the

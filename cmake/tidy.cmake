@@ -2,6 +2,10 @@
 # namespace of its own, and the library's bodies through the header-only test. `./dev lint` leaves out what those cover.
 file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/*/*_test.cpp)
 list(FILTER tests EXCLUDE REGEX "/tests/ir/") # They add to a namespace that they share.
+list(APPEND tests ${PROJECT_SOURCE_DIR}/tests/dlpack/exchange.cpp ${PROJECT_SOURCE_DIR}/examples/pytorch/swiglu.cpp)
+if(MPI_CXX_FOUND)
+  list(APPEND tests ${PROJECT_SOURCE_DIR}/examples/mpi.cpp)
+endif()
 set(number 0)
 foreach(test IN LISTS tests)
   math(EXPR number "${number} + 1")
@@ -15,7 +19,7 @@ foreach(test IN LISTS tests)
 endforeach()
 
 add_library(tests_to_tidy OBJECT EXCLUDE_FROM_ALL)
-target_link_libraries(tests_to_tidy PRIVATE tirpp::prebuilt)
+target_link_libraries(tests_to_tidy PRIVATE tirpp::prebuilt dlpack_header $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>)
 target_include_directories(tests_to_tidy PRIVATE ${PROJECT_SOURCE_DIR}/tests ${folders})
 target_compile_definitions(tests_to_tidy PRIVATE TIRPP_TESTS_FOLDER="")
 target_include_directories(tests_to_tidy SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

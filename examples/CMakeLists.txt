@@ -7,3 +7,29 @@ endforeach()
 
 find_package(doctest REQUIRED)
 target_link_libraries(testing PRIVATE doctest::doctest)
+
+# `./dev gpu examples` runs these two, which need the CUDA runtime and a GPU, or PyTorch.
+add_library(swiglu MODULE EXCLUDE_FROM_ALL pytorch/swiglu.cpp)
+target_link_libraries(swiglu PRIVATE tirpp::prebuilt dlpack_header)
+if(CUDAToolkit_NVCC_EXECUTABLE AND TARGET CUDA::cublas AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_custom_command(
+    OUTPUT beside_cuda.o
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -ccbin ${CMAKE_CXX_COMPILER}
+            -DTIRPP_PREBUILT -I ${PROJECT_SOURCE_DIR}/include -MD -MF beside_cuda.d -c
+            ${CMAKE_CURRENT_SOURCE_DIR}/beside_cuda.cu -o beside_cuda.o
+    DEPENDS beside_cuda.cu
+    DEPFILE beside_cuda.d)
+  add_executable(beside_cuda beside_cuda.o)
+  set_target_properties(beside_cuda PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_libraries(beside_cuda PRIVATE tirpp::prebuilt CUDA::cublas CUDA::cudart_static)
+endif()
+
+if(MPI_CXX_FOUND)
+  add_executable(mpi mpi.cpp)
+  target_link_libraries(mpi PRIVATE tirpp::prebuilt MPI::MPI_CXX)
+  add_test(NAME example.mpi COMMAND ${MPIEXEC_EXECUTABLE} -n 3 ${launcher} $<TARGET_FILE:mpi>)
+  # For Open MPI: any user, more processes than cores, and no network.
+  set(open_mpi OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+               OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_plm=isolated)
+  set_tests_properties(example.mpi PROPERTIES ENVIRONMENT "${open_mpi}" TIMEOUT 120)
+endif()

@@ -28,6 +28,10 @@ foreach(file IN LISTS cases)
   endif()
 endforeach()
 
+# For dlpack/numpy_test.py, which `./dev test dlpack` runs.
+add_library(dlpack_exchange MODULE EXCLUDE_FROM_ALL dlpack/exchange.cpp)
+target_link_libraries(dlpack_exchange PRIVATE tirpp::prebuilt dlpack_header)
+
 if(NOT TIRPP_SANITIZE)
   add_subdirectory(packaging)
 endif()

@@ -8,7 +8,7 @@
 
 #include "cuda/mock/log.hpp"
 #include "process.hpp"
-#include "tirpp/cuda/shared_library.hpp"
+#include "tirpp/cuda/nvrtc_api.hpp"
 #include "tirpp/kernels/common.hpp"
 
 #if __has_include(<nvrtc.h>)
@@ -272,8 +272,13 @@ TEST_CASE("the driver is asked for nothing but the launch and the same code is l
 
 namespace {
 
-/// Checks that `count` calls of `step` hold on to nothing, on the host or the GPU, once the caches have filled.
-void check_no_growth(int count, const std::function<void(int)>& step) {
+struct Growth {
+  double heap = 0;
+  double device = 0;
+};
+
+/// The bytes that each of `count` calls of `step` holds on to, once the caches have filled.
+Growth growth(int count, const std::function<void(int)>& step) {
   const auto stream = test::device().is_simulator() ? nullptr : std::make_unique<OwnStream>();
   const auto in_use = [&] {
     test::device().synchronize();
@@ -281,17 +286,17 @@ void check_no_growth(int count, const std::function<void(int)>& step) {
     std::size_t total = 0;
     if (stream) DRIVER(cuMemGetInfo_v2, &spare, &total);
     const auto heap = mallinfo2();
-    return std::array<std::int64_t, 2>{static_cast<std::int64_t>(heap.uordblks + heap.hblkhd),
-                                       static_cast<std::int64_t>(total - spare)};
+    return Growth{static_cast<double>(heap.uordblks + heap.hblkhd), static_cast<double>(total - spare)};
   };
-  for (int i = 0; i < count / 20; ++i) step(count + i);
-  const auto before = in_use();
+  for (int i = 0; i < count / 10; ++i) step(count + i);
+  const Growth before = in_use();
   for (int i = 0; i < count; ++i) step(i);
-  const auto after = in_use();
-  MESSAGE("the heap grew by ", after[0] - before[0], " bytes, and the device's memory by ", after[1] - before[1]);
-  CHECK(after[0] - before[0] < 32 << 10);
-  CHECK(after[1] - before[1] < 32 << 20);
+  const Growth after = in_use();
+  return {(after.heap - before.heap) / count, (after.device - before.device) / count};
 }
+
+/// The smallest block of the heap has 32 bytes. Less than that is a driver's own tables growing.
+constexpr double no_block = 24;
 
 }  // namespace
 
@@ -299,17 +304,35 @@ void check_no_growth(int count, const std::function<void(int)>& step) {
 TEST_CASE("no leak in 100000 launches" * doctest::test_suite("device") * doctest::skip()) {
   const auto run = tp::compile(reverse, test::device());
   const Vector x(test::device(), {8});
-  check_no_growth(100'000, [&](int i) { run(x.view({1 + i % 8})); });
+  const Growth each = growth(100'000, [&](int i) { run(x.view({1 + i % 8})); });
+  MESSAGE("bytes for each launch: ", each.heap, " of the heap, and ", each.device, " of the device");
+  CHECK(each.heap < (test::device().is_simulator() ? 0.1 : no_block));
+  CHECK(each.device < 1024);  // A workspace has 16 KB.
 }
 
 TEST_CASE("no leak in 1000 compilations" * doctest::test_suite("device") * doctest::skip()) {
   const test::TemporaryFolder folder;
   const test::Setting place("TIRPP_CACHE_DIR", folder.path);
   const test::Setting size("TIRPP_CACHE_SIZE", "32K");
+  const auto fill = [](int i) { return tp::kernel(concat("fill", i), [=](const tp::Buffer<int, 1>& y) { y(0) = i; }); };
+  // NVRTC keeps a little of each compilation, so it runs alone first.
+  const Growth alone = growth(1000, [&](int i) {
+    if (test::device().is_simulator()) return;
+    const auto& nvrtc = tp::detail::cuda::Nvrtc::get();
+    const std::string target = concat("-arch=", std::getenv("CUDA_FORCE_PTX_JIT") != nullptr ? "compute_80" : "sm_80");
+    const std::array options{target.c_str(), "--minimal", "--no-cache"};
+    void* program = nullptr;
+    nvrtc.nvrtcCreateProgram(&program, tp::emit_cuda(fill(i)).c_str(), "kernel.cu", 0, nullptr, nullptr);
+    REQUIRE(nvrtc.nvrtcCompileProgram(program, nvrtc.major >= 13 ? 3 : 1, options.data()) == 0);
+    nvrtc.nvrtcDestroyProgram(&program);
+  });
   const Vector x(test::device(), {1});
-  check_no_growth(1000, [&](int i) {
-    tp::compile(tp::kernel(concat("fill", i), [=](const tp::Buffer<int, 1>& y) { y(0) = i; }), x.device())(x);
+  const Growth each = growth(1000, [&](int i) {
+    tp::compile(fill(i), x.device())(x);
     REQUIRE(x.to_vector()[0] == i);
   });
+  MESSAGE("bytes for each compilation: ", each.heap, " of the heap, beside ", alone.heap, " for NVRTC alone");
+  CHECK(each.heap - alone.heap < no_block);
+  CHECK(each.device < 4096);
 }
 #endif

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -40,7 +42,18 @@ enum class Output : std::uint8_t {
   any,  ///< A cubin, unless the target is newer than NVRTC.
 };
 
-/// Compiles the source of `program`, which errors and dumps name.
+/// A binary as the cache holds it.
+struct Compiled {
+  std::string key;  ///< All that decides it.
+  std::shared_ptr<const std::string> bytes;
+  std::string_view ptx;
+  std::string_view cubin;
+  std::string_view log;
+};
+
+/// Compiles the source of `program`, which errors and dumps name, unless the cache has the result.
+Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options, Output output);
+/// The same, as a copy.
 Binary compile_source(const std::string& source, const Program& program, CompileOptions options, Output output);
 
 }  // namespace detail::cuda

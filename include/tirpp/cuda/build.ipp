@@ -56,8 +56,8 @@ inline Binary run_nvrtc(const std::string& source, const std::vector<const char*
           std::move(log)};
 }
 
-TIRPP_INLINE Binary compile_source(const std::string& source, const Program& program, CompileOptions options,
-                                   Output output) {
+TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options,
+                                     Output output) {
   const Dump dump(program.function, program.target);
   dump.write("cu", source);
   const NvrtcRelease& nvrtc = NvrtcRelease::get();
@@ -74,7 +74,7 @@ TIRPP_INLINE Binary compile_source(const std::string& source, const Program& pro
   // The key is all that NVRTC is given. Line information resolves file names in the working folder.
   std::error_code ignored;
   const std::string folder = options.line_info ? std::filesystem::current_path(ignored).native() : "";
-  const std::string key = pack({"tirpp binary 1", nvrtc.text(), join(flags), folder, source});
+  std::string key = pack({"tirpp binary 1", nvrtc.text(), join(flags), folder, source});
   const DiskCache disk;
   static auto& memory = *new Memo<const std::string>;
   const auto packed = memory.get(key, disk.memory_limit(), [&]() -> Memo<const std::string>::Made {
@@ -90,7 +90,13 @@ TIRPP_INLINE Binary compile_source(const std::string& source, const Program& pro
   });
   const std::vector<std::string_view> parts = unpack(*packed);
   dump.write("ptx", parts[0]);
-  return {std::string(parts[0]), std::vector(parts[1].begin(), parts[1].end()), std::string(parts[2])};
+  return {std::move(key), packed, parts[0], parts[1], parts[2]};
+}
+
+TIRPP_INLINE Binary compile_source(const std::string& source, const Program& program, CompileOptions options,
+                                   Output output) {
+  const Compiled made = compile_cached(source, program, options, output);
+  return {std::string(made.ptx), std::vector(made.cubin.begin(), made.cubin.end()), std::string(made.log)};
 }
 
 }  // namespace detail::cuda

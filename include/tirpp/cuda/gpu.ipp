@@ -19,7 +19,7 @@ class Code;
 
 struct GpuState {
   Suspects suspects;
-  Memo<Code> code;  ///< By its image.
+  Memo<Code> code;  ///< By the key of its binary.
 };
 
 /// Makes a GPU's context current while it lives. If that fails, the call that needed it reports so.

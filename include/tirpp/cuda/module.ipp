@@ -109,7 +109,7 @@ class LoadedModule {
 
   [[nodiscard]] std::vector<Resources> resources(const BoundArguments& bound) const {
     // This is the cubin that was loaded, unless the driver was made to assemble the PTX itself.
-    const Binary assembled = compile_source(emitted_.source, *program_, options_, Output::any);
+    const Compiled assembled = compile_cached(emitted_.source, *program_, options_, Output::any);
     const Current driver(gpu_);
     std::vector<Resources> all;
     for (std::size_t i = 0; i < functions_.size(); ++i) {
@@ -120,8 +120,8 @@ class LoadedModule {
         return value;
       };
       const LaunchSize& size = bound.sizes[i];
-      all.push_back({name, attribute(Driver::register_count), attribute(Driver::local_bytes),
-                     spill_bytes(assembled.log(), name)});
+      all.push_back(
+          {name, attribute(Driver::register_count), attribute(Driver::local_bytes), spill_bytes(assembled.log, name)});
       if (size.ctas() == 0) continue;
       Resources& used = all.back();
       used.threads = size.threads();
@@ -138,12 +138,11 @@ class LoadedModule {
  private:
   [[nodiscard]] std::shared_ptr<Code> load_code() const {
     const char* forced = std::getenv("CUDA_FORCE_PTX_JIT");
-    const Binary binary =
-        compile_source(emitted_.source, *program_, options_,
+    const Compiled made =
+        compile_cached(emitted_.source, *program_, options_,
                        forced != nullptr && std::string_view(forced) == "1" ? Output::ptx : Output::any);
-    const std::vector<char>& cubin = binary.cubin();
-    const std::string image = cubin.empty() ? binary.ptx() : std::string(cubin.begin(), cubin.end());
-    return gpu_.state->code.get(image, DiskCache().memory_limit(), [&]() -> Memo<Code>::Made {
+    return gpu_.state->code.get(made.key, DiskCache().memory_limit(), [&]() -> Memo<Code>::Made {
+      const std::string image(made.cubin.empty() ? made.ptx : made.cubin);  // A copy is aligned, and ends in a zero.
       // The driver does not say what a module costs it. This much keeps at most 256 of them.
       return {std::make_shared<Code>(gpu_, image, program_->function.span()), 128 << 10};
     });

@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
-#include <sstream>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -60,10 +60,11 @@ struct NvrtcRelease {
     const std::string before = stamp(path);
     const std::string key = pack({"tirpp NVRTC 1", path, before});
     NvrtcRelease release;
-    if (const auto remembered = disk.read(key)) {
-      std::istringstream numbers(*remembered);
-      numbers >> release.major >> release.minor >> release.bytes;
-      for (int architecture = 0; numbers >> architecture;) release.architectures.push_back(architecture);
+    if (auto remembered = disk.read(key)) {
+      char* rest = remembered->data();
+      const auto next = [&] { return std::strtoull(rest, &rest, 10); };
+      release = {static_cast<int>(next()), static_cast<int>(next()), next()};
+      while (const auto architecture = static_cast<int>(next())) release.architectures.push_back(architecture);
       return release;
     }
     release = of(Nvrtc::get());
