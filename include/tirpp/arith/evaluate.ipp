@@ -82,7 +82,8 @@ TIRPP_INLINE bool is_host_computable(const ir::Expr& expr, const Environment& kn
 
 TIRPP_INLINE Number evaluate(const ir::Expr& expr, const Environment& environment) {
   if (const auto* var = expr.as<ir::Var>()) return {expr->dtype, *environment.find(*var)};
-  const ScalarOperands operands = scalar_operands(*expr);
+  if (const auto* integer = expr.as<ir::IntImm>()) return {expr->dtype, static_cast<Bits>(integer->value)};
+  const ScalarOperands operands = pure_operands(*expr);
   if (operands.count == 0) return constant_of(expr).value_or(environment.sm_count);
   std::array<Bits, 3> values{evaluate(operands[0], environment).bits};
   if (as_call(expr, ir::Intrinsic::if_then_else) != nullptr)
