@@ -164,8 +164,9 @@ bool measure_launches(const std::string& mode) {
   const auto twice = tp::compile(add_twice, device);
   const auto call = [](const tp::Executable& run, const Tensors& on) { run(on[0], on[1], on[2]); };
   auto* const stream = std::bit_cast<CUstream_st*>(std::uintptr_t{1});  // The default stream, by its own handle.
-  const auto bare = [&, function = load_bare(device), &driver = cuda::Driver::get()](int /*i*/) {
-    std::array pointers{vectors[0][0].data(), vectors[0][1].data(), vectors[0][2].data()};
+  const auto bare = [&, function = load_bare(device), &driver = cuda::Driver::get()](int /*round*/) {
+    const auto address = [&](int i) { return std::bit_cast<std::uintptr_t>(vectors[0][i].data()); };
+    std::array pointers{address(0), address(1), address(2)};
     int n = 128;
     std::array<void*, 4> values{pointers.data(), &pointers[1], &pointers[2], &n};
     driver.check(driver.cuLaunchKernel(function, 1, 1, 1, 128, 1, 1, 0, nullptr, values.data(), nullptr), "launching");

@@ -3,9 +3,6 @@
 file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/*/*_test.cpp)
 list(FILTER tests EXCLUDE REGEX "/tests/ir/") # They add to a namespace that they share.
 list(APPEND tests ${PROJECT_SOURCE_DIR}/tests/dlpack/exchange.cpp ${PROJECT_SOURCE_DIR}/examples/pytorch/swiglu.cpp)
-if(MPI_CXX_FOUND)
-  list(APPEND tests ${PROJECT_SOURCE_DIR}/examples/mpi.cpp)
-endif()
 set(number 0)
 foreach(test IN LISTS tests)
   math(EXPR number "${number} + 1")
@@ -17,6 +14,9 @@ foreach(test IN LISTS tests)
   list(APPEND tests_${half} "namespace test_${number} {\n#include \"${test}\"  // NOLINT\n}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${test})
 endforeach()
+if(MPI_CXX_FOUND) # It has a `main`, which no namespace can hold.
+  list(APPEND tests_0 "#include \"${PROJECT_SOURCE_DIR}/examples/mpi.cpp\"  // NOLINT")
+endif()
 
 add_library(tests_to_tidy OBJECT EXCLUDE_FROM_ALL)
 target_link_libraries(tests_to_tidy PRIVATE tirpp::prebuilt dlpack_header $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>)

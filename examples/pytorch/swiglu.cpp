@@ -37,6 +37,6 @@ extern "C" const char* swiglu(const DLManagedTensor* gate, const DLManagedTensor
       .on(stream)(tp::from_dlpack<const float>(gate->dl_tensor), tp::from_dlpack<const float>(up->dl_tensor), result);
   return nullptr;
 } catch (const tp::Error& error) {
-  thread_local std::string message;
+  static thread_local std::string message;
   return (message = error.what()).c_str();
 }

@@ -152,15 +152,16 @@ TEST_CASE("threads that read while others write see a whole entry every time") {
   const Cache cache;
   const auto value = [](int i) { return std::string(100'000, static_cast<char>('a' + i)); };
   DiskCache().write("key", value(0));
-  CHECK(4 == on_threads(4, [&](int i) {
-          const DiskCache disk;
-          for (int round = 0; round < 50; ++round) {
-            disk.write("key", value(i));
-            const auto found = disk.read("key");
-            if (!found || *found != value(found->front() - 'a')) return false;
-          }
-          return true;
-        }));
+  const auto work = [&](int i) {
+    const DiskCache disk;
+    for (int round = 0; round < 50; ++round) {
+      disk.write("key", value(i));
+      const auto found = disk.read("key");
+      if (!found || *found != value(found->front() - 'a')) return false;
+    }
+    return true;
+  };
+  CHECK(on_threads(4, work) == 4);
   CHECK(cache.files().size() == 1);
 }
 
