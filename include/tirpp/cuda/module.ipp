@@ -73,6 +73,7 @@ class LoadedModule {
     for (std::size_t i = 0; i < functions_.size(); ++i) {
       const KernelEntry& kernel = emitted_.kernels[i];
       most_arguments_ = std::max(most_arguments_, kernel.arguments.size());
+      most_maps_ = std::max(most_maps_, program_->launches[i].tensor_maps.size());
       gpu.check(driver->cuModuleGetFunction(&functions_[i], code_->handle(), kernel.name.c_str()), "loading ",
                 kernel.name);
       if (program_->launches[i].shared.empty()) continue;
@@ -87,14 +88,17 @@ class LoadedModule {
     const Current driver(gpu_);
     // The default stream cannot be captured.
     if (stream != nullptr && !captured_.load(std::memory_order_relaxed)) note_capture(driver, stream);
-    // CUDA bounds a kernel's parameters, and so this.
+    // CUDA bounds a kernel's parameters, and so these.
     auto* const values = static_cast<const void**>(__builtin_alloca(most_arguments_ * sizeof(void*)));
+    std::size_t room = (most_maps_ + 1) * sizeof(EncodedTensorMap);
+    void* place = __builtin_alloca(room);
+    auto* const maps = static_cast<EncodedTensorMap*>(std::align(alignof(EncodedTensorMap), 1, place, room));
     for (std::size_t i = 0; i < functions_.size(); ++i) {
       const KernelEntry& kernel = emitted_.kernels[i];
       const LaunchSize& size = bound.sizes[i];
       if (size.ctas() == 0) continue;
-      std::vector<EncodedTensorMap> maps;
-      for (const TensorMap& map : program_->launches[i].tensor_maps) maps.push_back(encode(map, bound));
+      for (EncodedTensorMap* next = maps; const TensorMap& map : program_->launches[i].tensor_maps)
+        std::construct_at(next++, encode(map, bound));
       for (const void** next = values; const KernelArgument& argument : kernel.arguments)
         *next++ = argument.from == KernelArgument::From::tensor_map ? &maps[argument.position]
                                                                     : value_of(argument, bound, size);
@@ -175,6 +179,7 @@ class LoadedModule {
   std::shared_ptr<Suspects::Kernel> record_;
   std::vector<void*> functions_;
   std::size_t most_arguments_ = 1;
+  std::size_t most_maps_ = 0;
   mutable std::atomic<bool> captured_ = false;
 };
 
