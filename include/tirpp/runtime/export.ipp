@@ -64,7 +64,7 @@ class Exporter {
     if (!is_identifier(name)) throw refuse("the name must be a C identifier");
     std::vector<Target> targets = options.targets;
     if (targets.empty()) throw refuse("there is no target");
-    std::ranges::sort(targets, {}, &Target::version);
+    std::ranges::sort(targets, {}, [](Target target) { return target.version(); });
     targets.erase(std::ranges::unique(targets).begin(), targets.end());
     for (const Target target : targets) {
       const ir::PrimFunc function = kernel(target);
