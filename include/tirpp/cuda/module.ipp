@@ -192,8 +192,8 @@ TIRPP_INLINE void launch_module(const LoadedModule& loaded, const BoundArguments
   loaded.launch(bound, stream);
 }
 
-TIRPP_INLINE std::vector<Resources> resources_of(const LoadedModule& module, const BoundArguments& bound) {
-  return module.resources(bound);
+TIRPP_INLINE std::vector<Resources> resources_of(const LoadedModule& loaded, const BoundArguments& bound) {
+  return loaded.resources(bound);
 }
 
 }  // namespace tirpp::detail::cuda
