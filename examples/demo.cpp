@@ -1,6 +1,8 @@
-// Runs the four ready kernels against a host reference, and shows what a kernel becomes on its way to the GPU.
+// Runs the ready kernels against a host reference, and shows what a kernel becomes on its way to the GPU.
 #include <cstdio>
 #include <cstdlib>
+#include <tirpp/kernels/attention.hpp>
+#include <tirpp/kernels/gemm.hpp>
 #include <tirpp/kernels/rms_norm.hpp>
 #include <tirpp/kernels/softmax.hpp>
 #include <tirpp/kernels/sum.hpp>
@@ -51,6 +53,22 @@ bool demo() {
 
   kernels::transpose(x, y.view({n, m}));
   report("transpose", reference::excess(y.to_vector(), reference::transpose(exact, m, n)), shown);
+
+  constexpr int side = 64;
+  const auto halves = reference::random<tp::bf16>(side * side);
+  const reference::Values wide = reference::widened(halves);
+  const tp::Tensor<tp::bf16> a(device, {side, side}, halves);
+  const tp::Tensor<tp::bf16> c(device, {side, side});
+  kernels::gemm(a, a, c);
+  report("gemm", reference::excess(c.to_vector(), reference::gemm(wide, wide, side, side, side)),
+         kernels::gemm_kernel<tp::bf16>());
+
+  const auto head = a.view({1, 1, side, side});
+  kernels::attention(head, head, head, c.view({1, 1, side, side}), {.causal = true, .scale = 0.125F});
+  report("attention",
+         reference::excess(c.to_vector(),
+                           reference::attention<tp::bf16>(wide, wide, wide, {1, side, side, side}, true, 0.125)),
+         kernels::attention_kernel<tp::bf16>({.tiles = {false, side, 32}, .head_size = side, .causal = true}));
   return all_right;
 }
 

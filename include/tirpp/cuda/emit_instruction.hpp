@@ -66,7 +66,7 @@ class InstructionEmitter : protected EffectEmitter {
   void pin_registers() {
     for (const ir::BufferNode* array : wgmma_arrays_) {
       const bool floats = array->dtype == dtype_of<float>;
-      each_lane(static_cast<int>(allocation_bytes(*array, {}) / 4), "asm volatile(\"\" : \"+", floats ? 'f' : 'r',
+      each_lane(static_cast<int>(allocation_bytes(*array, {}) / 4), R"(asm volatile("" : "+)", floats ? 'f' : 'r',
                 "\"(",
                 floats || array->dtype == dtype_of<unsigned> ? name(*array) : "((unsigned*)" + name(*array) + ')', '[',
                 lane_, "]) :: \"memory\");");

@@ -181,7 +181,7 @@ class Attention {
   /// All threads load, and each warp has 16 queries, which it keeps in its registers.
   void general() const {
     const tile::Group all = tile::cta(tiles_.queries / 16 * tile::warp.threads);
-    check_registers("attention", registers() + size_ / 4, tirpp::detail::register_budget(all.threads));
+    check_registers("attention", registers() + size_ / 4, all.max_registers());
     const tile::Registers<T> queries(all, tiles_.queries, size_, "queries");
     tile::copy(q_tile_, q_.at(batch_, head_, top_, 0), all);
     tile::sync(all);

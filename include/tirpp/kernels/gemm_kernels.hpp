@@ -80,7 +80,7 @@ class Gemm {
     const int columns = std::clamp(tiles_.n / 32 * 16, 16, 64);
     const int across = tiles_.n / columns;
     const tile::Group all = tile::cta(tiles_.m / rows * across * tile::warp.threads);
-    check_registers("gemm", rows * columns / tile::warp.threads, tirpp::detail::register_budget(all.threads));
+    check_registers("gemm", rows * columns / tile::warp.threads, all.max_registers());
     const auto [top, left] = corner(cta_id(count()), 0);
     const auto down = warp_id() / across;
     const auto along = warp_id() % across;

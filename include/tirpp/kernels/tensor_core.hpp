@@ -54,14 +54,14 @@ class Roles {
   explicit Roles(int consumers) : consumers_(consumers) {
     require(consumers >= 1 && consumers <= 3, "a warp-specialised CTA has 64, 128 or 192 rows in registers, not ",
             64 * consumers);
-    warpgroup_id(consumers + 1);
+    all_ = tile::cta((consumers + 1) * tile::warpgroup.threads);
   }
 
   [[nodiscard]] int consumer_threads() const { return consumers_ * tile::warpgroup.threads; }
 
   /// What each consumer has, once the producers have given up theirs.
   [[nodiscard]] int registers() const {
-    const int each = tirpp::detail::register_budget(consumer_threads() + tile::warpgroup.threads);
+    const int each = all_.max_registers();
     return consumers_ == 1 ? each : (each * (consumers_ + 1) - producer_registers) / consumers_ / 8 * 8;
   }
 
@@ -82,6 +82,7 @@ class Roles {
  private:
   static constexpr int producer_registers = 40;
   int consumers_;
+  tile::Group all_;
 };
 
 }  // namespace tirpp::kernels::detail

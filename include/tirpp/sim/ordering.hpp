@@ -21,6 +21,7 @@ namespace tirpp::detail::sim {
 
 /// What tells that an access has ended. From `wgmma` on, accesses go through the async proxy. Each mbarrier has its
 /// own.
+// NOLINTNEXTLINE(performance-enum-size)
 enum class Channel : std::uint16_t { none, cp_async, wgmma, store_source, store_goal, first_mbarrier };
 
 /// When a warp ran a step that touches memory.

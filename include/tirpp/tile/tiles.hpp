@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "tirpp/lang/any_buffer.hpp"
@@ -18,6 +19,9 @@ namespace tirpp::tile {
 struct Group {
   int threads = 0;
   bool is_cta = false;
+
+  /// The most registers that each thread can start with, if a CTA is this large.
+  [[nodiscard]] constexpr int max_registers() const { return tirpp::detail::register_budget(threads); }
 
   friend bool operator==(Group, Group) = default;
 };
@@ -143,7 +147,7 @@ struct Shared {
       : Shared(1, rows, columns, name, span) {}
   Shared(int stages, int rows, int columns, std::string_view name = "tiles", Span span = Span::here())
       : untyped(detail::SharedTile::allocate(dtype_of<T>, stages, rows, columns, name, span)) {}
-  explicit Shared(const detail::SharedTile& tile) : untyped(tile) {}
+  explicit Shared(detail::SharedTile tile) : untyped(std::move(tile)) {}
 
   [[nodiscard]] int rows() const { return untyped.rows(); }
   [[nodiscard]] int columns() const { return untyped.columns(); }

@@ -129,7 +129,7 @@ TIRPP_INLINE RegisterTile RegisterTile::allocate(DataType dtype, Group group, in
                  group.threads, " threads, not ", rows);
   caller.require(columns >= 0 && columns % 16 == 0, "the columns of '", name, "' must be a positive multiple of 16");
   const std::int64_t words = std::int64_t{rows} / band * (columns == 0 ? 2 : columns / 8 * dtype.bytes());
-  const int budget = tirpp::detail::register_budget(group.threads);
+  const int budget = group.max_registers();
   caller.require(words < budget, '\'', name, "' needs ", words, " registers in each of ", group.threads,
                  " threads, but each has at most ", budget, " for everything");
   return {alloc_local(dtype.bits() == 16 ? dtype_of<unsigned> : dtype, {static_cast<int>(words)}, name), dtype, group,
