@@ -106,7 +106,7 @@ constexpr auto specialized = tp::kernel("specialized(a, b, c)", [](A a, B b, C c
       const auto stage = pipe.consume();
       tile::mma_async(sums, a_tiles[stage], b_tiles[stage], step > 0);
       tile::wait_for_mma(sums, Overlaps ? 1 : 0);
-      tp::if_(!Overlaps || step > 0, [&] { pipe.release(); });
+      tp::if_(!Overlaps || step > 0, [&] { pipe.release(tile::ReadBy::wgmma); });
     }
     tile::wait_for_mma(sums);
     if constexpr (Overlaps) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -211,6 +212,17 @@ DEVICE_TEST("attention is right for any length, causal or not") {
     const tp::Tensor<f16> out(device, {1, 1, 2, 64});
     kernels::attention(huge, huge, huge, out);
     CHECK(out.to_vector() == huge.to_vector());
+    // Whole blocks of keys whose scores are minus infinity have no weight. The heads share their values.
+    std::vector<f16> keys(130 * 64, f16(-std::numeric_limits<double>::infinity()));
+    std::fill_n(keys.end() - 64, 64, f16(0));
+    const tp::Tensor<f16> k(device, {1, 1, 130, 64}, keys);
+    const tp::Tensor<f16> v(device, {1, 1, 130, 64}, test::counting<f16>(130 * 64));
+    const auto twice = [](const tp::Tensor<f16>& one) { return one.view({1, 2, 130, 64}, {0, 0, 64, 1}); };
+    const auto last = v.view({1, 1, 2, 64}, {0, 0, 0, 1}, 129 * 64).to_vector();
+    kernels::attention(huge, k, v, out);
+    CHECK(out.to_vector() == last);
+    kernels::attention(huge.view({1, 2, 1, 64}), twice(k), twice(v), out.view({1, 2, 1, 64}));
+    CHECK(out.to_vector() == last);
   }
 }
 
@@ -249,6 +261,8 @@ TEST_CASE("the assembler takes gemm as it was meant") {
     CHECK(!test::contains(consumer, absent));
   const std::string producer = loop_with(hopper, ".multicast::cluster");
   CHECK(count(producer, "cp.async.bulk.tensor.2d.shared") == 3 * count(producer, "expect_tx"));
+
+  cleanly_built(kernels::gemm_kernel<bf16>({hopper_gemm, true, {true, true, false}}), sm_90);
 
   const std::string ampere = loop_with(cleanly_built(kernels::gemm_kernel<bf16>({ampere_gemm}), sm_80), "mma.sync");
   const int steps = count(ampere, "bar.sync");
@@ -304,6 +318,8 @@ TEST_CASE("bad shapes and tiles are refused with their figures, before anything 
                                 [&] { kernels::attention(q, q, ones({1, 2, 9, 64}), out); });
   check_throws<tp::LaunchError>({"'k'", "heads = 2"}, [&] { kernels::attention(q, ones({1, 1, 8, 64}), q, out); });
   check_throws<tp::LaunchError>({"scale", "positive"}, [&] { kernels::attention(q, q, q, out, {.scale = -1}); });
+  check_throws<tp::BuildError>({"at least 2 stages"},
+                               [&] { kernels::attention(q, q, q, out, {.tiles = {{true, 64, 128, 1}}}); });
   check_throws<tp::BuildError>({"224 registers", "only 232"},
                                [&] { kernels::attention(q, q, q, out, {.tiles = {{true, 128, 256}}}); });
 }

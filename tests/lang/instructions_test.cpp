@@ -354,6 +354,8 @@ DEVICE_TEST("the rules of a tensor map and of a cluster are checked before the l
     test::check_throws<tp::LaunchError>({"'x' has a stride of 0 bytes"},
                                         [&] { run(memory.view({8, 8}, {0, 1}), y, raw); });
     test::check_throws<tp::LaunchError>({"'x' has the extent 0"}, [&] { run(memory.view({0, 8}), y, raw); });
+    test::check_throws<tp::LaunchError>({"each row of 'y'", "= 10"},
+                                        [&] { run(y, memory.view({8, 10}, {16, 1}), raw); });
     test::check_throws<tp::LaunchError>({"'y' is written, but overlaps"}, [&] { run(y, y, raw); });
     CHECK(raw.to_vector() == std::vector(64, f16(1)));
     run(memory.view({1, 5}, {3, 1}), y, raw);

@@ -267,6 +267,22 @@ TEST_CASE("a wrong phase is a fault") {
     };
   };
   check_right(second_phase(true));
+  // Two threads wait for the first phase, and only one of them holds up the second.
+  for (const int arriver : {0, 32}) {
+    check_fault(
+        [&](const Matrix&, const Out&) {
+          const auto t = tp::thread_id(64);
+          auto ready = tp::alloc_shared<std::uint64_t>({1}, "ready");
+          tp::if_(t == 0, [&] {
+            tp::mbarrier_init(ready(0), 1);
+            tp::mbarrier_arrive(ready(0));
+          });
+          tp::cta_sync();
+          tp::mbarrier_wait(ready(0), 0);
+          tp::if_(t == arriver, [&] { tp::mbarrier_arrive(ready(0)); });
+        },
+        Fault::wrong_phase, {"parity 0", "'ready'[0]", "phase 1"});
+  }
   check_fault(second_phase(false), Fault::wrong_phase, {"nothing orders it after phase 0"});
   check_fault(ring(Mistake::first_parity), Fault::wrong_phase, {"parity 1", "'full'[0]"});
 }
@@ -325,6 +341,20 @@ TEST_CASE("warps that must work together are held to it") {
                          tp::if_(t < 128, [] { tp::setmaxnreg_dec(40); }).else_([] { tp::setmaxnreg_inc(240); });
                        }),
               Fault::deadlock, {"wants 72 more registers"});
+  const auto shares = [](int givers) {
+    return [=](auto& t) { tp::if_(t < givers, [] { tp::setmaxnreg_dec(24); }).else_([] { tp::setmaxnreg_inc(240); }); };
+  };
+  check_right(in_warps(256, shares(128)));
+  check_fault(in_warps(256, shares(32)), Fault::invalid_instruction, {"differs between the warps"});
+  check_fault(in_warps(160, shares(128)), Fault::invalid_instruction, {"whole warpgroup"});
+  check_fault(in_warps(32,
+                       [](auto& t) {
+                         auto barrier = tp::alloc_shared<std::uint64_t>({32}, "barrier");
+                         tp::mbarrier_init(barrier(t), 1);
+                         barrier(t) = 0;
+                         tp::mbarrier_arrive(barrier(t));
+                       }),
+              Fault::invalid_instruction, {"has been overwritten"});
 }
 
 TEST_CASE("a named barrier orders those that wait after those that arrive, and nobody else") {

@@ -167,6 +167,59 @@ DEVICE_TEST("mma takes either operand either way round, in parts, and from regis
   }
 }
 
+DEVICE_TEST("pipelines and copies that follow each other need nothing between them") {
+  for (const tp::Device& device : test::devices(80)) {
+    check_tiles<f16>(
+        device, 64, 64, [](int i, int j) { return 2 * cell(i, j); },
+        [](const Matrix<const f16>& x, const Matrix<f16>& y) {
+          const tile::Group all = tile::cta(128);
+          const tile::Shared<f16> stages(2, 64, 16);
+          const tile::Registers<float> whole(all, 64, 64);
+          const tile::Registers<float> part(all, 64, 16);
+          const tile::Global out(y);
+          for (const int left : {0, 32}) {
+            const auto load = [&](const Index& stage, const Index& step) {
+              tile::copy_async(stages[stage], tile::Global(x).at(0, left + step * 16), all);
+            };
+            tile::prefetched(2, 2, load, [&](const Index& stage, const Index& step) {
+              tile::copy(part, stages[stage]);
+              tile::copy(out.at(0, left + step * 16), part);
+            });
+          }
+          tile::copy(whole, out.at(0, 0));
+          tile::copy_async(out.at(64, 0), part, stages);
+          tile::copy_async(out.at(0, 0), whole, stages);
+          tile::finish_copies(all);
+          tile::copy(whole, out.at(0, 0));
+          tile::map(whole, std::plus{}, whole, whole);
+          tile::copy(out.at(0, 0), whole);
+        });
+  }
+}
+
+TEST_CASE("a stage that threads have read is released with a proxy fence") {
+  const auto run = [](tile::ReadBy readers) {
+    check_tiles<f16>(tp::Device::simulator(tp::Target::sm(90)), 16, 48, cell,
+                     [&](const Matrix<const f16>& x, const Matrix<f16>& y) {
+                       const tile::Shared<f16> stage(16, 16);
+                       const tile::Registers<f16> held(tile::warp, 16, 16);
+                       const tile::Global in(x);
+                       const tile::Global out(y);
+                       auto pipe = tp::meta_class<tile::Pipeline>("pipe", 1, 32);
+                       for (auto left : tp::serial(0, 48, 16)) {
+                         tp::if_(tp::thread_id(64) == 32, [&] { pipe.produce({{stage, in.at(0, left)}}); });
+                         tp::if_(tp::thread_id() < 32, [&] {
+                           tile::copy(held, stage[pipe.consume()]);
+                           pipe.release(readers);
+                           tile::copy(out.at(0, left), held);
+                         });
+                       }
+                     });
+  };
+  run(tile::ReadBy::threads);
+  CHECK(test::thrown<tp::SimulationError>([&] { run(tile::ReadBy::wgmma); }).kind() == tp::Fault::missing_proxy_fence);
+}
+
 TEST_CASE("each operation takes the best instructions of its target") {
   const auto program = tp::kernel("best(x)", [](tp::Buffer<f16, 64, 64> x) {
     const tile::Group all = tile::cta(128);
@@ -213,6 +266,9 @@ TEST_CASE("a mistake with tiles is reported at the author's line") {
   refused("cannot multiply 16 by 32 and 16 by 16", [&] { tile::mma(floats(16, 16), Halves(16, 32), Halves(16, 16)); });
   refused("16 columns, but another has 32", [&] { tile::copy(floats(16, 16), floats(16, 32)); });
   refused("use tile::reduce_rows", [&] { tile::map(tile::Rows(tile::warp, 16), std::identity{}, floats(16, 16)); });
+  refused("is out of bounds", [] { Halves(16, 128)(16, 1) = 9; });
+  refused("is out of bounds", [] { Halves(16, 128)(1, -1) = 9; });
+  refused("is out of bounds", [] { tile::fill(Halves(16, 128).part(1, 0, 16, 64), 0, tile::warp); });
   refused("nothing has written it", [&] { tile::copy(floats(16, 16), Halves(16, 16)); });
   refused("for sm_80: it needs sm_90", [] { tp::meta_class<tile::Pipeline>("pipe", 2, 32); });
 }

@@ -54,6 +54,7 @@ template <detail::this_kernel_takes_f16_or_bf16 T, detail::InputOf<T> Q, detail:
 void attention(const Tensor<Q>& q, const Tensor<K>& k, const Tensor<V>& v, const Tensor<T>& out,
                const AttentionOptions& options = {}, Span span = Span::here()) {
   using detail::is_aligned;
+  using detail::suits_copy_engine;
   const auto& shape = q.shape();
   if (shape.size() != 4 || (shape[3] != 64 && shape[3] != 128)) {
     throw LaunchError(span,
@@ -63,8 +64,9 @@ void attention(const Tensor<Q>& q, const Tensor<K>& k, const Tensor<V>& v, const
   }
   const auto size = static_cast<int>(shape[3]);
   const bool aligned = is_aligned(q) && is_aligned(k) && is_aligned(v) && is_aligned(out);
-  const AttentionTiles tiles = options.tiles.value_or(
-      detail::choose_attention_tiles(q.device().target(), shape[2], size, aligned && k.size() > 0));
+  const bool can_specialize = aligned && suits_copy_engine(q) && suits_copy_engine(k) && suits_copy_engine(v);
+  const AttentionTiles tiles =
+      options.tiles.value_or(detail::choose_attention_tiles(q.device().target(), shape[2], size, can_specialize));
   const auto make = [](const AttentionVariant& variant) { return attention_kernel<T>(variant); };
   const AttentionVariant usual{tiles, size, options.causal, aligned};
   const auto variants = [&] {

@@ -61,7 +61,9 @@ struct OnlineSoftmax {
 
   /// Turns `scores` into powers. It leaves `sums` and `weights` alone, which the tensor cores may still have.
   void exponentiate(const Expr<float>& scale) const {
-    const auto power = [&](const Expr<float>& x, const Expr<float>& top) { return ex2((x - top) * scale); };
+    const auto power = [&](const Expr<float>& x, const Expr<float>& top) {
+      return ex2((x - select(top == lowest, 0.0F, top)) * scale);
+    };
     tile::map(shrink, std::identity{}, largest);
     tile::reduce_rows(largest, max, scores);
     tile::map(shrink, power, shrink, largest);
@@ -75,7 +77,7 @@ struct OnlineSoftmax {
     tile::copy(weights, scores);
   }
 
-  /// With no keys at all, the result is zero.
+  /// With no score above minus infinity, the result is zero.
   void normalize() const {
     tile::map(total, [](const Expr<float>& x) { return select(x == 0, 0.0F, 1 / x); }, total);
     tile::map(sums, std::multiplies{}, sums, total);
@@ -109,6 +111,7 @@ class Attention {
         scale_(scale * std::numbers::log2e_v<float>),
         keys_(k.extent(2)) {
     require(size_ == 64 || size_ == 128, "attention takes the head sizes 64 and 128, not ", size_);
+    require(tiles_.stages >= 2, "attention needs at least 2 stages, not ", tiles_.stages);
     assert_(q.extent(3) == size_, "this kernel is for another head size");
     assert_(scale >= 1e-30F && scale <= 1e30F, "the scale of attention must be positive and finite");
     // The CTAs of a head run together, and share its keys in L2. The last queries have the most to do, and go first.
@@ -151,7 +154,7 @@ class Attention {
       const tile::Shared<T> queries = q_tile_[q_pipe.consume()].part(consumer, 0, rows, size_);
       const auto end_weighing = [&](const Expr<int>& step) {
         tile::wait_for_mma(softmax.sums);
-        if_(step > 1, [&] { v_pipe.release(); });
+        if_(step > 1, [&] { v_pipe.release(tile::ReadBy::wgmma); });
         softmax.weigh();
       };
       // The wait for the keys is a loop, which keeps the assembler from ending the weighing before the softmax.
@@ -164,7 +167,7 @@ class Attention {
         if (has_weights) tile::mma_async(softmax.sums, softmax.weights, values);
         pass_turn();
         tile::wait_for_mma(softmax.scores, has_weights ? 1 : 0);
-        k_pipe.release();
+        k_pipe.release(tile::ReadBy::wgmma);
         mask(softmax.scores, top_ + consumer * rows, step);
         softmax.exponentiate(scale_);
       };
@@ -221,7 +224,7 @@ class Attention {
              tile::Group group) const {
     softmax.normalize();
     tile::copy_async(out_.at(batch_, head_, top, 0), softmax.sums, through);
-    tile::finish_copies(group);
+    tile::finish_copies(group, tile::Until::read);
   }
 
   AttentionTiles tiles_;

@@ -64,7 +64,7 @@ GemmVariant choose_gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>&
   const std::array aligned{is_aligned(a), is_aligned(b), is_aligned(c)};
   // The launch names a wrong rank.
   const bool is_matrix = c.shape().size() == 2;
-  const bool can_specialize = aligned[0] && aligned[1] && a.size() > 0;
+  const bool can_specialize = suits_copy_engine(a) && suits_copy_engine(b);
   return {options.tiles.value_or(choose_gemm_tiles(c.device(), is_matrix ? c.shape()[0] : 0,
                                                    is_matrix ? c.shape()[1] : 0, can_specialize)),
           options.transposed_b, aligned};

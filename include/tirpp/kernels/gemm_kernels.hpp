@@ -62,15 +62,15 @@ class Gemm {
           const auto stage = pipe.consume();
           tile::mma_async(sums, a_tiles_[stage].part(consumer, 0, rows, tiles_.k), b_tile(stage), step > 0);
           tile::wait_for_mma(sums, 1);
-          if_(step > 0, [&] { pipe.release(); });
+          if_(step > 0, [&] { pipe.release(tile::ReadBy::wgmma); });
         }
         tile::wait_for_mma(sums);
-        pipe.release();
+        pipe.release(tile::ReadBy::wgmma);
         const auto [top, left] = corner(index, cta % tiles_.cluster);
         finish(sums, top + consumer * rows, left);
         tile::copy_async(c_.at(top + consumer * rows, left), sums, c_tiles.part(consumer, 0, rows, 64));
       }
-      tile::finish_copies(tile::warpgroup);
+      tile::finish_copies(tile::warpgroup, tile::Until::read);
     });
   }
 

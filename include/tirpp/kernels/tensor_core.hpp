@@ -15,14 +15,23 @@ namespace tirpp::kernels::detail {
 template <class T>
 concept this_kernel_takes_f16_or_bf16 = requires { requires std::same_as<T, f16> || std::same_as<T, bf16>; };
 
-/// Whether a tensor can be an aligned `tile::Global`, with no stride of zero, which the copy engine cannot take.
+/// Whether a tensor can be an aligned `tile::Global`.
 template <class T>
 bool is_aligned(const Tensor<T>& tensor) {
   const auto& shape = tensor.shape();
   for (std::size_t d = 0; d + 1 < shape.size(); ++d) {
-    if (shape[d] > 1 && (tensor.strides()[d] == 0 || tensor.strides()[d] % width<T> != 0)) return false;
+    if (shape[d] > 1 && tensor.strides()[d] % width<T> != 0) return false;
   }
   return !shape.empty() && starts_aligned(tensor) && shape.back() % width<T> == 0;
+}
+
+/// The copy engine takes no empty tensor, and none that is broadcast.
+template <class T>
+bool suits_copy_engine(const Tensor<T>& tensor) {
+  for (std::size_t d = 0; d < tensor.shape().size(); ++d) {
+    if (tensor.shape()[d] > 1 && tensor.strides()[d] == 0) return false;
+  }
+  return tensor.size() > 0 && is_aligned(tensor);
 }
 
 /// `usual`, and the same with each of `others` as its tiles.

@@ -115,7 +115,8 @@ inline void tma_multicast(const detail::Address& to, const detail::Address& corn
   detail::tensor_copy(ir::Intrinsic::tma_multicast, {to, corner, barrier, ctas}, box, span);
 }
 
-/// Starts a copy from shared memory to the box at `corner`. What lies past the buffer's end is left out.
+/// Starts a copy from shared memory to the box at `corner`. What lies past the buffer's end is left out. The corner is
+/// not negative, and the launch checks that the buffer's rows are a multiple of 16 bytes.
 inline void tma_store(const detail::Address& corner, const detail::Address& from, const TmaBox& box,
                       Span span = Span::here()) {
   detail::tensor_copy(ir::Intrinsic::tma_store, {from, corner}, box, span);
@@ -128,8 +129,8 @@ inline constexpr detail::CountInstruction<ir::Intrinsic::tma_wait> tma_wait;
 /// The same, but only until the others have read their shared memory.
 inline constexpr detail::CountInstruction<ir::Intrinsic::tma_wait_read> tma_wait_read;
 
-/// Lets the copy engine and `wgmma` see what threads have written. It stands between the two: in the writer before
-/// its barrier, or in the thread that starts the instruction.
+/// Lets the copy engine and `wgmma` see what threads have written, and overwrite what they have read. It stands between
+/// the two: in those threads before their barrier, or in the one that starts the instruction.
 inline constexpr detail::PlainInstruction<ir::Intrinsic::fence_proxy_async> fence_proxy_async;
 
 /// `cta_sync` for all the CTAs of a cluster.

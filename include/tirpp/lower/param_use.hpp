@@ -122,7 +122,10 @@ class ParamUses {
       launch.tensor_maps.push_back(map);
     --by_threads_[map.param];  // The walk has counted the corner as a load.
     ParamUse& use = program_.params[map.param];
-    if (call.op == ir::Intrinsic::tma_store) use.written = launch.writes[map.param] = true;
+    if (call.op == ir::Intrinsic::tma_store) {
+      use.written = launch.writes[map.param] = true;
+      if (stored_.insert(map.param).second) program_.checks.push_back(whole_chunks_check(*map.buffer, call.span));
+    }
     use.alignment = std::max(use.alignment, tensor_map_alignment);
     std::fill_n(use.stride_alignment.begin(), map.box.size() - 1, tensor_map_alignment);
   }
@@ -153,7 +156,8 @@ class ParamUses {
   const std::vector<ir::Param>& params_;
   std::unordered_map<const ir::Node*, std::size_t> positions_;  // By data pointer.
   Facts facts_;
-  std::vector<int> by_threads_;  // For each parameter, how many accesses threads make themselves.
+  std::unordered_set<std::size_t> stored_;  // The parameters that the copy engine writes.
+  std::vector<int> by_threads_;             // For each parameter, how many accesses threads make themselves.
   std::vector<StrideNeed> strides_;
   std::unordered_set<const ir::Node*> sizes_;       // The launch's variables, and the variables made from them.
   std::unordered_set<const ir::Node*> remainders_;  // The variables made from remainders of those.

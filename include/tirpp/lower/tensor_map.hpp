@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tirpp/arith/linear.hpp"
 #include "tirpp/ir/instruction.hpp"
 #include "tirpp/lower/program.hpp"
 
@@ -17,6 +18,14 @@ inline constexpr std::int64_t max_tensor_map_stride = (std::int64_t{1} << 40) - 
 
 inline TensorMap tensor_map_of(const ir::Call& copy, std::size_t param) {
   return {param, addressed(copy.args[1])->buffer, box_of(copy), swizzle_of(copy)};
+}
+
+/// A store stops at a row's end only if that is the end of a 16-byte chunk. Otherwise it writes the rest of the chunk.
+inline ir::Ptr<ir::AssertStmt> whole_chunks_check(const ir::BufferNode& buffer, Span span) {
+  const ir::Expr rest = index_op(ir::Kind::Mod, buffer.shape.back(), tensor_map_alignment / buffer.dtype.bytes());
+  return ir::make<ir::AssertStmt>(
+      span, index_op(ir::Kind::EQ, rest, 0),
+      concat("tma_store needs each row of '", buffer.name, "' to be a multiple of 16 bytes"));
 }
 
 /// A tensor as the driver takes it: the last dimension first, and the strides in bytes.

@@ -1,6 +1,7 @@
 // What a CTA has in flight, and the state of its barriers other than cta_sync's.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
@@ -28,8 +29,10 @@ struct Mbarrier {
   Handover handed{};    ///< and up to the last.
   /// For each thread, how many phases had ended at its last wait.
   std::vector<int> seen{};
-  /// The last waits in this phase that found nothing new.
-  Waits idle_waits{};
+  /// The last waits that passed during this phase.
+  Waits last_waits{};
+  std::uint32_t idle_warps = 0;  ///< A bit for each of those that found nothing new.
+  const Step* last_arrival = nullptr;
   /// The first waits that found the barrier in its latest even phase, and in its latest odd one.
   std::array<Waits, 2> witnesses{};
 };
@@ -63,6 +66,7 @@ struct WarpAsync {
   std::size_t started_wgmmas = 0;
   std::vector<RegisterUse> registers{};
   int register_limit = 0;
+  std::vector<int> register_requests{};
   int cluster_arrivals = 0;
 
   std::span<RegisterUse> registers_at(Bits offset, Bits bytes) {
@@ -76,7 +80,9 @@ struct AsyncState {
       : warps((threads + warp_size - 1) / warp_size), descriptors((threads + warpgroup_size - 1) / warpgroup_size) {
     for (WarpAsync& warp : warps) {
       warp.registers.resize(code.has_wgmma ? code.local_bytes / 4 : 0);
-      warp.register_limit = register_budget(threads, code.min_ctas);
+      // The assembler starts a kernel with no more registers than any of its warps will ask for.
+      warp.register_limit =
+          std::min(register_budget(threads, code.min_ctas), code.most_registers.value_or(max_thread_registers));
     }
   }
 

@@ -10,11 +10,6 @@
 
 namespace tirpp::detail::sim {
 
-template <class Why>
-void block_warp(Active& lanes, Fault kind, const Step& step, Why why) {
-  lanes.each([&](int lane) { lanes.block(kind, step, lane, why); });
-}
-
 inline void elect_lane(Active& lanes, const Step& step) {
   Lanes& result = lanes.out(Operands(lanes, step).results()[0]);
   lanes.each([&](int lane) { result[lane] = lane == 0 ? 1 : 0; });
@@ -73,8 +68,20 @@ inline void wait_for_cluster(Active& lanes, const Step& step) {
   lanes.cta.ordering.acquire(lanes.warp.index, lanes.mask, lanes.cta.cluster->handed[arrivals % 2]);
 }
 
+inline void ask_for_registers(Active& lanes, const Step& step) {
+  lanes.async().register_requests.push_back(constant_at(*step.node->as<ir::Call>(), 0));
+}
+
 inline void set_register_limit(Active& lanes, const Step& step) {
   const Operands in(lanes, step);
+  const std::vector<int>& own = lanes.async().register_requests;
+  for (const WarpAsync& other : in.warpgroup()) {
+    if (other.register_requests.size() < own.size()) {
+      return block_warp(lanes, Fault::barrier_divergence, step,
+                        [] { return std::string("not every warp of the warpgroup reaches this setmaxnreg"); });
+    }
+    in.require(other.register_requests[own.size() - 1] == own.back(), 0, "differs between the warps of a warpgroup");
+  }
   int& limit = lanes.async().register_limit;
   int& spare = lanes.cta.async.spare_registers;
   const int wanted = constant_at(in.call, 0);

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tirpp/arith/operations.hpp"
@@ -110,6 +111,7 @@ struct Code {
   bool has_wgmma = false;
   int cluster = 1;
   int min_ctas = 1;
+  std::optional<int> most_registers;  ///< That a setmaxnreg_inc asks for.
   /// Nodes that steps point at, and that the function does not hold.
   std::vector<ir::Ptr<ir::Node>> made;
 };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <string>
 #include <utility>
@@ -15,6 +16,9 @@ namespace tirpp::detail::sim {
 /// PTX keeps an mbarrier's counts in 20 bits.
 inline constexpr int mbarrier_limit = (1 << 20) - 1;
 
+/// What its memory holds here. Its state is kept apart.
+inline constexpr Bits mbarrier_bits = 0xBA221E2BA221E2U;
+
 /// The barrier that `lane` names in `at`, in the CTA `goal`. Its initialization must come first.
 inline Mbarrier& mbarrier_in(Cta& goal, const Addresses& at, int lane) {
   const auto known = goal.async.mbarriers.find(at.memory.address + at.offsets[lane]);
@@ -26,6 +30,9 @@ inline Mbarrier& mbarrier_in(Cta& goal, const Addresses& at, int lane) {
   Addresses there = at;
   there.memory = memory_of(Active(at.lanes.grid, goal, at.lanes.warp), at.view.storage);
   watch_races(there, Use::atomic_read, LaneMask{1} << lane);
+  if (load_as<Bits>(there[lane]) != mbarrier_bits)
+    at.lanes.fail(Fault::invalid_instruction, at.step, lane,
+                  concat("the mbarrier ", at.element(lane), " has been overwritten"));
   return known->second;
 }
 
@@ -51,6 +58,7 @@ inline void initialize_mbarrier(Active& lanes, const Step& step) {
       throw LaunchError(step.node->span, "this cluster has more mbarriers than the simulator can keep track of");
     barrier = {static_cast<Channel>(channel), count, count};
     barrier.seen.resize(lanes.grid.size.threads());
+    std::memcpy(at[lane], &mbarrier_bits, sizeof mbarrier_bits);
   });
 }
 
@@ -59,22 +67,28 @@ inline std::string byte_count_fault(const Addresses& at, int lane, const Mbarrie
                 barrier.expected_bytes, " bytes, but its copies bring ", barrier.copied_bytes);
 }
 
-/// A wait that found nothing new must come before the phase can end. Otherwise it may be too late for the parity that
-/// it names, and then it waits for another phase.
-inline void check_idle_waits(const Addresses& at, int lane, const Mbarrier& barrier) {
-  for (const auto& [warp, wait] : barrier.idle_waits) {
-    bool is_known = false;
+/// A wait that passes during a phase must come before that phase can end. Otherwise it may be too late for its parity,
+/// and then it waits for another phase. A warp has passed it once a wgmma that it started later has ended.
+inline void check_late_waits(const Addresses& at, int lane, const Mbarrier& barrier) {
+  // Copies are still to come, and may show that the stage is in use, which says more.
+  const std::uint32_t warps = barrier.copied_bytes < barrier.expected_bytes ? barrier.idle_warps : ~0U;
+  for (const auto& [warp, wait] : barrier.last_waits) {
+    bool is_known = (warps >> warp & 1) == 0;
     each_lane(wait.second, [&](int waiter) {
-      is_known = is_known || Ordering::knows(barrier.gathered.known, wait.first, wait.first.warp * warp_size + waiter);
+      for (const Channel channel : {Channel::none, Channel::wgmma}) {
+        Moment then = wait.first;
+        then.channel = channel;
+        is_known = is_known || Ordering::knows(barrier.gathered.known, then, then.warp * warp_size + waiter);
+      }
     });
     if (is_known) continue;
     const Grid& grid = at.lanes.grid;
-    throw SimulationError(Fault::wrong_phase, grid.code.steps[wait.first.step].node->span,
-                          concat("a wrong phase: with the parity ", (barrier.phase + 1) % 2,
-                                 ", this mbarrier_wait does not wait for phase ", barrier.phase, " of ",
-                                 at.element(lane), ", which the arrival at ", at.step.node->span,
-                                 " can end at any time; that phase has the parity ", barrier.phase % 2, ", in ",
-                                 grid.name(wait.first.cta, warp * warp_size + std::countr_zero(wait.second))));
+    throw SimulationError(
+        Fault::wrong_phase, grid.code.steps[wait.first.step].node->span,
+        concat("a wrong phase: with the parity ", (barrier.phase + 1) % 2,
+               ", this mbarrier_wait passes only until phase ", barrier.phase, " of ", at.element(lane),
+               " ends, but nothing keeps the arrival at ", barrier.last_arrival->node->span, " from ending it first",
+               ", in ", grid.name(wait.first.cta, warp * warp_size + std::countr_zero(wait.second))));
   }
 }
 
@@ -99,7 +113,8 @@ inline void arrive_at_mbarrier(Active& lanes, const Step& step) {
       barrier.expected_bytes += bytes;
     }
     barrier.gathered.join(lanes.cta.ordering.release(lanes.warp.index, LaneMask{1} << lane));
-    if (--barrier.pending == 0) check_idle_waits(at, lane, barrier);
+    barrier.last_arrival = &step;
+    if (--barrier.pending == 0) check_late_waits(at, lane, barrier);
   });
 }
 
@@ -107,11 +122,13 @@ inline void end_phase_if_complete(const Addresses& at, int lane, Mbarrier& barri
   if (barrier.pending > 0 || barrier.copied_bytes < barrier.expected_bytes) return;
   if (barrier.copied_bytes > barrier.expected_bytes)
     at.lanes.fail(Fault::wrong_byte_count, at.step, lane, byte_count_fault(at, lane, barrier));
+  check_late_waits(at, lane, barrier);
   ++barrier.phase;
+  barrier.idle_warps = 0;
   barrier.pending = barrier.count;
   barrier.expected_bytes = barrier.copied_bytes = 0;
   barrier.handed = barrier.gathered;
-  barrier.idle_waits.clear();
+  barrier.last_waits.clear();
   barrier.witnesses[barrier.phase % 2].clear();
 }
 
@@ -176,10 +193,9 @@ inline void wait_at_mbarrier(Active& lanes, const Step& step) {
     const int seen = barrier.seen[lanes.warp.thread(first)];
     if (seen < barrier.phase - 1) check_skipped_phase(at, first, barrier);
     barrier.witnesses[barrier.phase % 2].try_emplace(lanes.warp.index, wait);
-    if (seen == barrier.phase) {
-      barrier.idle_waits[lanes.warp.index] = wait;
-      if (barrier.pending == 0) check_idle_waits(at, first, barrier);
-    }
+    barrier.last_waits[lanes.warp.index] = wait;
+    if (seen == barrier.phase) barrier.idle_warps |= 1U << lanes.warp.index;
+    if (barrier.pending == 0) check_late_waits(at, first, barrier);
     each_lane(alike, [&](int lane) { barrier.seen[lanes.warp.thread(lane)] = barrier.phase; });
     lanes.cta.ordering.acquire(lanes.warp.index, alike, barrier.handed);
   }

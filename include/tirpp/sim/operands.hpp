@@ -14,6 +14,8 @@
 
 namespace tirpp::detail::sim {
 
+inline constexpr int warpgroup_warps = warpgroup_size / warp_size;
+
 /// The step's `target` is the first of a list for each operand, and one for the result. A value's list has its
 /// registers. An address has a step of its own that does nothing, whose access it is, and its list has that step.
 struct Operands {
@@ -35,6 +37,14 @@ struct Operands {
     return integer(i, first);
   }
 
+  /// The four warps that run this instruction together.
+  [[nodiscard]] std::span<const WarpAsync> warpgroup() const {
+    const int group = lanes.warp.index / warpgroup_warps;
+    require(group < lanes.grid.size.threads() / warpgroup_size, first, "needs a whole warpgroup of ", warpgroup_size,
+            " threads");
+    return std::span(lanes.cta.async.warps).subspan(group * warpgroup_warps, warpgroup_warps);
+  }
+
   template <class... Rule>
   void require(bool holds, int lane, const Rule&... rule) const {
     if (!holds) lanes.fail(Fault::invalid_instruction, step, lane, concat("this ", row_of(call.op).name, ' ', rule...));
@@ -45,6 +55,11 @@ struct Operands {
   const ir::Call& call;
   int first;  ///< The first active lane.
 };
+
+template <class Why>
+void block_warp(Active& lanes, Fault kind, const Step& step, Why why) {
+  lanes.each([&](int lane) { lanes.block(kind, step, lane, why); });
+}
 
 inline void do_nothing(Active& /*lanes*/, const Step& /*step*/) {}
 

@@ -153,12 +153,13 @@ class Shadow {
     auto& [first, second] = page.planes[static_cast<int>(rival)];
     if ((*first)[slot] == 0) return 0;
     const bool atomics = std::min(rival, toucher.use) >= Use::atomic_write;
+    const bool by_proxy = toucher.now.channel >= Channel::wgmma;
     const auto races = [&](Stamp other) {
+      if (other != 0 && by_proxy && !is_proxied(other, toucher)) return true;
       return other != 0 && (!atomics || moment_of(other).cta != toucher.now.cta) && !precedes(other, toucher);
     };
     if (races((*first)[slot])) return (*first)[slot];
-    if (rival == Use::write && toucher.now.channel >= Channel::wgmma && !is_proxied((*first)[slot], toucher))
-      return (*first)[slot];
+
     if (toucher.use == Use::write) {
       if (rival == Use::write && toucher.now.channel != Channel::none) note_if_unread(toucher.now, page, slot);
       (*first)[slot] = 0;

@@ -1,6 +1,7 @@
 // The instructions of the tensor cores and of asynchrony as steps.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <vector>
 
@@ -42,7 +43,7 @@ inline Recipe recipe_of(const ir::Call& call) {
     case wgmma_commit: return {whole_warp, &commit_wgmmas};
     case wgmma_wait: return {whole_warp, nullptr, &wait_for_wgmmas};
     case setmaxnreg_inc:
-    case setmaxnreg_dec: return {whole_warp, nullptr, &set_register_limit};
+    case setmaxnreg_dec: return {whole_warp, &ask_for_registers, &set_register_limit};
     case mbarrier_init: return {.run = &initialize_mbarrier};
     case mbarrier_arrive:
     case mbarrier_arrive_expect:
@@ -67,6 +68,8 @@ class InstructionTranslator : protected ExprTranslator {
   Registers instruction(const ir::Call& call) {
     code_.needs_clocks = code_.has_instructions = true;
     code_.has_wgmma = code_.has_wgmma || is_wgmma(call.op);
+    if (call.op == ir::Intrinsic::setmaxnreg_inc)
+      code_.most_registers = std::max(code_.most_registers.value_or(0), constant_at(call, 0));
     const Recipe recipe = recipe_of(call);
     Registers result = fresh(call.dtype.lanes());
     const Register top = top_;

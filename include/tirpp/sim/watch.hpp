@@ -49,7 +49,7 @@ inline std::pair<Fault, const char*> diagnose(const Addresses& at, Use use, Chan
   const bool was_async = race.then.channel != Channel::none;
   if (channel != Channel::none && ordering.precedes(race.then, race.by, lanes.warp.index, race.lane)) {
     return {Fault::missing_proxy_fence,
-            "No fence_proxy_async lies between the two; put one in the writer, before its barrier"};
+            "No fence_proxy_async lies between the two; put one after the earlier access, before its barrier"};
   }
   if (!is_write(use) && std::ranges::count(at.memory.shadow->hasty_copies(), race.then) != 0)
     return {Fault::stage_in_use,

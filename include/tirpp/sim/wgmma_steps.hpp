@@ -12,8 +12,6 @@
 
 namespace tirpp::detail::sim {
 
-inline constexpr int warpgroup_warps = warpgroup_size / warp_size;
-
 class Wgmma {
  public:
   Wgmma(const Active& lanes, const Step& step)
@@ -24,8 +22,7 @@ class Wgmma {
 
   void run() {
     const Active& lanes = in_.lanes;
-    in_.require(lanes.warp.thread(0) / warpgroup_size < lanes.grid.size.threads() / warpgroup_size, 0,
-                "needs a whole warpgroup of ", warpgroup_size, " threads");
+    static_cast<void>(in_.warpgroup());
     const bool accumulates = in_.uniform(WgmmaOperand::accumulates) != 0;
     const std::vector<Depth> b = read_shared(WgmmaOperand::b, 0, n_);
     const std::vector<Depth> a = in_.call.op == ir::Intrinsic::wgmma
@@ -167,17 +164,14 @@ inline void wait_for_wgmmas(Active& lanes, const Step& step) {
   const int ended = static_cast<int>(own.wgmmas.size()) - constant_at(*step.node->as<ir::Call>(), 0);
   if (ended <= own.ended_groups) return;
   Handover done;
-  const int first = lanes.warp.index / warpgroup_warps * warpgroup_warps;
-  for (int warp = first; warp < std::min<int>(first + warpgroup_warps, std::ssize(lanes.cta.warps)); ++warp) {
-    const Groups& commits = lanes.cta.async.warps[warp].wgmmas;
-    if (std::ssize(commits) < ended) {
-      return lanes.each([&](int lane) {
-        lanes.block(Fault::deadlock, step, lane, [&] {
-          return concat("a deadlock: this wgmma_wait is for a group that warp ", warp, " never commits");
-        });
+  int warp = lanes.warp.index / warpgroup_warps * warpgroup_warps;
+  for (const WarpAsync& other : Operands(lanes, step).warpgroup()) {
+    if (std::ssize(other.wgmmas) < ended) {
+      return block_warp(lanes, Fault::deadlock, step, [&] {
+        return concat("a deadlock: this wgmma_wait is for a group that warp ", warp, " never commits");
       });
     }
-    done.known.join(lanes.cta.ordering.ended(warp, all_lanes, Channel::wgmma, commits[ended - 1]));
+    done.known.join(lanes.cta.ordering.ended(warp++, all_lanes, Channel::wgmma, other.wgmmas[ended - 1]));
   }
   own.ended_groups = ended;
   lanes.cta.ordering.acquire(lanes.warp.index, lanes.mask, done);

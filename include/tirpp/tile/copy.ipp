@@ -14,11 +14,12 @@ inline int run_of(const SharedTile& tile, bool aligned) {
 
 /// Traces `body(row, column)` for this thread's share of the runs of `run` elements. Neighbours take neighbours.
 template <class Body>
-void each_run(const SharedTile& tile, int run, Group group, Body body) {
+void each_run(const SharedTile& tile, int run, Group group, Body body, bool unrolled = true) {
   AtCaller({}).require(group.threads > 0, "a group has whole warps, not ", group.threads, " threads");
   const int across = tile.columns() / run;
   const int count = tile.rows() * across;
-  for (auto round : unroll(ceildiv(count, group.threads))) {
+  const int rounds = ceildiv(count, group.threads);
+  for (auto round : unrolled ? unroll(rounds) : serial(rounds)) {
     const Expr<int> index = round * group.threads + thread_in(group);
     if_(index < count, [&] { body(index / across, index % across * run); });
   }
@@ -53,9 +54,11 @@ TIRPP_INLINE void copy(const SharedTile& to, const Window& from, Group group, bo
 TIRPP_INLINE void copy(const Window& to, const SharedTile& from, Group group, Span span) {
   const AtCaller caller(span);
   const int run = run_of(from, to.aligned);
-  each_run(from, run, group, [&](const Expr<int>& i, const Expr<int>& j) {
+  const auto store = [&](const Expr<int>& i, const Expr<int>& j) {
     if_(to.has(i, j), [&] { to.at(i, j, run) = from.at(i, j, run); });
-  });
+  };
+  // Unrolled, the addresses of single elements would take more registers than a kernel can spare.
+  each_run(from, run, group, store, run > 1);
 }
 
 TIRPP_INLINE void copy(const RegisterTile& to, const SharedTile& from, Span span) {
@@ -152,9 +155,8 @@ TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const
   for (int piece = 0; piece < pieces; ++piece) {
     const SharedTile stage = through.at_stage(piece % through.stages);
     const Window place = to.moved(0, piece * through.columns());
-    // Where the stages come round evenly, from one call to the next too, only this one need be free.
-    const int in_flight = pieces % through.stages == 0 || piece > 0 ? through.stages - 1 : 0;
-    if (by_engine) if_(leads, [&] { tma_wait_read(in_flight); });
+
+    if (by_engine) if_(leads, [&] { tma_wait_read(through.stages - 1); });
     barrier(from.group);
     store_columns(stage, from, piece * through.columns());
     sync(from.group);
@@ -167,15 +169,18 @@ TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const
         tma_store(std::move(corner), std::move(start), box);
       });
       tma_commit();
+      // The next call starts at the first stage, and waits only for the copies that a whole round leaves.
+      if (piece == pieces - 1 && pieces % through.stages != 0) tma_wait_read(0);
     });
   }
 }
 
 }  // namespace detail
 
-TIRPP_INLINE void finish_copies(Group group, Span span) {
+TIRPP_INLINE void finish_copies(Group group, Until until, Span span) {
   const detail::AtCaller caller(span);
-  if (target().version() >= 90) if_(detail::thread_in(group) == 0, [] { tma_wait_read(0); });
+  if (target().version() >= 90)
+    if_(detail::thread_in(group) == 0, [&] { until == Until::read ? tma_wait_read(0) : tma_wait(0); });
   detail::barrier(group);
 }
 

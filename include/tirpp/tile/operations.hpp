@@ -144,12 +144,16 @@ void copy(const Registers<T>& to, const Registers<From>& from, Span span = Span:
 
 /// From registers to global memory in whole rows, by way of the stages of `through`, which has the same rows and some
 /// of the columns. It synchronizes the group. From sm_90 the copy engine goes on with it, so `finish_copies` must come
-/// before the kernel's end, or any other use of `through`.
+/// before the kernel's end, or any other use of `through`. There, an aligned window must be of a buffer parameter, with
+/// a corner that is not negative.
 template <class T, class From>
 void copy_async(const Window<T>& to, const Registers<From>& from, const Shared<T>& through, Span span = Span::here()) {
   detail::copy_through(to.untyped, from.untyped, through.untyped, span);
 }
-void finish_copies(Group group, Span span = Span::here());
+
+/// Waits until those copies have written their windows, or only until they have read their shared memory.
+enum class Until : std::uint8_t { written, read };
+void finish_copies(Group group, Until until = Until::written, Span span = Span::here());
 
 /// Starts `c[m, n] += a[m, k] b[k, n]`, or `=` unless `accumulate`. On sm_90, if a warpgroup holds `c`, that is
 /// `wgmma`, and all three tiles are in use until `wait_for_mma`. Otherwise it is done at once, by `mma_sync`.

@@ -14,7 +14,8 @@ namespace tirpp::tile {
 using Step = std::function<void(const Expr<int>& stage, const Expr<int>& step)>;
 
 /// A loop of `steps` for the whole CTA, on any target. `load(stage, step)` starts its copies with `copy_async`, and
-/// `use(stage, step)` runs `stages - 1` steps later, when all threads can see them. It takes one barrier for each step.
+/// `use(stage, step)` runs `stages - 1` steps later, when all threads can see them. It takes one barrier for each step,
+/// and one at its end.
 void prefetched(int stages, const Expr<int>& steps, const Step& load, const Step& use, Span span = Span::here());
 
 /// One copy of `Pipeline::produce`, into the next stage of `to`. If `shared`, all the CTAs of the cluster ask for the
@@ -28,6 +29,9 @@ struct Load {
   detail::Window from;
   bool shared;
 };
+
+/// What has read a stage. If it was `wgmma` alone, its release needs no proxy fence.
+enum class ReadBy : std::uint8_t { threads, wgmma };
 
 /// A ring of stages between one thread, which has the copy engine fill them, and the warps that use them. From sm_90.
 /// Make it with `tp::meta_class<Pipeline>(name, stages, consumers)`, in all threads, which it synchronizes.
@@ -49,7 +53,7 @@ class Pipeline : public tirpp::detail::BlamesCaller {
   /// For the consumers: waits until the next stage is full, and gives it.
   Expr<int> consume(Span span = Span::here());
   /// For the consumers: hands back the oldest stage that they hold.
-  void release(Span span = Span::here());
+  void release(ReadBy readers = ReadBy::threads, Span span = Span::here());
 
  private:
   void advance();

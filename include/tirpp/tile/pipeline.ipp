@@ -24,6 +24,7 @@ TIRPP_INLINE void prefetched(int stages, const Expr<int>& steps, const Step& loa
     start(step + (stages - 1));
     use(step % stages, step);
   }
+  sync({.is_cta = true}, span);
 }
 
 TIRPP_INLINE Pipeline::Pipeline(int stages, int consumers, int cluster, Span span)
@@ -94,8 +95,9 @@ TIRPP_INLINE Expr<int> Pipeline::consume(Span span) {
 }
 
 /// One lane speaks for its warp to each CTA.
-TIRPP_INLINE void Pipeline::release(Span span) {
+TIRPP_INLINE void Pipeline::release(ReadBy readers, Span span) {
   const detail::AtCaller caller(span);
+  if (readers == ReadBy::threads) fence_proxy_async();
   warp_sync();
   if_(lane_id() < cluster_,
       [&] { cluster_ > 1 ? mbarrier_arrive_remote(empty(oldest), lane_id()) : mbarrier_arrive(empty(oldest)); });

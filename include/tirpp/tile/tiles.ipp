@@ -79,8 +79,16 @@ TIRPP_INLINE SharedTile SharedTile::allocate(DataType dtype, int stages, int row
   const std::int64_t bytes = std::int64_t{rows} * columns * dtype.bytes();
   caller.require(stages <= target(span).max_shared_bytes() / bytes, '\'', name, "' needs ", stages, " times ", bytes,
                  " bytes of shared memory, but ", target().name(), " has ", target().max_shared_bytes());
-  return {
-      alloc_shared(dtype, {stages, rows * columns}, name, {.alignment = 128}), layout, stages, 0, 0, 0, rows, columns};
+  // With a dimension for the panels, a row or a column past the end is out of bounds.
+  const int panel = layout.swizzle() / dtype.bytes();
+  return {alloc_shared(dtype, {stages, columns / panel, rows * panel}, name, {.alignment = 128}),
+          layout,
+          stages,
+          0,
+          0,
+          0,
+          rows,
+          columns};
 }
 
 TIRPP_INLINE SharedTile SharedTile::at_stage(const Expr<int>& index) const {
@@ -106,9 +114,10 @@ inline Ref<Any> element_in(const SharedTile& tile, const Layout& layout, const E
                            int lanes, Span span) {
   const AtCaller caller(span);
   caller.require(tile.stages == 1, "this tile has ", tile.stages, " stages: choose one with [stage]");
-  const Expr<int> offset =
-      tile.is_transposed ? layout(tile.top + column, tile.left + row) : layout(tile.top + row, tile.left + column);
-  return lanes == 1 ? tile.buffer(tile.stage, offset) : tile.buffer(tile.stage, ramp(offset, 1, lanes));
+  const Expr<int> across = tile.left + (tile.is_transposed ? row : column);
+  const Expr<int> panel = floordiv(across, tile.panel());
+  const Expr<int> offset = layout(tile.top + (tile.is_transposed ? column : row), floormod(across, tile.panel()));
+  return lanes == 1 ? tile.buffer(tile.stage, panel, offset) : tile.buffer(tile.stage, panel, ramp(offset, 1, lanes));
 }
 
 TIRPP_INLINE Ref<Any> SharedTile::at(const Expr<int>& row, const Expr<int>& column, int lanes, Span span) const {
