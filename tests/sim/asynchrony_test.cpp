@@ -184,6 +184,46 @@ TEST_CASE("right pipelines have no fault") {
   check_right(written_tile(Mistake::late_proxy_fence));
 }
 
+TEST_CASE("two warpgroups that take tiles in turn skip each other's phases, and one thread speaks for each") {
+  for (const int steps : {1, 3}) {
+    check_right([&](const Matrix& x, const Out& out) {
+      const auto t = tp::thread_id(288);
+      const auto group = t / 128;
+      auto stages = tp::alloc_shared<f16>({2, 64, 16}, "stages");
+      auto barriers = tp::alloc_shared<std::uint64_t>({3, 2}, "barriers");
+      constexpr int full = 0, empty = 1, turn = 2;
+      tp::if_(t < 6, [&] { tp::mbarrier_init(barriers(t / 2, t % 2), tp::select(t / 2 == turn, 128, 1)); });
+      tp::cta_sync();
+      for (auto i : tp::serial(tp::select(t == 256, 4 * steps, 0))) {
+        tp::mbarrier_wait(barriers(empty, i % 2), (i / 2 + 1) % 2);
+        tp::mbarrier_arrive_expect(barriers(full, i % 2), 2048);
+        tp::tma_load(stages(i % 2, 0, 0), x(0, 0), {{64, 16}, 32}, barriers(full, i % 2));
+      }
+      auto d = tp::alloc_local<float>({4}, "d");
+      for (auto round : tp::serial(tp::select(group < 2, 2, 0))) {
+        const auto first = (2 * round + group) * steps;
+        const auto release = [&](const tp::Expr<int>& i) {
+          tp::if_(t % 128 == 0 && i >= first, [&] { tp::mbarrier_arrive(barriers(empty, i % 2)); });
+        };
+        tp::mbarrier_wait(barriers(turn, group), (round + 1 + group) % 2);
+        for (auto i : tp::serial(first, first + steps)) {
+          const tp::SharedMatrix matrix{stages(i % 2, 0, 0), 32, 256};
+          tp::mbarrier_wait(barriers(full, i % 2), i / 2 % 2);
+          tp::wgmma_fence();
+          tp::wgmma(8, d(0), matrix, matrix, i > first);
+          tp::wgmma_commit();
+          tp::wgmma_wait(1);
+          release(i - 1);
+        }
+        tp::mbarrier_arrive(barriers(turn, 1 - group));
+        tp::wgmma_wait(0);
+        release(first + steps - 1);
+        out(t) = d(0);
+      }
+    });
+  }
+}
+
 TEST_CASE("a read before the wait is a fault") {
   for (const Mistake mistake : {Mistake::no_wait, Mistake::short_wait, Mistake::no_commit, Mistake::no_barrier})
     check_fault(copies(mistake), Fault::read_before_wait, {"a read before the wait", "'stages'[0, ", "by cp_async"});
