@@ -59,6 +59,7 @@ class Matcher {
 
   /// What `rule` makes of the expression, or null if it does not apply.
   ir::Expr apply(const Rule& rule) {
+    if (!may_match(rule.before.root())) return nullptr;
     rule_ = &rule;
     const Pending whole{root_, nullptr};
     return match(&rule.before.root(), &whole);
@@ -70,6 +71,17 @@ class Matcher {
     const ir::Expr* expr;
     const Pending* next;
   };
+
+  /// Most rules fail on the kinds of two operands, which is much quicker to see than to match.
+  [[nodiscard]] bool may_match(const Term& root) const {
+    const auto* binary = root_->as<ir::Binary>();
+    if (binary == nullptr || root.arity != 2) return true;
+    const auto fits = [&](int index, const ir::Expr& expr) {
+      const Term& term = operand(root, index);
+      return term.arity > 0 ? term.kind == expr->kind : admits(term, expr);
+    };
+    return (fits(0, binary->a) && fits(1, binary->b)) || (root.commutes() && fits(0, binary->b) && fits(1, binary->a));
+  }
 
   // The guard is proved at the end of the recursion, so one that fails goes back to try the other operand orders.
   ir::Expr match(const Term* term, const Pending* pending) {
