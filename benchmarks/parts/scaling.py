@@ -1,0 +1,35 @@
+"""How the time and the memory from a lambda to CUDA source grow with a kernel's size."""
+
+from pathlib import Path
+
+from host_costs import HostCosts
+from report import Row, Table, alternate
+
+# The bodies in work/growing.hpp, and their names in a table.
+BODIES = {
+    "stores": "stores",
+    "terms": "terms of one sum",
+    "reuses": "reuses of one value",
+    "locals": "live locals",
+    "branches": "branches",
+    "loops": "loops",
+    "exchanges": "shuffles and barriers",
+}
+SIZES = (10_000, 1000)
+ROUNDS = 7
+MOST = 20  # Ten is linear, and a hundred quadratic. Caches, and vectors that double, add some.
+
+
+def measure(program: Path) -> list[Table]:
+    times, peaks = [], []
+    with HostCosts(program) as tirpp:
+        for body, name in BODIES.items():
+            peaks.append(Row(name, *(tirpp.numbers("grow", body, size)[1:] for size in SIZES)))
+            times.append(
+                Row(name, *alternate(ROUNDS, *(tirpp.timer("grow", body, size) for size in SIZES), warm_up=False))
+            )
+    columns = tuple(f"{size:,}" for size in SIZES)
+    return [
+        Table("the time for", columns, "ms", times, at_most=MOST, charted=False),
+        Table("the heap's peak for", columns, "MB", peaks, at_most=MOST, charted=False),
+    ]
