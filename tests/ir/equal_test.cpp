@@ -5,8 +5,10 @@
 
 #include "ir/every_node.hpp"
 
-namespace test::nodes {
 namespace {
+
+using namespace test;
+using namespace test::nodes;
 
 void check_same(const ir::Tree& a, const ir::Tree& b, tp::Span at = tp::Span::here()) {
   CAPTURE(at.line);
@@ -129,4 +131,3 @@ TEST_CASE("the diff gives the path, both sides, and both lines") {
 }
 
 }  // namespace
-}  // namespace test::nodes

@@ -5,9 +5,10 @@
 
 #include "ir/every_node.hpp"
 
-namespace test::nodes {
 namespace {
 
+using namespace test;
+using namespace test::nodes;
 using ir::Intrinsic;
 using ir::Kind;
 using tp::to_script;
@@ -215,4 +216,3 @@ TEST_CASE_FIXTURE(Symbols, "the deepest tree prints") {
 }
 
 }  // namespace
-}  // namespace test::nodes

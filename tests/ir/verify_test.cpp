@@ -2,9 +2,10 @@
 
 #include "ir/every_node.hpp"
 
-namespace test::nodes {
 namespace {
 
+using namespace test;
+using namespace test::nodes;
 using ir::Intrinsic;
 using ir::Kind;
 
@@ -219,4 +220,3 @@ TEST_CASE_FIXTURE(Operands, "a call with an effect stands alone") {
 }
 
 }  // namespace
-}  // namespace test::nodes

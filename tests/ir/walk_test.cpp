@@ -1,14 +1,18 @@
 #include "tirpp/ir/walk.hpp"
+#include "tirpp/ir/node_map.hpp"
 
+#include <map>
+#include <random>
 #include <set>
 
 #include "ir/every_node.hpp"
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/ir/verify.hpp"
 
-namespace test::nodes {
 namespace {
 
+using namespace test;
+using namespace test::nodes;
 using Names = std::vector<std::string>;
 
 void check_has_every_kind(const std::set<ir::Kind>& met) {
@@ -222,5 +226,25 @@ TEST_CASE("every walk handles the deepest tree, and a deeper one is refused") {
                                [&] { (void)ir::rewrite(deepest, [&](const ir::IntImm&) { return add(x, x); }); });
 }
 
+TEST_CASE("a NodeMap agrees with std::map, and its entries stay in place while it grows") {
+  std::vector<Var> keys(300);  // The first stays null.
+  for (std::size_t i = 1; i < keys.size(); ++i) keys[i] = var("key");
+  tp::detail::NodeMap<int> map;
+  std::map<const ir::Node*, std::pair<int, const int*>> expected;
+  std::minstd_rand random(1);
+  for (int step = 0; step < 20000; ++step) {
+    const ir::Node* key = keys[random() % keys.size()].get();
+    REQUIRE(map.contains(key) == expected.contains(key));
+    if (random() % 3 == 0) {
+      map.erase(key);
+      expected.erase(key);
+      CHECK_THROWS_AS(static_cast<void>(map.at(key)), std::out_of_range);
+    } else {
+      const auto [entry, is_new] = map.try_emplace(key, step);
+      REQUIRE(is_new == expected.try_emplace(key, step, &entry->second).second);
+      REQUIRE((std::pair<int, const int*>(map[key], &map.at(key)) == expected.at(key)));
+    }
+  }
+}
+
 }  // namespace
-}  // namespace test::nodes

@@ -4,7 +4,7 @@
 
 #include "check.hpp"
 #include "tirpp/ir/number.hpp"
-#include "tirpp/support/names.hpp"
+#include "tirpp/support/name_table.hpp"
 
 namespace {
 
@@ -203,6 +203,14 @@ TEST_CASE("a name table gives no name twice, and no reserved one") {
   std::string given;
   for (const char* hint : {"a_1", "a", "a", "a_2", "a", "if", "v_if"}) given += table.fresh(hint) + ' ';
   CHECK(given == "a_1 a a_2 a_2_1 a_3 v_if v_if_1 ");
+}
+
+TEST_CASE("concat writes each kind of piece, and integers at the ends of their types") {
+  using tp::detail::concat;
+  CHECK(concat("a", std::string("b\0c", 3), std::string_view(), '\xFF') == std::string("ab\0c\xFF", 5));
+  CHECK(concat(INT64_MIN, ' ', UINT64_MAX, ' ', std::int8_t{-1}, ' ', std::uint8_t{255}, ' ', true) ==
+        "-9223372036854775808 18446744073709551615 -1 255 1");
+  CHECK(concat(tp::Span{"a.cpp", 7}, ", ", tp::Span{}) == "a.cpp:7, an unknown line");
 }
 
 }  // namespace

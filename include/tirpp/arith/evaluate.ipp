@@ -1,12 +1,12 @@
 // The host's evaluator.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <optional>
 
 #include "tirpp/arith/evaluate.hpp"
 #include "tirpp/arith/operations.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -41,7 +41,7 @@ inline ScalarOperands scalar_operands(const ir::ExprNode& node) {
   if (!is_runnable_scalar(node.dtype)) return {};
   const ScalarOperands operands = pure_operands(node);
   const auto computable = [](const ir::Expr* operand) { return is_runnable_scalar((*operand)->dtype); };
-  return std::ranges::all_of(operands, computable) ? operands : ScalarOperands{};
+  return ranges::all_of(operands, computable) ? operands : ScalarOperands{};
 }
 
 inline Bits apply_node(const ir::ExprNode& node, DataType operand, const std::array<Bits, 3>& values,
@@ -77,7 +77,7 @@ TIRPP_INLINE bool is_host_computable(const ir::Expr& expr, const Environment& kn
   if (constant_of(expr) || as_call(expr, ir::Intrinsic::sm_count) != nullptr) return true;
   const ScalarOperands operands = scalar_operands(*expr);
   return operands.count > 0 &&
-         std::ranges::all_of(operands, [&](const ir::Expr* operand) { return is_host_computable(*operand, known); });
+         ranges::all_of(operands, [&](const ir::Expr* operand) { return is_host_computable(*operand, known); });
 }
 
 TIRPP_INLINE Number evaluate(const ir::Expr& expr, const Environment& environment) {

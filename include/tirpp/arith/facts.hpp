@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "tirpp/ir/make.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/support/config.hpp"
 
 namespace tirpp::detail {
@@ -75,7 +75,7 @@ class Facts {
   void assume_order(const ir::Expr& smaller, const ir::Expr& larger, int gap);
 
   // An entry keeps its variable, so that no other can take its address.
-  std::unordered_map<const ir::Var*, std::pair<ir::Ptr<ir::Var>, Knowledge>> variables_;
+  NodeMap<std::pair<ir::Ptr<ir::Var>, Knowledge>> variables_;
   std::vector<std::pair<Knowledge*, Knowledge>> undo_;
 };
 

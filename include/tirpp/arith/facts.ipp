@@ -154,7 +154,7 @@ TIRPP_INLINE void Facts::learn(const ir::Var& var, Knowledge knowledge) {
   // An empty range means that the place is never reached. Nothing is learnt there, so that bounds stay ordered.
   if (knowledge.low > knowledge.high) return;
   const ir::Ptr<ir::Var> kept(&var);
-  Knowledge& entry = variables_.try_emplace(&var, kept, about(kept)).first->second.second;
+  Knowledge& entry = variables_.try_emplace(&var, {kept, about(kept)}).first->second.second;
   undo_.emplace_back(&entry, entry);
   entry = knowledge;
 }

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "tirpp/arith/polynomial.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -50,7 +51,7 @@ class Inequalities {
     const std::int64_t constant = value.constant / divisor - (value.constant % divisor < 0 ? 1 : 0);
     const bool upper = value.terms.front().factor < 0;
     for (Term& term : value.terms) term.factor /= upper ? -divisor : divisor;
-    auto row = std::ranges::find(rows_, value.terms, &Row::terms);
+    auto row = ranges::find(rows_, value.terms, &Row::terms);
     if (row == rows_.end()) row = rows_.insert(row, {std::move(value.terms), {}});
     Bounds& bounds = row->bounds;
     upper ? bounds.high = std::min(bounds.high, constant) : bounds.low = std::max(bounds.low, -constant);
@@ -62,8 +63,7 @@ class Inequalities {
     constexpr std::size_t max_rows = 300;
     bool multiplied = false;
     while (!empty_ && rows_.size() < max_rows) {
-      const bool products =
-          std::ranges::any_of(rows_, [](const Row& row) { return is_product(row.terms.back().monomial); });
+      const bool products = ranges::any_of(rows_, [](const Row& row) { return is_product(row.terms.back().monomial); });
       if (solve_an_equation(removable, products)) continue;
       Monomial next = cheapest(std::cref(removable), products);
       if (next == 0 && products && shadow == Shadow::real) {
@@ -82,7 +82,7 @@ class Inequalities {
     for (const Polynomial& side : take([&](Monomial each) { return each == digit; })) {
       const std::optional<Polynomial> least = (side - low).exactly_divided(radix);
       const std::optional<Polynomial> most = (side + low + 1).exactly_divided(radix);
-      const std::int64_t factor = std::ranges::find(side.terms, digit, &Term::monomial)->factor;
+      const std::int64_t factor = ranges::find(side.terms, digit, &Term::monomial)->factor;
       add(factor == 1 && least ? *least : factor == -1 && most ? *most - 1 : side);
     }
     add(low);
@@ -92,7 +92,7 @@ class Inequalities {
   /// What a row of that one unknown says. It is empty if the whole system is.
   [[nodiscard]] Bounds bounds_of(Monomial unknown) const {
     if (empty_) return {1, 0};
-    const auto row = std::ranges::find(rows_, std::vector<Term>{{unknown, 1}}, &Row::terms);
+    const auto row = ranges::find(rows_, std::vector<Term>{{unknown, 1}}, &Row::terms);
     return row == rows_.end() ? Bounds{} : row->bounds;
   }
 
@@ -121,11 +121,11 @@ class Inequalities {
 
   template <class Predicate>
   static bool has(const Row& row, Predicate wanted) {
-    return std::ranges::any_of(row.terms, wanted, &Term::monomial);
+    return ranges::any_of(row.terms, wanted, &Term::monomial);
   }
   template <class Predicate>
   [[nodiscard]] bool any_row(Predicate wanted) const {
-    return std::ranges::any_of(rows_, [&](const Row& row) { return has(row, wanted); });
+    return ranges::any_of(rows_, [&](const Row& row) { return has(row, wanted); });
   }
 
   [[nodiscard]] bool in_a_product(Monomial unknown) const {
@@ -176,7 +176,7 @@ class Inequalities {
     std::vector<Count> counts;
     for (const Row& row : rows_) {
       for (const auto& [monomial, factor] : row.terms) {
-        auto count = std::ranges::find(counts, monomial, &Count::monomial);
+        auto count = ranges::find(counts, monomial, &Count::monomial);
         if (count == counts.end()) count = counts.insert(count, {monomial});
         for (const bool upper : {false, true}) {
           if (!(upper == (factor > 0) ? row.bounds.has_high() : row.bounds.has_low())) continue;
@@ -198,7 +198,7 @@ class Inequalities {
   void project(Monomial monomial, Shadow shadow) {
     const std::vector<Polynomial> taken = take([&](Monomial each) { return each == monomial; });
     const auto factor = [&](const Polynomial& side) {
-      return std::ranges::find(side.terms, monomial, &Term::monomial)->factor;
+      return ranges::find(side.terms, monomial, &Term::monomial)->factor;
     };
     for (const Polynomial& lower : taken) {
       const std::int64_t a = factor(lower);
@@ -235,7 +235,7 @@ class Inequalities {
     for (const Polynomial& side : all()) {
       for (const Monomial multiplier : multipliers) {
         Polynomial product = side * Polynomial::of(multiplier);
-        if (std::ranges::all_of(product.terms, is_known, &Term::monomial)) add(std::move(product));
+        if (ranges::all_of(product.terms, is_known, &Term::monomial)) add(std::move(product));
       }
     }
   }

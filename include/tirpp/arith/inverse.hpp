@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tirpp/arith/loops.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -19,7 +20,7 @@ class InverseMap {
     // An axis with one value needs no index, unless an index is that axis.
     for (const ir::IterVar& axis : axes_) {
       const auto is_it = [&](const ir::Expr& index) { return index.same_as(axis.var); };
-      if (is_integer(axis.domain.extent, 1) && std::ranges::none_of(indices, is_it))
+      if (is_integer(axis.domain.extent, 1) && ranges::none_of(indices, is_it))
         solved_[axis.var.get()] = axis.domain.min;
     }
     std::vector<std::pair<ir::Expr, ir::Expr>> equations;
@@ -42,12 +43,12 @@ class InverseMap {
   };
 
   [[nodiscard]] const ir::IterVar* axis_of(const ir::Expr& expr) const {
-    const auto found = std::ranges::find_if(axes_, [&](const ir::IterVar& axis) { return expr.same_as(axis.var); });
+    const auto found = ranges::find_if(axes_, [&](const ir::IterVar& axis) { return expr.same_as(axis.var); });
     return found == axes_.end() ? nullptr : &*found;
   }
 
   [[nodiscard]] std::ptrdiff_t unknowns(const ir::Expr& expr) const {
-    return std::ranges::count_if(
+    return ranges::count_if(
         axes_, [&](const ir::IterVar& axis) { return !solved_.contains(axis.var.get()) && mentions(expr, *axis.var); });
   }
 
@@ -130,8 +131,7 @@ class InverseMap {
       whole = pair.a;
     }
     if (is_division(whole)) return;
-    const auto same =
-        std::ranges::find_if(digits_, [&](const auto& each) { return structural_equal(each.first, whole); });
+    const auto same = ranges::find_if(digits_, [&](const auto& each) { return structural_equal(each.first, whole); });
     same == digits_.end() ? void(digits_.emplace_back(whole, value))
                           : void(same->second = index_op(ir::Kind::Add, same->second, value));
   }

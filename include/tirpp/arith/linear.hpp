@@ -1,7 +1,6 @@
 // Integer expressions as sums of multiples, and the small builders that passes make index arithmetic with.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <unordered_map>
@@ -11,6 +10,7 @@
 #include "tirpp/arith/evaluate.hpp"
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/ir/walk.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -100,7 +100,7 @@ struct Linear {
     };
     if (!add(sum.constant, other.constant)) return std::nullopt;
     for (const auto& [atom, times] : other.terms) {
-      auto same = std::ranges::find_if(
+      auto same = ranges::find_if(
           sum.terms, [&](const auto& term) { return term.first.same_as(atom) || structural_equal(term.first, atom); });
       if (same == sum.terms.end()) same = sum.terms.emplace(same, atom, 0);
       if (!add(same->second, times)) return std::nullopt;

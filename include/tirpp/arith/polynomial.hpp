@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/support/ranges.hpp"
+
 namespace tirpp::detail {
 
 /// A product of unknowns, each a number from 1, packed with the largest lowest. So an unknown is its own monomial.
@@ -116,7 +118,7 @@ struct Polynomial {
   /// With `value`, which does not have it, in the place of `unknown`.
   [[nodiscard]] Polynomial with(Monomial unknown, const Polynomial& value) const {
     Polynomial result = *this;
-    std::erase_if(result.terms, [&](const Term& term) { return has_factor(term.monomial, unknown); });
+    ranges::erase_if(result.terms, [&](const Term& term) { return has_factor(term.monomial, unknown); });
     for (const Term& term : terms) {
       const Monomial rest = without(term.monomial, unknown);
       if (rest != term.monomial)
@@ -127,7 +129,7 @@ struct Polynomial {
 
   template <class Predicate>
   [[nodiscard]] bool any_unknown(Predicate wanted) const {
-    return std::ranges::any_of(terms, [&](const Term& term) { return any_factor(term.monomial, wanted); });
+    return ranges::any_of(terms, [&](const Term& term) { return any_factor(term.monomial, wanted); });
   }
 
   /// No number is larger than this, so each can be negated.

@@ -15,6 +15,7 @@
 
 #include "tirpp/arith/inequalities.hpp"
 #include "tirpp/arith/linear.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -139,14 +140,14 @@ class Prover {
     std::optional<std::vector<Polynomial>> needed = needs(wanted, false);
     if (!digits_.empty()) {
       const auto is_proved = [&](const Polynomial& each) { return proves_order(0, each); };
-      if (needed && std::ranges::all_of(*needed, is_proved)) return std::vector<Polynomial>{};
+      if (needed && ranges::all_of(*needed, is_proved)) return std::vector<Polynomial>{};
       if (auto finer = needs(wanted, true)) needed = std::move(finer);
     }
     if (!needed) return std::nullopt;
     std::vector<Polynomial> open = std::move(*needed);
     const auto weight = [](const Polynomial& each) { return each.terms.size(); };
     std::ranges::sort(open, [&](auto& a, auto& b) { return weight(a) != weight(b) ? weight(a) < weight(b) : a < b; });
-    std::erase_if(open, [&](const Polynomial& each) {
+    ranges::erase_if(open, [&](const Polynomial& each) {
       if (proves_order(0, each)) return true;
       known.all.push_back(each);
       return false;
@@ -201,7 +202,7 @@ class Prover {
   /// A variable, or a minimum, a maximum or a division by a constant of such. Otherwise null.
   [[nodiscard]] ir::Expr written(Monomial unknown) const {
     if (unknowns_[unknown].source.as<ir::Var>() != nullptr) return unknowns_[unknown].source;
-    const auto entry = std::ranges::find(results_, Polynomial::of(unknown), [](auto& each) { return each.second; });
+    const auto entry = ranges::find(results_, Polynomial::of(unknown), [](auto& each) { return each.second; });
     if (entry == results_.end()) return nullptr;
     const auto& [kind, a, b] = entry->first;
     const auto is_unwritten = [&](Monomial each) { return !written(each); };
@@ -254,7 +255,7 @@ class Prover {
   [[nodiscard]] bool is_natural(const Polynomial& value) const {
     return !value.lost && value.constant >= 0 &&
            !value.any_unknown([&](Monomial x) { return !unknowns_[x].natural; }) &&
-           std::ranges::all_of(value.terms, [](const Term& term) { return term.factor > 0; });
+           ranges::all_of(value.terms, [](const Term& term) { return term.factor > 0; });
   }
 
   static void add_first_branches(const Formula& formula, Inequalities& system) {

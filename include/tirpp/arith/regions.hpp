@@ -5,12 +5,13 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/arith/linear.hpp"
+#include "tirpp/ir/node_map.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -26,7 +27,7 @@ class RegionFinder {
     }
     // A reduction's reading of its own result goes without saying.
     if (!block.init) return;
-    std::erase_if(reads, [&](const ir::BufferRegion& read) {
+    ranges::erase_if(reads, [&](const ir::BufferRegion& read) {
       const auto written = find(writes, read.buffer);
       const auto same = [](const ir::Range& a, const ir::Range& b) {
         return structural_equal(a.min, b.min) && structural_equal(a.extent, b.extent);
@@ -116,7 +117,7 @@ class RegionFinder {
   /// The least or the greatest value of `form` over the block's own variables.
   [[nodiscard]] std::optional<Linear> bound(std::optional<Linear> form, bool greatest) const {
     for (int steps = 0; form && steps < 64; ++steps) {
-      const auto term = std::ranges::find_if(form->terms, [&](const auto& each) { return varies(each.first); });
+      const auto term = ranges::find_if(form->terms, [&](const auto& each) { return varies(each.first); });
       if (term == form->terms.end()) return form;
       const auto known = inner_.find(term->first.get());
       if (known == inner_.end() || !known->second.min) return std::nullopt;
@@ -169,11 +170,11 @@ class RegionFinder {
   }
 
   std::function<ir::Buffer(const ir::Var&)> owner_of_;
-  std::unordered_map<const ir::Node*, ir::Range> inner_;  // The variables that the block's body defines.
-  std::unordered_map<const ir::Var*, const ir::MatchBuffer*> matches_;
+  NodeMap<ir::Range> inner_;  // The variables that the block's body defines.
+  NodeMap<const ir::MatchBuffer*> matches_;
   std::map<std::pair<const Regions*, const ir::BufferNode*>, std::ptrdiff_t> positions_;
-  std::unordered_set<const ir::Var*> own_data_;
-  std::unordered_set<const ir::BufferNode*> own_views_;
+  std::unordered_set<const ir::Node*> own_data_;
+  std::unordered_set<const ir::Node*> own_views_;
 };
 
 }  // namespace tirpp::detail

@@ -1,7 +1,6 @@
 // The simplifier's walk. A node is simplified after its operands, and so is each node that a rule makes.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <optional>
@@ -13,6 +12,7 @@
 #include "tirpp/arith/match.hpp"
 #include "tirpp/arith/rules.hpp"
 #include "tirpp/arith/simplify.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -96,7 +96,7 @@ class Simplifier {
     };
     const auto needs_loop = [&](const ir::Node& node) { return &node == loop.var.get() || node.is<ir::Jump>(); };
     return loop.loop_kind != ir::ForKind::thread_binding && loop.annotations.empty() &&
-           std::ranges::none_of(statements_of(loop.body), defines) && !any_node(loop.body, needs_loop);
+           ranges::none_of(statements_of(loop.body), defines) && !any_node(loop.body, needs_loop);
   }
 
   [[nodiscard]] ir::Stmt statement(const ir::Stmt& stmt) const {

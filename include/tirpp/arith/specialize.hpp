@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "tirpp/arith/evaluate.hpp"
 #include "tirpp/ir/function.hpp"
 #include "tirpp/ir/number.hpp"
 #include "tirpp/support/config.hpp"
@@ -23,15 +22,13 @@ ir::PrimFunc specialize(const ir::PrimFunc& function, const std::vector<Binding>
 
 namespace detail {
 
+struct Environment;
+
 /// The variables that a launch gives values to, each once: scalar parameters, extents and strides.
 std::vector<ir::Ptr<ir::Var>> launch_variables(const ir::PrimFunc& function);
 
 /// An environment that knows which those are.
-inline Environment launch_environment(const ir::PrimFunc& function) {
-  Environment known;
-  for (const auto& variable : launch_variables(function)) known.values.emplace_back(variable.get(), 0);
-  return known;
-}
+Environment launch_environment(const ir::PrimFunc& function);
 
 }  // namespace detail
 }  // namespace tirpp

@@ -13,6 +13,8 @@
 #include "tirpp/cuda/nvrtc_release.hpp"
 #include "tirpp/lower/dump.hpp"
 #include "tirpp/lower/lower.hpp"
+#include "tirpp/lower/program.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp {
 namespace detail::cuda {
@@ -42,7 +44,7 @@ inline Binary run_nvrtc(const std::string& source, const std::vector<const char*
     return bytes;
   };
   const auto text = [](const std::vector<char>& bytes) {
-    return std::string(bytes.begin(), std::ranges::find(bytes, '\0'));
+    return std::string(bytes.begin(), ranges::find(bytes, '\0'));
   };
   int status = nvrtc.nvrtcCreateProgram(&handle, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
   if (status == 0) status = nvrtc.nvrtcCompileProgram(handle, static_cast<int>(flags.size()), flags.data());

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tirpp/lower/program.hpp"
+#include "tirpp/ir/function.hpp"
 #include "tirpp/support/config.hpp"
 
 namespace tirpp {
@@ -21,6 +21,10 @@ struct CompileOptions {
 /// The CUDA C++ of a kernel, which includes no header. It needs neither a toolkit nor a GPU.
 /// Throws `BuildError` from tracing, and `CompileError` for what cannot be lowered.
 std::string emit_cuda(const ir::Source& kernel, Target target = {}, CompileOptions options = {});
+
+namespace detail {
+struct Program;
+}
 
 namespace detail::cuda {
 

@@ -7,13 +7,14 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/cuda/scalar_code.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/addressing.hpp"
+#include "tirpp/support/name_table.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -147,7 +148,7 @@ class ExprEmitter {
   std::string out_;
   int indent_ = 1;
   std::string sm_count_;  // The hidden parameter's name, once it is used.
-  std::unordered_map<const ir::Node*, std::string> names_;
+  NodeMap<std::string> names_;
   std::unordered_set<const ir::Node*> used_;
   std::unordered_set<const ir::Node*> plain_variables_;  // Local buffers of one element.
 

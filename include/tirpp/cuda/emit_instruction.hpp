@@ -1,14 +1,15 @@
 // The instructions of the tensor cores and of asynchrony, as calls of their helpers.
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <unordered_set>
 #include <vector>
 
 #include "tirpp/cuda/emit_effect.hpp"
 #include "tirpp/cuda/instruction_code.hpp"
+#include "tirpp/lower/program.hpp"
 #include "tirpp/lower/tensor_map.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -38,7 +39,7 @@ class InstructionEmitter : protected EffectEmitter {
 
   const Launch& launch_;
   std::vector<std::string> tensor_maps_;             // The names of the launch's.
-  std::unordered_set<const ir::Var*> in_wgmma_;      // The data pointers that a wgmma has,
+  std::unordered_set<const ir::Node*> in_wgmma_;     // The data pointers that a wgmma has,
   std::vector<const ir::BufferNode*> wgmma_arrays_;  // and the local arrays of those that are in scope.
 
  private:
@@ -54,7 +55,7 @@ class InstructionEmitter : protected EffectEmitter {
 
   /// The tensor map, and the corner of the box.
   std::string tensor(const ir::Call& node) {
-    const auto map = std::ranges::find_if(launch_.tensor_maps, [&](const TensorMap& known) {
+    const auto map = ranges::find_if(launch_.tensor_maps, [&](const TensorMap& known) {
       return known.buffer.same_as(addressed(node.args[1])->buffer) && known.same_as(tensor_map_of(node, known.param));
     });
     return concat(tensor_maps_[map - launch_.tensor_maps.begin()], ", ",

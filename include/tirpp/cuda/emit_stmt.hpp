@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
 #include "tirpp/arith/facts.hpp"
 #include "tirpp/cuda/emit_instruction.hpp"
 #include "tirpp/ir/equal.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/lower/expand_reduce.hpp"
 
@@ -50,7 +50,7 @@ class StmtEmitter : protected InstructionEmitter {
   }
 
   Facts facts_;
-  std::unordered_map<const ir::Var*, const ir::BufferNode*> owners_;  // The buffer that names each data pointer.
+  NodeMap<const ir::BufferNode*> owners_;  // The buffer that names each data pointer.
 
  private:
   Text reduced(const ir::Reduce& reduce) override {
@@ -217,9 +217,9 @@ class StmtEmitter : protected InstructionEmitter {
   }
 
   bool line_info_;
-  std::unordered_set<const ir::Var*> viewed_;   // Data pointers that have a view.
-  std::unordered_set<const ir::Var*> indexed_;  // Those with any index but a single zero.
-  std::vector<ir::Ptr<ir::Node>> temporaries_;  // Nodes that have names, and that the function does not hold.
+  std::unordered_set<const ir::Node*> viewed_;   // Data pointers that have a view.
+  std::unordered_set<const ir::Node*> indexed_;  // Those with any index but a single zero.
+  std::vector<ir::Ptr<ir::Node>> temporaries_;   // Nodes that have names, and that the function does not hold.
 };
 
 }  // namespace tirpp::detail::cuda

@@ -9,6 +9,7 @@
 
 #include "tirpp/cuda/emit.hpp"
 #include "tirpp/cuda/resources.hpp"
+#include "tirpp/lower/program.hpp"
 #include "tirpp/support/config.hpp"
 
 namespace tirpp::detail::cuda {

@@ -1,7 +1,6 @@
 // Pieces of CUDA C++: expressions with their precedence, literals and names.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -11,6 +10,7 @@
 #include "tirpp/ir/intrinsic.hpp"
 #include "tirpp/ir/number.hpp"
 #include "tirpp/support/names.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -34,6 +34,7 @@ struct Text {
   /// The code, as an operand that must bind at least as tightly as `context`.
   [[nodiscard]] std::string at(Level context) const { return level < context ? concat('(', code, ')') : code; }
 
+  operator Piece() const { return code; }
   friend void append(std::string& out, const Text& text) { out += text.code; }
 };
 
@@ -112,10 +113,10 @@ inline bool is_reserved(std::string_view name) {
   for (std::size_t at = words.find(name); at != std::string_view::npos; at = words.find(name, at + 1)) {
     if (words[at - 1] == ' ' && words[at + name.size()] == ' ') return true;
   }
-  const bool like_a_macro = name.size() > 3 && std::ranges::none_of(name, [](char letter) { return letter >= 'a'; }) &&
-                            std::ranges::count_if(name, is_letter) > 1;
+  const bool like_a_macro = name.size() > 3 && ranges::none_of(name, [](char letter) { return letter >= 'a'; }) &&
+                            ranges::count_if(name, is_letter) > 1;
   return like_a_macro || name.starts_with("cuda") || name.starts_with("NV_") ||
-         std::ranges::any_of(intrinsic_table, [&](const IntrinsicRow& row) {
+         ranges::any_of(intrinsic_table, [&](const IntrinsicRow& row) {
            return row.signature <= Signature::float_test && name.starts_with(row.name) &&
                   (name.size() == row.name.size() || name.substr(row.name.size()) == "f");
          });

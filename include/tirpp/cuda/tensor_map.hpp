@@ -7,6 +7,7 @@
 #include <cstddef>
 
 #include "tirpp/cuda/driver_api.hpp"
+#include "tirpp/lower/program.hpp"
 #include "tirpp/lower/tensor_map.hpp"
 
 namespace tirpp::detail::cuda {

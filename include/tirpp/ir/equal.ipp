@@ -6,10 +6,10 @@
 #include <functional>
 #include <string>
 #include <type_traits>
-#include <unordered_map>
 
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/ir/make.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/ir/reflect.hpp"
 
 namespace tirpp {
@@ -40,7 +40,7 @@ class Definitions {
   }
 
  private:
-  std::unordered_map<const ir::Node*, int> numbers_;
+  NodeMap<int> numbers_;
   int count_ = 0;
 };
 

@@ -21,7 +21,7 @@ struct Var : ExprNode {
   static constexpr detail::KindSet kinds = detail::kind_range(Kind::Var, Kind::SizeVar);
   std::string name;
   Type type{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("name", &Var::name, detail::Role::label), detail::field("type", &Var::type));
   }
 };
@@ -32,25 +32,25 @@ using SizeVar = detail::NodeOf<Kind::SizeVar, Var>;
 /// An integer or a bool. A uint64 above 2^63 is held in two's complement.
 struct IntImm : detail::NodeOf<Kind::IntImm, ExprNode> {
   std::int64_t value{};
-  static auto fields(auto list) { return list(detail::field("value", &IntImm::value)); }
+  static constexpr auto fields(auto list) { return list(detail::field("value", &IntImm::value)); }
 };
 
 /// A float, already rounded to its type.
 struct FloatImm : detail::NodeOf<Kind::FloatImm, ExprNode> {
   double value{};
-  static auto fields(auto list) { return list(detail::field("value", &FloatImm::value)); }
+  static constexpr auto fields(auto list) { return list(detail::field("value", &FloatImm::value)); }
 };
 
 /// Text, for annotations and attributes.
 struct StringImm : detail::NodeOf<Kind::StringImm, ExprNode> {
   std::string value;
-  static auto fields(auto list) { return list(detail::field("value", &StringImm::value)); }
+  static constexpr auto fields(auto list) { return list(detail::field("value", &StringImm::value)); }
 };
 
 /// `value`, converted to `dtype` lane by lane.
 struct Cast : detail::NodeOf<Kind::Cast, ExprNode> {
   Expr value;
-  static auto fields(auto list) { return list(detail::field("value", &Cast::value)); }
+  static constexpr auto fields(auto list) { return list(detail::field("value", &Cast::value)); }
 };
 
 /// Any node from `Add` to `Or`. Both operands have one type.
@@ -58,7 +58,9 @@ struct Binary : ExprNode {
   static constexpr detail::KindSet kinds = detail::kind_range(Kind::Add, Kind::Or);
   Expr a;
   Expr b;
-  static auto fields(auto list) { return list(detail::field("a", &Binary::a), detail::field("b", &Binary::b)); }
+  static constexpr auto fields(auto list) {
+    return list(detail::field("a", &Binary::a), detail::field("b", &Binary::b));
+  }
 };
 
 using Add = detail::NodeOf<Kind::Add, Binary>;
@@ -82,7 +84,7 @@ using Or = detail::NodeOf<Kind::Or, Binary>;    ///< Short-circuits on scalars.
 /// Logical negation.
 struct Not : detail::NodeOf<Kind::Not, ExprNode> {
   Expr a;
-  static auto fields(auto list) { return list(detail::field("a", &Not::a)); }
+  static constexpr auto fields(auto list) { return list(detail::field("a", &Not::a)); }
 };
 
 /// Evaluates both values and picks one. The condition is a scalar, or has one lane for each of theirs.
@@ -90,7 +92,7 @@ struct Select : detail::NodeOf<Kind::Select, ExprNode> {
   Expr condition;
   Expr true_value;
   Expr false_value;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("condition", &Select::condition), detail::field("true_value", &Select::true_value),
                 detail::field("false_value", &Select::false_value));
   }
@@ -101,7 +103,7 @@ struct Let : detail::NodeOf<Kind::Let, ExprNode> {
   Ptr<Var> var;
   Expr value;
   Expr body;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("value", &Let::value), detail::field("var", &Let::var, detail::Role::define),
                 detail::field("body", &Let::body));
   }
@@ -116,7 +118,9 @@ struct Call : detail::NodeOf<Kind::Call, ExprNode> {
   Intrinsic op{};
   std::vector<Expr> args{};
   std::shared_ptr<const HostTwin> twin{};  ///< No part of the structure.
-  static auto fields(auto list) { return list(detail::field("op", &Call::op), detail::field("args", &Call::args)); }
+  static constexpr auto fields(auto list) {
+    return list(detail::field("op", &Call::op), detail::field("args", &Call::args));
+  }
 };
 
 enum class BufferType : std::uint8_t {
@@ -145,7 +149,7 @@ struct BufferNode : detail::NodeOf<Kind::BufferNode, Node> {
 
   [[nodiscard]] const std::string& scope() const { return data->type.scope; }
 
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("name", &BufferNode::name, detail::Role::label), detail::field("data", &BufferNode::data),
                 detail::field("shape", &BufferNode::shape), detail::field("strides", &BufferNode::strides),
                 detail::field("elem_offset", &BufferNode::elem_offset),
@@ -163,7 +167,7 @@ using Buffer = Ptr<BufferNode>;
 struct BufferLoad : detail::NodeOf<Kind::BufferLoad, ExprNode> {
   Buffer buffer;
   std::vector<Expr> indices{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &BufferLoad::buffer), detail::field("indices", &BufferLoad::indices));
   }
 };
@@ -172,7 +176,7 @@ struct BufferLoad : detail::NodeOf<Kind::BufferLoad, ExprNode> {
 struct ProducerLoad : detail::NodeOf<Kind::ProducerLoad, ExprNode> {
   std::string producer;
   std::vector<Expr> indices{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("producer", &ProducerLoad::producer), detail::field("indices", &ProducerLoad::indices));
   }
 };
@@ -181,7 +185,7 @@ struct ProducerLoad : detail::NodeOf<Kind::ProducerLoad, ExprNode> {
 struct Range {
   Expr min;
   Expr extent;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("min", &Range::min), detail::field("extent", &Range::extent));
   }
 };
@@ -196,7 +200,7 @@ struct IterVar {
   AxisKind kind = AxisKind::spatial;
   /// For a thread axis: "blockIdx.x" to "threadIdx.z".
   std::string thread_tag{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("domain", &IterVar::domain), detail::field("var", &IterVar::var, detail::Role::define),
                 detail::field("kind", &IterVar::kind), detail::field("thread_tag", &IterVar::thread_tag));
   }
@@ -208,7 +212,7 @@ struct Reducer {
   std::vector<Ptr<Var>> rhs;
   std::vector<Expr> result;
   std::vector<Expr> identity;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("lhs", &Reducer::lhs, detail::Role::define),
                 detail::field("rhs", &Reducer::rhs, detail::Role::define), detail::field("result", &Reducer::result),
                 detail::field("identity", &Reducer::identity));
@@ -222,7 +226,7 @@ struct Reduce : detail::NodeOf<Kind::Reduce, ExprNode> {
   std::vector<IterVar> axes;
   Expr condition{};
   int value_index = 0;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("combiner", &Reduce::combiner), detail::field("axes", &Reduce::axes),
                 detail::field("source", &Reduce::source), detail::field("condition", &Reduce::condition),
                 detail::field("value_index", &Reduce::value_index));
@@ -234,7 +238,7 @@ struct Ramp : detail::NodeOf<Kind::Ramp, ExprNode> {
   Expr base;
   Expr stride;
   int lanes{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("base", &Ramp::base), detail::field("stride", &Ramp::stride),
                 detail::field("lanes", &Ramp::lanes));
   }
@@ -244,7 +248,7 @@ struct Ramp : detail::NodeOf<Kind::Ramp, ExprNode> {
 struct Broadcast : detail::NodeOf<Kind::Broadcast, ExprNode> {
   Expr value;
   int lanes{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("value", &Broadcast::value), detail::field("lanes", &Broadcast::lanes));
   }
 };
@@ -254,7 +258,7 @@ struct Broadcast : detail::NodeOf<Kind::Broadcast, ExprNode> {
 struct Shuffle : detail::NodeOf<Kind::Shuffle, ExprNode> {
   std::vector<Expr> vectors;
   std::vector<Expr> indices;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("vectors", &Shuffle::vectors), detail::field("indices", &Shuffle::indices));
   }
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tirpp/ir/stmt.hpp"
+#include "tirpp/support/config.hpp"
 #include "tirpp/support/target.hpp"
 
 namespace tirpp::ir {
@@ -19,7 +20,7 @@ struct Param {
 
   [[nodiscard]] const std::string& name() const { return buffer ? buffer->name : var->name; }
 
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     // An earlier buffer's shape may already have introduced the variable.
     return list(detail::field("var", &Param::var, detail::Role::match),
                 detail::field("buffer", &Param::buffer, detail::Role::match));
@@ -35,7 +36,7 @@ struct Function : detail::NodeOf<Kind::Function, Node> {
   Type return_type{};
   std::vector<Annotation> attrs{};
   bool is_private = false;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("name", &Function::name, detail::Role::label), detail::field("params", &Function::params),
                 detail::field("return_type", &Function::return_type), detail::field("attrs", &Function::attrs),
                 detail::field("is_private", &Function::is_private), detail::field("body", &Function::body));
@@ -78,7 +79,7 @@ struct Tree {
 /// What `compile`, `build` and `emit_cuda` take: a kernel, which they trace for their own target, or a `PrimFunc`.
 class Source {
  public:
-  Source(const PrimFunc& function) : make_([function](Target) { return function; }) {}
+  Source(const PrimFunc& function);
 
   template <class Kernel>
     requires requires(const Kernel& kernel) {
@@ -93,3 +94,7 @@ class Source {
 };
 
 }  // namespace tirpp::ir
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/ir/function.ipp"
+#endif

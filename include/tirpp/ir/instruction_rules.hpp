@@ -1,12 +1,12 @@
 // The verifier's rules for an instruction: the operands that its row lists, and what PTX asks of their values.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 
 #include "tirpp/ir/instruction.hpp"
 #include "tirpp/support/error.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -112,7 +112,7 @@ class InstructionRules {
             tensor.name, "' has ", tensor.shape.size());
     require(box.size() == tensor.shape.size(), "takes a box of ", tensor.shape.size(), " dimensions for '", tensor.name,
             "', not (", join(box), ')');
-    require(std::ranges::all_of(box, [](int side) { return side >= 1 && side <= 256; }),
+    require(ranges::all_of(box, [](int side) { return side >= 1 && side <= 256; }),
             "takes a box whose sides are from 1 to 256, not (", join(box), ')');
     const int row = box.back() * tensor.dtype.bytes();
     require(row % 16 == 0, "takes a box whose rows are a multiple of 16 bytes, not ", row);

@@ -31,20 +31,31 @@ concept NeedsDataType =
     (N::kinds & (kind_range(ir::Kind::Var, ir::Kind::FloatImm) | only(ir::Kind::Cast) | only(ir::Kind::Call) |
                  only(ir::Kind::ProducerLoad) | only(ir::Kind::BufferNode))) != 0;
 
-template <class N, class... Fields>
-N from_fields(Fields&&... fields) {
-  if constexpr (borrows_fields<N>) {
-    return N{{{}, std::forward<Fields>(fields)...}};
-  } else {
-    return N{{}, std::forward<Fields>(fields)...};
-  }
+/// Takes the fields of `node`, whose span and type are set.
+template <class N>
+ir::Ptr<N> share(N& node) {
+  node.kind = static_cast<ir::Kind>(std::countr_zero(N::kinds));
+  complete(node);
+  auto* shared = new N(std::move(node));
+  shared->ownership.depth = node.ownership.depth;  // NOLINT(bugprone-use-after-move): a move leaves it in place.
+  shared->ownership.destroy = [](const ir::Node* last) { delete static_cast<const N*>(last); };
+  return ir::Ptr<N>(shared);
 }
 
+/// A node whose type is worked out later has a void `dtype`.
 template <class N, class... Fields>
-N from_typed_fields(DataType dtype, Fields&&... fields) {
-  N node = from_fields<N>(std::forward<Fields>(fields)...);
-  node.dtype = dtype;
-  return node;
+ir::Ptr<N> make_typed(Span span, DataType dtype, Fields&&... fields) {
+  if constexpr (borrows_fields<N>) {
+    N node{{{}, std::forward<Fields>(fields)...}};
+    node.dtype = dtype;
+    node.span = span;
+    return share(node);
+  } else {
+    N node{{}, std::forward<Fields>(fields)...};
+    node.dtype = dtype;
+    node.span = span;
+    return share(node);
+  }
 }
 
 }  // namespace detail
@@ -56,29 +67,19 @@ namespace ir {
 template <std::derived_from<Node> N>
   requires(std::has_single_bit(N::kinds) || std::same_as<N, Var>)
 Ptr<N> make(N node) {
-  node.kind = static_cast<Kind>(std::countr_zero(N::kinds));
-  detail::complete(node);
-  auto* shared = new N(std::move(node));
-  shared->ownership.depth = node.ownership.depth;  // NOLINT(bugprone-use-after-move): a move leaves it in place.
-  shared->ownership.destroy = [](const Node* last) { delete static_cast<const N*>(last); };
-  return Ptr<N>(shared);
+  return detail::share(node);
 }
 
 /// A node at `span`, from its members in order: `make<Add>(span, a, b)`. A `DataType` comes first where the operands
 /// do not tell it: for a variable, a number, a cast, a call, a producer load and a buffer.
 template <std::derived_from<Node> N, class... Fields>
 Ptr<N> make(Span span, Fields&&... fields) {
-  // NOLINTBEGIN(modernize-avoid-c-arrays): a field may be given as a string literal.
-  N node = [&] {
-    if constexpr (detail::NeedsDataType<N>) {
-      return detail::from_typed_fields<N>(std::forward<Fields>(fields)...);
-    } else {
-      return detail::from_fields<N>(std::forward<Fields>(fields)...);
-    }
-  }();
-  // NOLINTEND(modernize-avoid-c-arrays)
-  node.span = span;
-  return make<N>(std::move(node));
+  static_assert(std::has_single_bit(N::kinds) || std::same_as<N, Var>, "make takes one kind of node, not a family");
+  if constexpr (detail::NeedsDataType<N>) {
+    return detail::make_typed<N>(span, std::forward<Fields>(fields)...);
+  } else {
+    return detail::make_typed<N>(span, DataType{}, std::forward<Fields>(fields)...);
+  }
 }
 
 /// The same, at the span of the first operand that has one: `make<Add>(a, b)`.
@@ -106,9 +107,7 @@ namespace detail {
 ir::Expr make_binary(ir::Kind kind, ir::Expr a, ir::Expr b, Span span);
 
 /// An integer constant of a given type.
-inline ir::Expr make_integer(DataType dtype, std::int64_t value, Span span) {
-  return ir::make<ir::IntImm>(span, dtype, value);
-}
+ir::Expr make_integer(DataType dtype, std::int64_t value, Span span);
 
 /// The value of an `IntImm` or a `FloatImm`.
 std::optional<Number> constant_of(const ir::Expr& expr);
@@ -137,10 +136,7 @@ inline const ir::BufferLoad* addressed(const ir::Expr& expr) {
 }
 
 /// The statements of a sequence, or the one statement that is not one.
-inline std::span<const ir::Stmt> statements_of(const ir::Stmt& stmt) {
-  const auto* sequence = stmt.as<ir::SeqStmt>();
-  return sequence != nullptr ? std::span(sequence->stmts) : std::span(&stmt, 1);
-}
+std::span<const ir::Stmt> statements_of(const ir::Stmt& stmt);
 
 /// The extent of a loop that runs from `min` to `stop`, in the form that `loop_stop` undoes.
 ir::Expr loop_extent(const ir::Expr& min, const ir::Expr& stop);
@@ -149,11 +145,8 @@ ir::Expr loop_extent(const ir::Expr& min, const ir::Expr& stop);
 ir::Expr loop_stop(const ir::For& loop);
 
 /// `body`, once for each of the `extent` indices of a thread axis.
-inline ir::Stmt thread_scope(const ir::Ptr<ir::Var>& var, const std::string& tag, const ir::Expr& extent,
-                             const ir::Stmt& body, Span span) {
-  const ir::IterVar axis{var, {make_integer(var->dtype, 0, span), extent}, ir::AxisKind::thread, tag};
-  return ir::make<ir::AttrStmt>(span, std::string(thread_extent_key), extent, body, axis);
-}
+ir::Stmt thread_scope(const ir::Ptr<ir::Var>& var, const std::string& tag, const ir::Expr& extent, const ir::Stmt& body,
+                      Span span);
 
 /// `function` with another body.
 ir::PrimFunc with_body(const ir::PrimFunc& function, ir::Stmt body);

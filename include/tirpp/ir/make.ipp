@@ -68,10 +68,19 @@ TIRPP_INLINE ir::Expr make_binary(ir::Kind kind, ir::Expr a, ir::Expr b, Span sp
   }(std::make_integer_sequence<int, std::popcount(ir::Binary::kinds)>{});
 }
 
+TIRPP_INLINE ir::Expr make_integer(DataType dtype, std::int64_t value, Span span) {
+  return ir::make<ir::IntImm>(span, dtype, value);
+}
+
 TIRPP_INLINE std::optional<Number> constant_of(const ir::Expr& expr) {
   if (const auto* integer = expr.as<ir::IntImm>()) return Number(expr->dtype, static_cast<Bits>(integer->value));
   if (const auto* real = expr.as<ir::FloatImm>()) return Number(expr->dtype, float_bits(expr->dtype, real->value));
   return std::nullopt;
+}
+
+TIRPP_INLINE std::span<const ir::Stmt> statements_of(const ir::Stmt& stmt) {
+  const auto* sequence = stmt.as<ir::SeqStmt>();
+  return sequence != nullptr ? std::span(sequence->stmts) : std::span(&stmt, 1);
 }
 
 TIRPP_INLINE ir::Expr loop_extent(const ir::Expr& min, const ir::Expr& stop) {
@@ -97,6 +106,12 @@ TIRPP_INLINE ir::Expr loop_stop(const ir::For& loop) {
     return make_integer(loop.min->dtype, stop, loop.span);
   }
   return ir::make<ir::Add>(loop.span, loop.min, loop.extent);
+}
+
+TIRPP_INLINE ir::Stmt thread_scope(const ir::Ptr<ir::Var>& var, const std::string& tag, const ir::Expr& extent,
+                                   const ir::Stmt& body, Span span) {
+  const ir::IterVar axis{var, {make_integer(var->dtype, 0, span), extent}, ir::AxisKind::thread, tag};
+  return ir::make<ir::AttrStmt>(span, std::string(thread_extent_key), extent, body, axis);
 }
 
 TIRPP_INLINE ir::PrimFunc with_body(const ir::PrimFunc& function, ir::Stmt body) {

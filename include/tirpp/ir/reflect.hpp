@@ -1,11 +1,14 @@
 // Reflection over the nodes' field lists. It is slow to compile, so only the IR's `.ipp` files include it.
 #pragma once
 
+#include <boost/hana/at.hpp>
 #include <boost/hana/basic_tuple.hpp>
-#include <boost/hana/unpack.hpp>
+#include <boost/hana/length.hpp>
 #include <concepts>
+#include <cstddef>
 #include <optional>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "tirpp/ir/function.hpp"
@@ -31,10 +34,18 @@ inline constexpr bool is_optional = false;
 template <class T>
 inline constexpr bool is_optional<std::optional<T>> = true;
 
+// The lists are constants, so no code is made that builds or unpacks them.
+template <Reflected T>
+inline constexpr auto fields_of = T::fields(boost::hana::make_basic_tuple);
+template <Reflected T, std::size_t Position>
+inline constexpr auto field_of = boost::hana::at_c<Position>(fields_of<T>);
+template <Reflected T>
+using FieldPositions = std::make_index_sequence<decltype(boost::hana::length(fields_of<T>))::value>;
+
 /// Calls `action(field)` for each field of `T`, in order.
 template <Reflected T, class Action>
 void for_each_field(Action&& action) {
-  boost::hana::unpack(T::fields(boost::hana::make_basic_tuple), [&](const auto&... fields) { (action(fields), ...); });
+  [&]<std::size_t... I>(std::index_sequence<I...>) { (action(field_of<T, I>), ...); }(FieldPositions<T>{});
 }
 
 /// The type that holds a node's fields. All of `Add` to `Or` share one, and so its instantiations.
@@ -69,7 +80,9 @@ void for_each_pointer(T& value, Role role, Action& action) {
   } else if constexpr (is_optional<Plain>) {
     if (value) for_each_pointer(*value, role, action);
   } else if constexpr (Reflected<Plain>) {
-    for_each_field<Plain>([&](const auto& field) { for_each_pointer(value.*field.member, field.role, action); });
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      (for_each_pointer(value.*field_of<Plain, I>.member, field_of<Plain, I>.role, action), ...);
+    }(FieldPositions<Plain>{});
   }
 }
 

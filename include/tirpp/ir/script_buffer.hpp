@@ -1,7 +1,6 @@
 // Parameters, allocations, views and regions as TVMScript.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <string>
 #include <string_view>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "tirpp/ir/script_call.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -206,7 +206,7 @@ class BufferScript : protected ExprScript {
       return constant(size) ||
              (symbol != nullptr && symbol->dtype == dtype_of<int> && !is_script_global(sanitize(symbol->name)));
     };
-    return std::ranges::all_of(buffer.shape, quotable) && std::ranges::all_of(buffer.strides, constant) &&
+    return ranges::all_of(buffer.shape, quotable) && ranges::all_of(buffer.strides, constant) &&
            (!buffer.elem_offset || constant(buffer.elem_offset)) && remarks(buffer).empty();
   }
 

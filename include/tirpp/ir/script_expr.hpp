@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/ir/script_names.hpp"
 #include "tirpp/ir/walk.hpp"
 
@@ -278,7 +278,7 @@ class ExprScript {
   void inline_ptx(const ir::Call& call);
   void device_call(std::string_view name, const std::vector<ir::Expr>& args, std::string_view source, DataType result);
 
-  std::unordered_map<const ir::Node*, bool> guards_;
+  NodeMap<bool> guards_;
   bool in_lambda_ = false;  // Python runs a lambda itself, and there `and`, `not` and `==` keep their own meanings.
 };
 

@@ -3,10 +3,11 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 #include "tirpp/ir/expr.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/ir/script_literal.hpp"
+#include "tirpp/support/name_table.hpp"
 
 namespace tirpp::detail {
 
@@ -72,7 +73,7 @@ class ScriptNames {
   }
 
   NameTable table_{&is_script_word};
-  std::unordered_map<const ir::Node*, Name> names_;
+  NodeMap<Name> names_;
   std::string declarations_;
 };
 

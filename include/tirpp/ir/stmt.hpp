@@ -17,7 +17,7 @@ namespace ir {
 struct Annotation {
   std::string key;
   Expr value;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("key", &Annotation::key), detail::field("value", &Annotation::value));
   }
 };
@@ -26,7 +26,7 @@ struct Annotation {
 struct LetStmt : detail::NodeOf<Kind::LetStmt, StmtNode> {
   Ptr<Var> var;
   Expr value;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("value", &LetStmt::value), detail::field("var", &LetStmt::var, detail::Role::define));
   }
 };
@@ -41,7 +41,7 @@ struct AttrStmt : detail::NodeOf<Kind::AttrStmt, StmtNode> {
   Expr value;
   Stmt body;
   std::optional<IterVar> axis{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("key", &AttrStmt::key), detail::field("value", &AttrStmt::value),
                 detail::field("axis", &AttrStmt::axis), detail::field("body", &AttrStmt::body));
   }
@@ -51,7 +51,7 @@ struct AttrStmt : detail::NodeOf<Kind::AttrStmt, StmtNode> {
 struct AssertStmt : detail::NodeOf<Kind::AssertStmt, StmtNode> {
   Expr condition;
   std::string message;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("condition", &AssertStmt::condition), detail::field("message", &AssertStmt::message));
   }
 };
@@ -61,7 +61,7 @@ struct IfThenElse : detail::NodeOf<Kind::IfThenElse, StmtNode> {
   Expr condition;
   Stmt then_case;
   Stmt else_case{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("condition", &IfThenElse::condition), detail::field("then_case", &IfThenElse::then_case),
                 detail::field("else_case", &IfThenElse::else_case));
   }
@@ -81,7 +81,7 @@ struct For : detail::NodeOf<Kind::For, StmtNode> {
   /// The axis of a `thread_binding` loop.
   std::string thread_tag{};
   std::vector<Annotation> annotations{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("min", &For::min), detail::field("extent", &For::extent),
                 detail::field("step", &For::step), detail::field("var", &For::var, detail::Role::define),
                 detail::field("loop_kind", &For::loop_kind), detail::field("thread_tag", &For::thread_tag),
@@ -93,7 +93,7 @@ struct For : detail::NodeOf<Kind::For, StmtNode> {
 struct While : detail::NodeOf<Kind::While, StmtNode> {
   Expr condition;
   Stmt body;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("condition", &While::condition), detail::field("body", &While::body));
   }
 };
@@ -103,7 +103,7 @@ struct Allocate : detail::NodeOf<Kind::Allocate, StmtNode> {
   Buffer buffer;
   Expr condition{};
   std::vector<Annotation> annotations{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &Allocate::buffer, detail::Role::allocate),
                 detail::field("condition", &Allocate::condition), detail::field("annotations", &Allocate::annotations));
   }
@@ -113,7 +113,7 @@ struct Allocate : detail::NodeOf<Kind::Allocate, StmtNode> {
 struct AllocateConst : detail::NodeOf<Kind::AllocateConst, StmtNode> {
   Buffer buffer;
   std::vector<std::uint8_t> data;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &AllocateConst::buffer, detail::Role::allocate),
                 detail::field("data", &AllocateConst::data));
   }
@@ -122,7 +122,9 @@ struct AllocateConst : detail::NodeOf<Kind::AllocateConst, StmtNode> {
 /// Another view of memory that is already there, for the rest of the sequence.
 struct DeclBuffer : detail::NodeOf<Kind::DeclBuffer, StmtNode> {
   Buffer buffer;
-  static auto fields(auto list) { return list(detail::field("buffer", &DeclBuffer::buffer, detail::Role::define)); }
+  static constexpr auto fields(auto list) {
+    return list(detail::field("buffer", &DeclBuffer::buffer, detail::Role::define));
+  }
 };
 
 /// Writes `value` where a `BufferLoad` with these indices would read. A predicate has a lane for each of the last
@@ -132,7 +134,7 @@ struct BufferStore : detail::NodeOf<Kind::BufferStore, StmtNode> {
   Expr value;
   std::vector<Expr> indices{};
   Expr predicate{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &BufferStore::buffer), detail::field("indices", &BufferStore::indices),
                 detail::field("value", &BufferStore::value), detail::field("predicate", &BufferStore::predicate));
   }
@@ -144,7 +146,7 @@ struct BufferRealize : detail::NodeOf<Kind::BufferRealize, StmtNode> {
   std::vector<Range> bounds;
   Stmt body;
   Expr condition{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &BufferRealize::buffer, detail::Role::allocate),
                 detail::field("bounds", &BufferRealize::bounds), detail::field("condition", &BufferRealize::condition),
                 detail::field("body", &BufferRealize::body));
@@ -154,20 +156,20 @@ struct BufferRealize : detail::NodeOf<Kind::BufferRealize, StmtNode> {
 /// Statements in order. With none, it does nothing.
 struct SeqStmt : detail::NodeOf<Kind::SeqStmt, StmtNode> {
   std::vector<Stmt> stmts{};
-  static auto fields(auto list) { return list(detail::field("stmts", &SeqStmt::stmts)); }
+  static constexpr auto fields(auto list) { return list(detail::field("stmts", &SeqStmt::stmts)); }
 };
 
 /// Evaluates `value` for its effect.
 struct Evaluate : detail::NodeOf<Kind::Evaluate, StmtNode> {
   Expr value;
-  static auto fields(auto list) { return list(detail::field("value", &Evaluate::value)); }
+  static constexpr auto fields(auto list) { return list(detail::field("value", &Evaluate::value)); }
 };
 
 /// A box inside a buffer: one range for each dimension.
 struct BufferRegion {
   Buffer buffer;
   std::vector<Range> region;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &BufferRegion::buffer), detail::field("region", &BufferRegion::region));
   }
 };
@@ -176,7 +178,7 @@ struct BufferRegion {
 struct MatchBuffer {
   Buffer buffer;
   BufferRegion source;
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("source", &MatchBuffer::source),
                 detail::field("buffer", &MatchBuffer::buffer, detail::Role::match));
   }
@@ -195,7 +197,7 @@ struct Block : detail::NodeOf<Kind::Block, StmtNode> {
   std::vector<MatchBuffer> match_buffers{};
   std::vector<Annotation> annotations{};
   std::uint64_t identity = 0;  ///< What a schedule's handles know it by. No part of the structure.
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("name", &Block::name, detail::Role::label), detail::field("axes", &Block::axes),
                 detail::field("alloc_buffers", &Block::alloc_buffers, detail::Role::allocate),
                 detail::field("match_buffers", &Block::match_buffers), detail::field("reads", &Block::reads),
@@ -209,7 +211,7 @@ struct BlockRealize : detail::NodeOf<Kind::BlockRealize, StmtNode> {
   std::vector<Expr> values;
   Ptr<Block> block;
   Expr predicate{};
-  static auto fields(auto list) {
+  static constexpr auto fields(auto list) {
     return list(detail::field("values", &BlockRealize::values), detail::field("predicate", &BlockRealize::predicate),
                 detail::field("block", &BlockRealize::block));
   }
@@ -218,7 +220,7 @@ struct BlockRealize : detail::NodeOf<Kind::BlockRealize, StmtNode> {
 /// `Break`, `Continue` or `Return`.
 struct Jump : StmtNode {
   static constexpr detail::KindSet kinds = detail::kind_range(Kind::Break, Kind::Return);
-  static auto fields(auto list) { return list(); }
+  static constexpr auto fields(auto list) { return list(); }
 };
 
 using Break = detail::NodeOf<Kind::Break, Jump>;        ///< Leaves the innermost loop.
@@ -227,7 +229,7 @@ using Continue = detail::NodeOf<Kind::Continue, Jump>;  ///< Starts the innermos
 /// Ends the thread, or gives the result of a function that has one.
 struct Return : detail::NodeOf<Kind::Return, Jump> {
   Expr value{};
-  static auto fields(auto list) { return list(detail::field("value", &Return::value)); }
+  static constexpr auto fields(auto list) { return list(detail::field("value", &Return::value)); }
 };
 
 }  // namespace ir

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tirpp/ir/data_type.hpp"
+#include "tirpp/support/config.hpp"
 
 namespace tirpp::ir {
 
@@ -22,18 +23,15 @@ struct Type {
   /// A pointer's storage scope: "global", "shared" or "local".
   std::string scope;
 
-  static Type primitive(DataType dtype) { return {Form::primitive, dtype, {}, {}}; }
-  static Type pointer(Type element, std::string scope = "global") {
-    return {Form::pointer, DataType::handle(), {std::move(element)}, std::move(scope)};
-  }
-  static Type function(std::vector<Type> parameters, Type result) {
-    parameters.push_back(std::move(result));
-    return {Form::function, DataType::handle(), std::move(parameters), {}};
-  }
+  static Type primitive(DataType dtype);
+  static Type pointer(Type element, std::string scope = "global");
+  static Type function(std::vector<Type> parameters, Type result);
 
-  friend bool operator==(const Type& a, const Type& b) {
-    return a.form == b.form && a.dtype == b.dtype && a.parts == b.parts && a.scope == b.scope;
-  }
+  bool operator==(const Type& other) const;
 };
 
 }  // namespace tirpp::ir
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/ir/type.ipp"
+#endif

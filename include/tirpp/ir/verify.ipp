@@ -1,14 +1,14 @@
 // The verifier's walk: scoping, and the rules of statements.
 #pragma once
 
-#include <algorithm>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/ir/type_rules.hpp"
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/ir/walk.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -219,7 +219,7 @@ class Verifier {
       if (store->buffer->read_only) malformed(node, '\'', store->buffer->name, "' is read-only");
     } else if (const auto* sequence = node.as<ir::SeqStmt>()) {
       const Scope scope(*this);
-      rules.require(std::ranges::all_of(sequence->stmts, [](const ir::Stmt& stmt) { return bool(stmt); }),
+      rules.require(ranges::all_of(sequence->stmts, [](const ir::Stmt& stmt) { return bool(stmt); }),
                     "a statement is missing");
       walk_->children(node);
     } else if (const auto* assertion = node.as<ir::AssertStmt>()) {
@@ -325,7 +325,7 @@ class Verifier {
   }
 
   ir::Visitor* walk_ = nullptr;
-  std::unordered_map<const ir::Node*, bool> visible_;
+  NodeMap<bool> visible_;
   std::vector<bool*> defined_;
   const ir::Node nowhere_{};
   const ir::Node* user_ = &nowhere_;  // The statement being checked: a variable's own span is its definition's.

@@ -6,7 +6,6 @@
 #include <optional>
 #include <span>
 #include <type_traits>
-#include <unordered_map>
 #include <utility>
 
 #include "tirpp/ir/make.hpp"
@@ -63,6 +62,9 @@ class Visitor {
 class Rewriter {
  public:
   explicit Rewriter(std::span<const detail::Handler<Rewriter>> handlers) : handlers_(handlers) {}
+  Rewriter(const Rewriter&) = delete;
+  Rewriter& operator=(const Rewriter&) = delete;
+  ~Rewriter();
 
   /// Rewrites one node, which may be null, with the handlers.
   template <class N>
@@ -78,12 +80,13 @@ class Rewriter {
   }
 
  private:
+  struct Buffers;
+
   detail::AnyNode dispatch(const Node& node);
   detail::AnyNode rebuild(const Node& node);
 
   std::span<const detail::Handler<Rewriter>> handlers_;
-  // A buffer is rewritten once, so that its uses keep sharing it. The entry keeps the old one, and so its address.
-  std::unordered_map<const Node*, std::pair<detail::AnyNode, detail::AnyNode>> buffers_;
+  Buffers* buffers_ = nullptr;  // Owned, and made at the first buffer.
 };
 
 }  // namespace ir

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/ir/reflect.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/support/error.hpp"
@@ -61,10 +62,22 @@ TIRPP_INLINE void Visitor::children(const Node& node) {
   detail::with_layout(node, [&](const auto& fields) { detail::for_each_pointer(fields, detail::Role::use, descend); });
 }
 
+// A buffer is rewritten once, so that its uses keep sharing it. The entry keeps the old one, and so its address.
+struct Rewriter::Buffers {
+  struct Change {
+    detail::AnyNode from;
+    detail::AnyNode to;
+  };
+  detail::NodeMap<Change> done;
+};
+
+TIRPP_INLINE Rewriter::~Rewriter() { delete buffers_; }
+
 TIRPP_INLINE detail::AnyNode Rewriter::dispatch(const Node& node) {
   const bool is_buffer = node.is<BufferNode>();
   if (is_buffer) {
-    if (const auto known = buffers_.find(&node); known != buffers_.end()) return known->second.second;
+    if (buffers_ == nullptr) buffers_ = new Buffers;
+    if (const auto* known = buffers_->done.find(&node)) return known->second.to;
   }
   detail::AnyNode result;
   for (const auto& handler : handlers_) {
@@ -73,7 +86,7 @@ TIRPP_INLINE detail::AnyNode Rewriter::dispatch(const Node& node) {
     break;
   }
   if (!result) result = rebuild(node);
-  if (is_buffer) buffers_.try_emplace(&node, detail::AnyNode(&node), result);
+  if (is_buffer) buffers_->done.try_emplace(&node, {detail::AnyNode(&node), result});
   return result;
 }
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <initializer_list>
-#include <ranges>
+#include <iterator>
 #include <type_traits>
 #include <vector>
 
@@ -98,7 +98,7 @@ class AnyBuffer {
 
   /// For the questions whose answers depend on neither type nor rank.
   [[nodiscard]] BufferOf<Any, 1> line() const { return detail::Access::make<BufferOf<Any, 1>>(handle_); }
-  [[nodiscard]] Ref<Any> element(std::span<const detail::Argument> indices, Span span) const {
+  [[nodiscard]] Ref<Any> element(detail::Items<detail::Argument> indices, Span span) const {
     return detail::Access::make<Ref<Any>>(detail::build::element(handle_, indices, dtype_of<Any>, span));
   }
 

@@ -4,10 +4,10 @@
 #pragma once
 
 #include <initializer_list>
-#include <span>
 #include <vector>
 
 #include "tirpp/lang/value.hpp"
+#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -33,11 +33,7 @@ inline Handle instruction(ir::Intrinsic op, std::initializer_list<Argument> oper
   return build::instruction(op, result, operands, span);
 }
 
-inline void tensor_copy(ir::Intrinsic op, std::vector<Argument> operands, const TmaBox& box, Span span) {
-  operands.push_back(constant_operand(box.swizzle));
-  for (const int side : box.shape) operands.push_back(constant_operand(side));
-  build::instruction(op, {}, operands, span);
-}
+void tensor_copy(ir::Intrinsic op, Items<Argument> first, const TmaBox& box, Span span);
 
 template <ir::Intrinsic Op>
 struct PlainInstruction {
@@ -147,3 +143,7 @@ inline constexpr detail::CountInstruction<ir::Intrinsic::setmaxnreg_dec> setmaxn
 inline constexpr detail::CountInstruction<ir::Intrinsic::setmaxnreg_inc> setmaxnreg_inc;
 
 }  // namespace tirpp
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/lang/asynchrony.ipp"
+#endif

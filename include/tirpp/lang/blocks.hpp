@@ -4,7 +4,6 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
-#include <functional>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -23,13 +22,13 @@ struct BlockOptions {
 /// A block. Its body starts with its axes and clauses. What it `reads` and `writes` is inferred unless it says.
 template <std::invocable Body>
 void block(std::string_view name, Body&& body, BlockOptions options = {}, Span span = Span::here()) {
-  detail::build::block(name, options.realize, std::ref(body), span);
+  detail::build::block(name, options.realize, [&] { static_cast<void>(body()); }, span);
 }
 
 /// Runs `body` before the rest of the block, whenever every reduce axis is at its start.
 template <std::invocable Body>
 void init(Body&& body, Span span = Span::here()) {
-  detail::build::init(std::ref(body), span);
+  detail::build::init([&] { static_cast<void>(body()); }, span);
 }
 
 /// The block runs only where `condition`, which is about the loops around it, holds.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <concepts>
-#include <functional>
 #include <string_view>
 #include <type_traits>
 
@@ -22,7 +21,7 @@ class Branch {
   /// Runs `body` where the condition does not hold.
   template <std::invocable Body>
   void else_(Body&& body, Span span = Span::here()) const {
-    build::otherwise(after_, std::ref(body), span);
+    build::otherwise(after_, [&] { static_cast<void>(body()); }, span);
   }
 
  private:
@@ -74,7 +73,7 @@ auto choose(const Integer& condition, const A& a, const B& b, Mark call) {
 /// Runs `body` where `condition` holds: `tp::if_(c, f).else_(g)`. Throws `BuildError` if a body traces nothing.
 template <std::invocable Body>
 detail::Branch if_(const detail::Integer& condition, Body&& body) {
-  return detail::Branch(detail::build::branch(condition, std::ref(body), condition.value.span));
+  return detail::Branch(detail::build::branch(condition, [&] { static_cast<void>(body()); }, condition.value.span));
 }
 
 /// `a` if `condition` holds, and otherwise `b`. Only that one is evaluated. An arm that has statements or effects must

@@ -1,7 +1,6 @@
 // The builder's blocks: their axes, their clauses and their regions.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,6 +8,7 @@
 
 #include "tirpp/arith/regions.hpp"
 #include "tirpp/lang/traced_region.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -86,7 +86,7 @@ inline ir::Stmt make_block(const Parts& parts, int position) {
 
 namespace build {
 
-TIRPP_INLINE void block(std::string_view name, bool realize, const std::function<void()>& body, Span span) {
+TIRPP_INLINE void block(std::string_view name, bool realize, Callback<void()> body, Span span) {
   const Compute in(span);
   Trace& trace = in.trace;
   const int position = static_cast<int>(trace.blocks.size());
@@ -104,7 +104,7 @@ TIRPP_INLINE Handle axis(ir::AxisKind kind, const Side& domain, const Argument* 
   TracedBlock& block = current_block(in, "an axis");
   std::vector<const Argument*> given{&domain.start, &domain.stop};
   if (value != nullptr) given.push_back(value);
-  const bool wide = std::ranges::any_of(given, [&](const Argument* part) { return in.is_wide(*part); });
+  const bool wide = ranges::any_of(given, [&](const Argument* part) { return in.is_wide(*part); });
   const auto number = [&](const Argument& part) { return in.axis_number(part, wide); };
   const int start = number(domain.start);
   const int stop = number(domain.stop);
@@ -116,7 +116,7 @@ TIRPP_INLINE Handle axis(ir::AxisKind kind, const Side& domain, const Argument* 
   return in.handle(in.trace.add_variable(var));
 }
 
-TIRPP_INLINE std::vector<Handle> remap(std::string_view kinds, std::span<const Argument> loops, Span span) {
+TIRPP_INLINE std::vector<Handle> remap(std::string_view kinds, Items<Argument> loops, Span span) {
   const Compute in(span);
   current_block(in, "an axis");
   if (kinds.size() != loops.size() || kinds.find_first_not_of("SR") != std::string_view::npos) {
@@ -136,7 +136,7 @@ TIRPP_INLINE std::vector<Handle> remap(std::string_view kinds, std::span<const A
   return axes;
 }
 
-TIRPP_INLINE void init(const std::function<void()>& body, Span span) {
+TIRPP_INLINE void init(Callback<void()> body, Span span) {
   const Compute in(span);
   const std::string name = current_block(in, "init").name;
   const TracedScope& scope = in.trace.scopes[in.trace.scope];
@@ -155,7 +155,7 @@ TIRPP_INLINE void where(const Argument& condition, Span span) {
   block.predicate = header_operand(in, in.condition(condition), "a where");
 }
 
-TIRPP_INLINE void block_regions(bool writes, std::span<const Handle> regions, Span span) {
+TIRPP_INLINE void block_regions(bool writes, Items<Handle> regions, Span span) {
   const Compute in(span);
   TracedBlock& block = current_block(in, writes ? "writes" : "reads");
   std::optional<std::vector<int>>& list = writes ? block.writes : block.reads;
@@ -172,7 +172,7 @@ TIRPP_INLINE void block_attr(const Annotation& annotation, Span span) {
   in.annotate(current_block(in, "block_attr").annotations, annotation);
 }
 
-TIRPP_INLINE Handle region(const Handle& buffer, std::span<const Side> sides, Span span) {
+TIRPP_INLINE Handle region(const Handle& buffer, Items<Side> sides, Span span) {
   const Compute in(span);
   const TracedBuffer& known = buffer_at(in, buffer);
   if (!sides.empty()) check_rank(in, known, sides.size());

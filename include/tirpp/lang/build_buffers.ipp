@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -183,8 +182,7 @@ TIRPP_INLINE Handle allocate_constant(const BufferSpec& spec, std::span<const st
   return in.handle(index);
 }
 
-TIRPP_INLINE void realize(const BufferSpec& spec, std::span<const Side> bounds,
-                          const std::function<void(const Handle&)>& body, Span span) {
+TIRPP_INLINE void realize(const BufferSpec& spec, Items<Side> bounds, Callback<void(const Handle&)> body, Span span) {
   const Compute in(span);
   TracedBuffer buffer = describe_buffer(in, spec, "buffer");
   check_rank(in, buffer, bounds.size());

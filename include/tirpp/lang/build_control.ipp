@@ -18,8 +18,7 @@ inline ir::Stmt make_branch(const Parts& parts) {
 }
 
 /// Traces one arm of a branch. An arm that traced nothing usually hides a native `return`.
-inline TracedStatement trace_arm(const Compute& in, TracedStatement owner, const std::function<void()>& body,
-                                 const char* name) {
+inline TracedStatement trace_arm(const Compute& in, TracedStatement owner, Callback<void()> body, const char* name) {
   owner = in.trace.within(TracedScope::Kind::branch, std::move(owner), body);
   if (in.trace.scopes[owner.bodies.back()].statements.empty()) {
     in.refuse("this ", name,
@@ -147,7 +146,7 @@ TIRPP_INLINE void abandon_loops(std::uint32_t trace, int count, bool by_exceptio
   }
 }
 
-TIRPP_INLINE void repeat(const std::function<Argument()>& condition, const std::function<void()>& body, Span span) {
+TIRPP_INLINE void repeat(Callback<Argument()> condition, Callback<void()> body, Span span) {
   const Compute in(span);
   // The condition is traced inside the loop, as a statement that breaks. If it comes out first, it moves to the head.
   const auto make_exit = [](const Parts& parts) {
@@ -169,13 +168,13 @@ TIRPP_INLINE void repeat(const std::function<Argument()>& condition, const std::
   }));
 }
 
-TIRPP_INLINE Mark branch(const Argument& condition, const std::function<void()>& body, Span span) {
+TIRPP_INLINE Mark branch(const Argument& condition, Callback<void()> body, Span span) {
   const Compute in(span);
   in.trace.adopt(trace_arm(in, {span, make_branch, {in.condition(condition)}}, body, "if_"));
   return Mark::now();
 }
 
-TIRPP_INLINE void otherwise(Mark after_branch, const std::function<void()>& body, Span span) {
+TIRPP_INLINE void otherwise(Mark after_branch, Callback<void()> body, Span span) {
   const Compute in(span);
   Trace& trace = in.trace;
   const Mark now = Mark::now();

@@ -1,7 +1,6 @@
 // The builder's functions: the signature, the parameters, and the end of a trace.
 #pragma once
 
-#include <algorithm>
 #include <limits>
 #include <string>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "tirpp/lang/access.hpp"
 #include "tirpp/lang/assemble.hpp"
 #include "tirpp/lang/launch_shape.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -34,7 +34,7 @@ inline std::vector<std::string> parse_signature(std::string_view text, std::size
       if (letter == '(' || letter == '[') --depth;
       if (depth > 0 || (depth == 0 && letter != ',')) continue;
       const std::string_view name = trim(text.substr(at + 1, end - at - 1));
-      if (std::ranges::find(names, name) != names.end()) refuse("names '", name, "' twice");
+      if (ranges::find(names, name) != names.end()) refuse("names '", name, "' twice");
       if (!name.empty()) names.emplace(names.begin(), name);
       end = at;
     }
@@ -50,7 +50,7 @@ inline std::vector<std::string> parse_signature(std::string_view text, std::size
 
 class Parameters {
  public:
-  Parameters(const Compute& in, std::span<const build::ParamSpec> specs, std::span<const std::string> names)
+  Parameters(const Compute& in, Items<build::ParamSpec> specs, std::span<const std::string> names)
       : in_(in), handles_(specs.size()) {
     // Buffers first: a scalar that has the name of an extent is that extent.
     for (std::size_t i = 0; i < specs.size(); ++i) {
@@ -69,7 +69,7 @@ class Parameters {
     }
   }
 
-  [[nodiscard]] std::span<const Handle> handles() const { return handles_; }
+  [[nodiscard]] Items<Handle> handles() const { return handles_; }
 
  private:
   /// The value of a new symbol. Until the trace ends, its type says only what it is read as by default.
@@ -84,7 +84,7 @@ class Parameters {
   }
 
   [[nodiscard]] int find(std::string_view name) const {
-    const auto known = std::ranges::find(named_, name, [](const auto& entry) { return std::string_view(entry.first); });
+    const auto known = ranges::find(named_, name, [](const auto& entry) { return std::string_view(entry.first); });
     return known == named_.end() ? -1 : known->second;
   }
 
@@ -140,7 +140,7 @@ inline ir::Param param_node(Trace& trace, TracedParam param) {
 /// As in TVM, a function that has blocks or top-level buffers is itself one block.
 inline ir::Stmt with_root_block(Trace& trace, const ir::Stmt& body, Span span) {
   const auto* only = body.as<ir::BlockRealize>();
-  const bool has_blocks = std::ranges::any_of(trace.blocks, &TracedBlock::realize);
+  const bool has_blocks = ranges::any_of(trace.blocks, &TracedBlock::realize);
   if (trace.root_allocations.empty() && (!has_blocks || (only != nullptr && only->values.empty()))) return body;
   ir::Block root;
   root.span = span;
@@ -166,8 +166,8 @@ inline std::vector<ir::Stmt> width_checks(Trace& trace, Span span) {
 
 namespace build {
 
-TIRPP_INLINE ir::PrimFunc function(std::string_view signature, std::span<const ParamSpec> params, Target target,
-                                   const std::function<void(std::span<const Handle>)>& body, Span span) {
+TIRPP_INLINE ir::PrimFunc function(std::string_view signature, Items<ParamSpec> params, Target target,
+                                   Callback<void(Items<Handle>)> body, Span span) {
   const std::vector<std::string> names = parse_signature(signature, params.size(), span);
   Trace trace(target);
   const Compute in(span);
@@ -176,8 +176,7 @@ TIRPP_INLINE ir::PrimFunc function(std::string_view signature, std::span<const P
   trace.spend({});  // The body may have caught a refusal.
   if (trace.failure != nullptr) throw BuildError(trace.failure_span, trace.failure);
   if (trace.scope != 0) in.refuse("a traced loop is still open at the end of the kernel: use a range-based for");
-  if (trace.is_private &&
-      std::ranges::any_of(trace.attrs, [](const auto& attr) { return attr.first == "global_symbol"; }))
+  if (trace.is_private && ranges::any_of(trace.attrs, [](const auto& attr) { return attr.first == "global_symbol"; }))
     in.refuse("a private function has no \"global_symbol\": drop that attribute, or tp::func_private");
 
   for (const auto& check : trace.final_checks) check();

@@ -69,7 +69,7 @@ TIRPP_INLINE Handle variable_element(const Handle& variable, const Argument* lan
   return in.handle(load(in, variable.index, {position}));
 }
 
-TIRPP_INLINE Handle element(const Handle& buffer, std::span<const Argument> indices, DataType expected, Span span) {
+TIRPP_INLINE Handle element(const Handle& buffer, Items<Argument> indices, DataType expected, Span span) {
   const Compute in(span);
   check_rank(in, buffer_at(in, buffer), indices.size());
   std::vector<int> operands;

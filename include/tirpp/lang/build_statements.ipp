@@ -98,8 +98,8 @@ TIRPP_INLINE void bind(const Argument& variable, const Argument& value, Span spa
       {span, [var](const Parts& parts) { return ir::make<ir::LetStmt>(parts.span, var, parts.operands[0]); }, {bound}});
 }
 
-TIRPP_INLINE Handle let_in(const Argument& value, const std::function<Argument(const Handle&)>& body,
-                           std::string_view name, Span span) {
+TIRPP_INLINE Handle let_in(const Argument& value, Callback<Argument(const Handle&)> body, std::string_view name,
+                           Span span) {
   const Compute in(span);
   const int bound = in.value(value);
   const auto var = ir::make<ir::Var>(span, in.dtype(bound), std::string(name.empty() ? "v" : name));
@@ -158,8 +158,7 @@ TIRPP_INLINE Handle reduce(const Reduction& reduction, Span span) {
                       {.dtype = dtype, .span = span, .make = make, .operands = std::move(operands), .guards = true});
 }
 
-TIRPP_INLINE Handle producer_load(DataType dtype, std::string_view producer, std::span<const Argument> indices,
-                                  Span span) {
+TIRPP_INLINE Handle producer_load(DataType dtype, std::string_view producer, Items<Argument> indices, Span span) {
   const Compute in(span);
   std::vector<int> operands;
   for (const Argument& index : indices) operands.push_back(in.index(index));
@@ -176,7 +175,7 @@ TIRPP_INLINE void evaluate(const Argument& value, Span span) {
                 {in.value(value)}});
 }
 
-TIRPP_INLINE void attribute(const Annotation& annotation, const std::function<void()>& body, Span span) {
+TIRPP_INLINE void attribute(const Annotation& annotation, Callback<void()> body, Span span) {
   const Compute in(span);
   const std::string& key = annotation.key;
   if (key == device_entry_key || key == thread_extent_key || key == min_ctas_key || key == cluster_key) {
@@ -215,7 +214,7 @@ TIRPP_INLINE void prefetch(const Handle& handle, Span span) {
   close_loops(loops, span);
 }
 
-TIRPP_INLINE void print(std::span<const Argument> parts, Span span) {
+TIRPP_INLINE void print(Items<Argument> parts, Span span) {
   // CUDA's printf takes no more.
   constexpr int max_numbers = 32;
   const Compute in(span);
@@ -238,7 +237,7 @@ TIRPP_INLINE Handle address(const Handle& element, Span span) {
   return in.handle(address_of(in, element.index));
 }
 
-TIRPP_INLINE Handle external(const External& callee, std::span<const Argument> arguments, Span span) {
+TIRPP_INLINE Handle external(const External& callee, Items<Argument> arguments, Span span) {
   const Compute in(span);
   std::vector<int> operands;
   for (const Argument& argument : arguments) operands.push_back(in.value(argument));

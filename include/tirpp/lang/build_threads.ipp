@@ -47,7 +47,7 @@ inline int lane_mask(const Compute& in, const Argument& mask) { return in.cast(i
 
 namespace build {
 
-TIRPP_INLINE void device_entry(const std::function<void()>& body, Span span) {
+TIRPP_INLINE void device_entry(Callback<void()> body, Span span) {
   const Compute in(span);
   Trace& trace = in.trace;
   in.check_at_top("device_entry");
@@ -63,7 +63,7 @@ TIRPP_INLINE void device_entry(const std::function<void()>& body, Span span) {
   }));
 }
 
-TIRPP_INLINE std::vector<Handle> declare_axes(ThreadIndex level, std::span<const Argument> extents, Span span) {
+TIRPP_INLINE std::vector<Handle> declare_axes(ThreadIndex level, Items<Argument> extents, Span span) {
   const Compute in(span);
   const std::size_t row = level == ThreadIndex::cta ? 0 : 1;
   const char* name = row == 0 ? "cta_id" : "thread_id";
@@ -92,8 +92,8 @@ TIRPP_INLINE Handle env_thread(std::string_view tag, Span span) {
   return index;
 }
 
-TIRPP_INLINE Handle launch_thread(const ThreadAxis& axis, const Argument& extent,
-                                  const std::function<void(const Handle&)>& body, Span span) {
+TIRPP_INLINE Handle launch_thread(const ThreadAxis& axis, const Argument& extent, Callback<void(const Handle&)> body,
+                                  Span span) {
   const Compute in(span);
   const bool by_variable = axis.variable.trace != 0;
   const int given =
@@ -169,7 +169,7 @@ TIRPP_INLINE void declare_cluster(int size, Span span) {
     in.refuse("this cluster of ", size, " CTAs disagrees with the one of ", known->first, " at ", known->second);
 }
 
-TIRPP_INLINE Handle instruction(ir::Intrinsic op, DataType result, std::span<const Argument> operands, Span span) {
+TIRPP_INLINE Handle instruction(ir::Intrinsic op, DataType result, Items<Argument> operands, Span span) {
   const Compute in(span);
   std::vector<int> given;
   for (const Argument& operand : operands) {

@@ -174,7 +174,7 @@ TIRPP_INLINE Handle lane(const Argument& vector, const Argument& index, Span spa
   return in.handle(in.trace.add({in.dtype(source).scalar(), span, make, {source, position}}));
 }
 
-TIRPP_INLINE Handle shuffle_lanes(std::span<const Argument> vectors, std::span<const int> order, Span span) {
+TIRPP_INLINE Handle shuffle_lanes(Items<Argument> vectors, Items<int> order, Span span) {
   const Compute in(span);
   std::vector<OperandType> types;
   for (const Argument& vector : vectors) types.push_back(in.type(vector));
@@ -195,7 +195,7 @@ TIRPP_INLINE Handle shuffle_lanes(std::span<const Argument> vectors, std::span<c
   return in.handle(in.trace.add({all.with_lanes(static_cast<int>(order.size())), span, make, std::move(operands)}));
 }
 
-TIRPP_INLINE Handle concatenate(std::span<const Argument> parts, Span span) {
+TIRPP_INLINE Handle concatenate(Items<Argument> parts, Span span) {
   std::vector<int> order;
   for (const Argument& part : parts) {
     for (int lane = 0; lane < type(part, span).lanes(); ++lane) order.push_back(static_cast<int>(order.size()));

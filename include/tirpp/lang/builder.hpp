@@ -17,7 +17,9 @@
 #include "tirpp/ir/function.hpp"
 #include "tirpp/ir/number.hpp"
 #include "tirpp/lang/promotion.hpp"
+#include "tirpp/support/callback.hpp"
 #include "tirpp/support/config.hpp"
+#include "tirpp/support/items.hpp"
 
 namespace tirpp::detail {
 
@@ -77,18 +79,17 @@ Handle logical(ir::Kind kind, const Argument& a, const Argument& b, Mark between
 Handle select(const Argument& condition, const Argument& a, const Argument& b, Span span);
 Handle ramp(const Argument& base, const Argument& stride, int lanes, Span span);
 Handle broadcast(const Argument& value, int lanes, Span span);
-Handle shuffle_lanes(std::span<const Argument> vectors, std::span<const int> order, Span span);
+Handle shuffle_lanes(Items<Argument> vectors, Items<int> order, Span span);
 Handle lane(const Argument& vector, const Argument& index, Span span);
 /// The lanes of `parts`, end to end.
-Handle concatenate(std::span<const Argument> parts, Span span);
+Handle concatenate(Items<Argument> parts, Span span);
 /// A void `annotation` is none.
 Handle let(const Argument& value, std::string_view name, DataType annotation, Span span);
-Handle let_in(const Argument& value, const std::function<Argument(const Handle&)>& body, std::string_view name,
-              Span span);
+Handle let_in(const Argument& value, Callback<Argument(const Handle&)> body, std::string_view name, Span span);
 Handle text(std::string_view value, Span span);
 Handle free_variable(DataType dtype, std::string_view name, bool is_size, Span span);
 void bind(const Argument& variable, const Argument& value, Span span);
-Handle producer_load(DataType dtype, std::string_view producer, std::span<const Argument> indices, Span span);
+Handle producer_load(DataType dtype, std::string_view producer, Items<Argument> indices, Span span);
 
 /// The indices from `start` to below `stop`, or `start` alone.
 struct Side {
@@ -101,8 +102,8 @@ struct Reduction {
   std::vector<Side> domain;
   Argument identity;
   std::function<Argument(const Handle&, const Handle&)> combine;
-  std::function<Argument(std::span<const Handle>)> source{};
-  std::function<Argument(std::span<const Handle>)> where{};
+  std::function<Argument(Items<Handle>)> source{};
+  std::function<Argument(Items<Handle>)> where{};
 };
 Handle reduce(const Reduction& reduction, Span span);
 
@@ -137,8 +138,7 @@ struct BufferType {
 /// With `by_block`, a block that is being traced owns it, and so does the root block at the top of a kernel.
 Handle allocate(const BufferSpec& spec, bool by_block, Span span);
 Handle allocate_constant(const BufferSpec& spec, std::span<const std::byte> bytes, Span span);
-void realize(const BufferSpec& spec, std::span<const Side> bounds, const std::function<void(const Handle&)>& body,
-             Span span);
+void realize(const BufferSpec& spec, Items<Side> bounds, Callback<void(const Handle&)> body, Span span);
 /// Another view of the memory of the buffer or pointer `source`.
 Handle declare_view(const BufferSpec& spec, const Handle& source, Span span);
 Handle match_parameter(const BufferSpec& spec, const Handle& pointer, Span span);
@@ -147,14 +147,14 @@ BufferType buffer_type(const Handle& buffer, Span span);
 /// Refuses a buffer that cannot be taken as a `wanted`.
 void check_buffer(const Handle& buffer, BufferType wanted, Span span);
 /// No sides means all of it.
-Handle region(const Handle& buffer, std::span<const Side> sides, Span span);
+Handle region(const Handle& buffer, Items<Side> sides, Span span);
 Handle element_region(const Handle& element, Span span);
 void prefetch(const Handle& handle, Span span);
 Handle address(const Handle& element, Span span);
 Handle allocate_variable(DataType dtype, std::string_view name, Span span);
 /// The whole of a local, or one lane of it, as an element that can be stored to.
 Handle variable_element(const Handle& variable, const Argument* lane, Span span);
-Handle element(const Handle& buffer, std::span<const Argument> indices, DataType expected, Span span);
+Handle element(const Handle& buffer, Items<Argument> indices, DataType expected, Span span);
 void store(const Handle& element, const Argument& value, Span span, const Argument* mask = nullptr);
 /// `element op= value`.
 void update(const Handle& element, Operation operation, const Argument& value, Span span);
@@ -179,16 +179,16 @@ Handle open_loop(const LoopSpec& spec, const Argument& start, const Argument& st
 void close_loops(int count, Span span);
 /// The C++ body of the `count` innermost loops was left early, so the kernel will be refused.
 void abandon_loops(std::uint32_t trace, int count, bool by_exception, Span span) noexcept;
-void repeat(const std::function<Argument()>& condition, const std::function<void()>& body, Span span);
+void repeat(Callback<Argument()> condition, Callback<void()> body, Span span);
 /// Gives the mark that `otherwise` needs.
-Mark branch(const Argument& condition, const std::function<void()>& body, Span span);
-void otherwise(Mark after_branch, const std::function<void()>& body, Span span);
+Mark branch(const Argument& condition, Callback<void()> body, Span span);
+void otherwise(Mark after_branch, Callback<void()> body, Span span);
 void jump(ir::Kind kind, Span span);
 void assertion(const Argument& condition, std::string_view message, Span span);
 
-void attribute(const Annotation& annotation, const std::function<void()>& body, Span span);
+void attribute(const Annotation& annotation, Callback<void()> body, Span span);
 void evaluate(const Argument& value, Span span);
-void print(std::span<const Argument> parts, Span span);
+void print(Items<Argument> parts, Span span);
 
 /// The author's own PTX, or CUDA function.
 struct External {
@@ -198,7 +198,7 @@ struct External {
   DataType result{};
   std::shared_ptr<const ir::HostTwin> twin{};
 };
-Handle external(const External& callee, std::span<const Argument> arguments, Span span);
+Handle external(const External& callee, Items<Argument> arguments, Span span);
 
 /// An arm of `if_then_else`: a value that is already traced, or a function that traces one.
 struct Arm {
@@ -210,20 +210,20 @@ Handle choose(const Argument& condition, const Arm& a, const Arm& b, Mark call, 
 
 // Blocks
 
-void block(std::string_view name, bool realize, const std::function<void()>& body, Span span);
+void block(std::string_view name, bool realize, Callback<void()> body, Span span);
 /// `value` is null in a block that has no realize.
 Handle axis(ir::AxisKind kind, const Side& domain, const Argument* value, Span span);
-std::vector<Handle> remap(std::string_view kinds, std::span<const Argument> loops, Span span);
-void init(const std::function<void()>& body, Span span);
+std::vector<Handle> remap(std::string_view kinds, Items<Argument> loops, Span span);
+void init(Callback<void()> body, Span span);
 void where(const Argument& condition, Span span);
-void block_regions(bool writes, std::span<const Handle> regions, Span span);
+void block_regions(bool writes, Items<Handle> regions, Span span);
 void block_attr(const Annotation& annotation, Span span);
 
 // Threads
 
-void device_entry(const std::function<void()>& body, Span span);
+void device_entry(Callback<void()> body, Span span);
 /// Declares the grid's or the CTA's shape, and gives the index along each axis.
-std::vector<Handle> declare_axes(ThreadIndex level, std::span<const Argument> extents, Span span);
+std::vector<Handle> declare_axes(ThreadIndex level, Items<Argument> extents, Span span);
 /// Declares how many warps or warpgroups a CTA has, or lanes a warp has.
 void declare_count(ThreadIndex unit, int count, Span span);
 /// An axis, by its tag or by what `env_thread` gave.
@@ -232,8 +232,7 @@ struct ThreadAxis {
   Handle variable{};
 };
 /// With no `body`, it declares an axis of the whole launch.
-Handle launch_thread(const ThreadAxis& axis, const Argument& extent, const std::function<void(const Handle&)>& body,
-                     Span span);
+Handle launch_thread(const ThreadAxis& axis, const Argument& extent, Callback<void(const Handle&)> body, Span span);
 Handle env_thread(std::string_view tag, Span span);
 Handle thread_index(ThreadIndex index, Span span);
 Handle sm_count(Span span);
@@ -248,7 +247,7 @@ Handle atomic(ir::Intrinsic op, const Handle& element, std::initializer_list<Arg
               MemoryScope scope, Span span);
 
 /// The verifier checks the operands when the trace ends.
-Handle instruction(ir::Intrinsic op, DataType result, std::span<const Argument> operands, Span span);
+Handle instruction(ir::Intrinsic op, DataType result, Items<Argument> operands, Span span);
 
 // Functions
 
@@ -261,15 +260,15 @@ struct Dimension {
 struct ParamSpec {
   DataType dtype;
   bool is_buffer = false;
-  std::vector<Dimension> shape{};
+  Items<Dimension> shape{};
   bool read_only = false;
   bool strided = false;
   bool is_pointer = false;
 };
 
 /// Runs `body` on new parameters, and gives the function that it traced. `signature` is "name" or "name(a, b)".
-ir::PrimFunc function(std::string_view signature, std::span<const ParamSpec> params, Target target,
-                      const std::function<void(std::span<const Handle>)>& body, Span span);
+ir::PrimFunc function(std::string_view signature, Items<ParamSpec> params, Target target,
+                      Callback<void(Items<Handle>)> body, Span span);
 Target target(Span span);
 /// From here on, what is traced counts as written at `caller`, unless that is unknown. Gives the line before.
 Span attribute_to(Span caller) noexcept;

@@ -9,6 +9,7 @@
 #include "tirpp/arith/evaluate.hpp"
 #include "tirpp/ir/type_rules.hpp"
 #include "tirpp/lang/trace.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -56,7 +57,7 @@ class Compute {
   /// Adds a value, or its result if its operands are constants.
   int add(TracedValue traced) const {
     if (is_runnable(traced.dtype) &&
-        std::ranges::all_of(traced.operands, [&](int operand) { return trace.values[operand].constant.has_value(); })) {
+        ranges::all_of(traced.operands, [&](int operand) { return trace.values[operand].constant.has_value(); })) {
       const ir::Expr tree = traced.make({trace, span, traced.dtype, trace.expand(traced.operands)});
       if (const auto folded = constant_of(fold(tree))) return constant(*folded);
     }
@@ -176,7 +177,7 @@ class Compute {
     const TracedValue& traced = trace.values[given];
     if (!traced.uniform && !traced.dtype.is_handle())
       refuse("the annotation \"", annotation.key, "\" may depend only on the kernel's parameters");
-    if (std::ranges::any_of(list, [&](const auto& known) { return known.first == annotation.key; }))
+    if (ranges::any_of(list, [&](const auto& known) { return known.first == annotation.key; }))
       refuse("the annotation \"", annotation.key, "\" is given twice");
     list.emplace_back(annotation.key, given);
   }

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <functional>
-#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -76,12 +75,12 @@ namespace detail {
 
 /// `function` of the indices, of which there are `sizeof...(I)`. Each is an `int`.
 template <class F, std::size_t... I>
-auto on_indices(F& function, std::span<const Handle> indices, std::index_sequence<I...> /*positions*/) {
+auto on_indices(F& function, Items<Handle> indices, std::index_sequence<I...> /*positions*/) {
   return function(Expr<int>(Access::make<Expr<Any>>(indices[I]), indices[I].span)...);
 }
 
 template <class T, class Combine>
-build::Reduction reduction(Combine& combine, const Argument& identity, std::span<const build::Side> domain, Span span) {
+build::Reduction reduction(Combine& combine, const Argument& identity, Items<build::Side> domain, Span span) {
   return {{domain.begin(), domain.end()}, identity, [&combine, span](const Handle& a, const Handle& b) {
             return argument(combine(Access::make<Expr<T>>(a), Access::make<Expr<T>>(b)), span);
           }};
@@ -99,11 +98,11 @@ auto reduce(Combine&& combine, const detail::AnyInput& identity,
   constexpr DataType dtype = detail::type_of<decltype(detail::on_indices(source, {}, positions))>.dtype;
   const std::vector<detail::build::Side> sides(domain, domain + Rank);
   auto made = detail::reduction<detail::element_t<dtype>>(combine, identity, sides, span);
-  made.source = [&](std::span<const detail::Handle> k) {
+  made.source = [&](detail::Items<detail::Handle> k) {
     return detail::argument(detail::on_indices(source, k, positions), span);
   };
   if constexpr (!std::is_null_pointer_v<Where>) {
-    made.where = [&](std::span<const detail::Handle> k) {
+    made.where = [&](detail::Items<detail::Handle> k) {
       return detail::argument(detail::on_indices(where, k, positions), span);
     };
   }
@@ -118,9 +117,9 @@ Expr<Any> reduce(Combine&& combine, const detail::AnyInput& identity, const Doma
                  Span span = Span::here()) {
   const std::vector<detail::build::Side> sides(domain.begin(), domain.end());
   auto made = detail::reduction<Any>(combine, identity, sides, span);
-  made.source = [&](std::span<const detail::Handle> k) { return detail::argument(source(detail::untyped(k)), span); };
+  made.source = [&](detail::Items<detail::Handle> k) { return detail::argument(source(detail::untyped(k)), span); };
   if (where)
-    made.where = [&](std::span<const detail::Handle> k) { return detail::argument(where(detail::untyped(k)), span); };
+    made.where = [&](detail::Items<detail::Handle> k) { return detail::argument(where(detail::untyped(k)), span); };
   return detail::typed<dtype_of<Any>>(detail::build::reduce(made, span));
 }
 

@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "tirpp/lang/any_buffer.hpp"
+#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -110,11 +111,7 @@ class DeviceFunction : public detail::ExternalFunction<Signature> {
 
 namespace detail {
 
-inline Expr<Any> call_untyped(build::External callee, const ListOf<AnyInput>& arguments, ir::HostTwin twin, Span span) {
-  if (twin) callee.twin = std::make_shared<const ir::HostTwin>(std::move(twin));
-  const Handle result = build::external(callee, arguments, span);
-  return callee.result.is_void() ? Expr<Any>(span) : Access::make<Expr<Any>>(result);
-}
+Expr<Any> call_untyped(build::External callee, const ListOf<AnyInput>& arguments, ir::HostTwin twin, Span span);
 
 }  // namespace detail
 
@@ -130,3 +127,7 @@ inline Expr<Any> call_device_function(DataType result, std::string name, std::st
 }
 
 }  // namespace tirpp
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/lang/external.ipp"
+#endif

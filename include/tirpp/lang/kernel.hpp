@@ -5,11 +5,9 @@
 #include <concepts>
 #include <cstddef>
 #include <functional>
-#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "tirpp/lang/buffer.hpp"
 
@@ -26,15 +24,20 @@ build::ParamSpec param_spec(const Expr<T>* /*type*/) {
 }
 template <class T, std::size_t Rank>
 build::ParamSpec param_spec(const BufferOf<T, Rank>* /*type*/) {
-  return {dtype_of<T>, true, std::vector<build::Dimension>(Rank), std::is_const_v<T>, true};
+  static const std::array<build::Dimension, Rank> shape{};
+  return {dtype_of<T>, true, shape, std::is_const_v<T>, true};
 }
 template <class T, Extent... Extents>
 build::ParamSpec param_spec(const Buffer<T, Extents...>* /*type*/) {
-  return {dtype_of<T>, true, {build::Dimension{Extents.size, Extents.name.text}...}, std::is_const_v<T>, false};
+  static const std::array<build::Dimension, sizeof...(Extents)> shape{
+      build::Dimension{Extents.size, Extents.name.text}...};
+  return {dtype_of<T>, true, shape, std::is_const_v<T>, false};
 }
 template <class T, Extent... Extents>
 build::ParamSpec param_spec(const Strided<T, Extents...>* /*type*/) {
-  return {dtype_of<T>, true, {build::Dimension{Extents.size, Extents.name.text}...}, std::is_const_v<T>, true};
+  static const std::array<build::Dimension, sizeof...(Extents)> shape{
+      build::Dimension{Extents.size, Extents.name.text}...};
+  return {dtype_of<T>, true, shape, std::is_const_v<T>, true};
 }
 
 template <class P>
@@ -52,7 +55,7 @@ ir::PrimFunc trace(const std::function<Result(Params...)>* /*type*/, Body body, 
                 "value instead");
   const std::array<build::ParamSpec, sizeof...(Params)> specs{
       param_spec(static_cast<std::remove_cvref_t<Params>*>(nullptr))...};
-  const auto run = [&]([[maybe_unused]] std::span<const Handle> handles) {
+  const auto run = [&]([[maybe_unused]] Items<Handle> handles) {
     [&]<std::size_t... I>(std::index_sequence<I...>) {
       [&](auto&&... params) { body(params...); }(Access::make<std::remove_cvref_t<Params>>(handles[I])...);
     }(std::index_sequence_for<Params...>{});

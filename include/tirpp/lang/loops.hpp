@@ -5,7 +5,6 @@
 #include <concepts>
 #include <cstddef>
 #include <exception>
-#include <functional>
 #include <iterator>
 #include <string>
 #include <string_view>
@@ -157,7 +156,8 @@ grid(const Extents&...) -> grid<Extents...>;
 template <std::invocable Condition, std::invocable Body>
   requires std::convertible_to<std::invoke_result_t<Condition&>, detail::Integer>
 void while_(Condition&& condition, Body&& body, Span span = Span::here()) {
-  detail::build::repeat([&]() -> detail::Argument { return detail::Integer(condition(), span); }, std::ref(body), span);
+  detail::build::repeat([&]() -> detail::Argument { return detail::Integer(condition(), span); },
+                        [&] { static_cast<void>(body()); }, span);
 }
 
 /// Leaves the innermost traced loop.

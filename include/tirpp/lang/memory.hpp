@@ -4,14 +4,16 @@
 #include <concepts>
 #include <cstddef>
 #include <functional>
+#include <iterator>
 #include <optional>
-#include <ranges>
 #include <span>
 #include <string_view>
 #include <type_traits>
 #include <vector>
 
 #include "tirpp/lang/any_buffer.hpp"
+#include "tirpp/lang/operators.hpp"
+#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -41,21 +43,8 @@ namespace detail {
 template <std::size_t Rank>
 using Shape = const Integer (&)[Rank];  // NOLINT(modernize-avoid-c-arrays): only an array deduces a list's length.
 
-inline build::BufferSpec buffer_spec(DataType dtype, std::vector<Argument> shape, std::string_view name,
-                                     const BufferOptions& options, bool read_only = false) {
-  return {dtype,
-          std::move(shape),
-          name,
-          options.scope,
-          options.strides,
-          options.elem_offset,
-          read_only,
-          options.alignment,
-          options.offset_factor,
-          options.buffer_type,
-          options.axis_separators,
-          options.condition};
-}
+build::BufferSpec buffer_spec(DataType dtype, std::vector<Argument> shape, std::string_view name,
+                              const BufferOptions& options, bool read_only = false);
 
 template <Element T, std::size_t Rank>
 build::BufferSpec buffer_spec(Shape<Rank> shape, std::string_view name, const BufferOptions& options) {
@@ -216,3 +205,7 @@ void store(Ref<T>&& elements, const X& value, const M& mask, Span span = Span::h
 inline void prefetch(const detail::Box& region) { detail::build::prefetch(region.handle, region.handle.span); }
 
 }  // namespace tirpp
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/lang/memory.ipp"
+#endif

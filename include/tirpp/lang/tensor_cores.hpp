@@ -7,6 +7,7 @@
 #include <concepts>
 
 #include "tirpp/lang/asynchrony.hpp"
+#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -30,11 +31,7 @@ concept tensor_cores_take_f16_bf16_or_float_as_tf32 =
 template <int Count>
 concept a_warp_moves_1_2_or_4_matrices = Count == 1 || Count == 2 || Count == 4;
 
-inline void add_matrix(std::vector<Argument>& operands, const SharedMatrix& matrix) {
-  operands.insert(operands.end(),
-                  {matrix.start, constant_operand(matrix.swizzle), constant_operand(matrix.stride_bytes),
-                   constant_operand(matrix.leading_bytes), constant_operand(matrix.transposed ? 1 : 0)});
-}
+void add_matrix(std::vector<Argument>& operands, const SharedMatrix& matrix);
 
 }  // namespace detail
 
@@ -102,3 +99,7 @@ inline constexpr detail::PlainInstruction<ir::Intrinsic::wgmma_commit> wgmma_com
 inline constexpr detail::CountInstruction<ir::Intrinsic::wgmma_wait> wgmma_wait;
 
 }  // namespace tirpp
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/lang/tensor_cores.ipp"
+#endif

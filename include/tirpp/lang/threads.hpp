@@ -4,7 +4,6 @@
 #include <array>
 #include <concepts>
 #include <cstdint>
-#include <functional>
 #include <string_view>
 #include <tuple>
 #include <vector>
@@ -132,7 +131,7 @@ inline void min_ctas_per_sm(int count, Span span = Span::here()) { detail::build
 /// One launch of a function that has several. They run in order, and each declares its own shape.
 template <std::invocable Body>
 void device_entry(Body&& body, Span span = Span::here()) {
-  detail::build::device_entry(std::ref(body), span);
+  detail::build::device_entry([&] { static_cast<void>(body()); }, span);
 }
 
 /// The target that the kernel is being traced for.

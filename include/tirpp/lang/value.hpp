@@ -1,13 +1,13 @@
 // The three kinds of traced scalar or vector: a value, an element of a buffer, and a variable.
 #pragma once
 
-#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "tirpp/lang/operand.hpp"
+#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -80,12 +80,7 @@ ExprOf<D> typed(const Handle& handle) {
   return Access::make<ExprOf<D>>(handle);
 }
 
-inline std::vector<Expr<Any>> untyped(std::span<const Handle> handles) {
-  std::vector<Expr<Any>> values;
-  values.reserve(handles.size());
-  for (const Handle& handle : handles) values.push_back(typed<dtype_of<Any>>(handle));
-  return values;
-}
+std::vector<Expr<Any>> untyped(Items<Handle> handles);
 
 template <class X>
 concept a_saved_element_is_a_value_so_store_to_the_buffer_or_use_tp_local = false;
@@ -224,3 +219,7 @@ inline Expr<Any> let(DataType annotation, const detail::AnyInput& value, std::st
 }
 
 }  // namespace tirpp
+
+#ifndef TIRPP_PREBUILT
+#include "tirpp/lang/value.ipp"
+#endif

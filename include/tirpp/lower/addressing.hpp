@@ -1,7 +1,6 @@
 // Where a buffer's elements lie, and how an access reaches them.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <vector>
@@ -9,6 +8,7 @@
 #include "tirpp/arith/evaluate.hpp"
 #include "tirpp/arith/linear.hpp"
 #include "tirpp/ir/walk.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -45,7 +45,7 @@ inline bool has_small_offsets(const ir::BufferNode& buffer) {
   const auto constant = [](const ir::Expr& extent) {
     return extent->is<ir::IntImm>() && extent.as<ir::IntImm>()->value >= 0;
   };
-  return std::ranges::all_of(buffer.shape, constant) &&
+  return ranges::all_of(buffer.shape, constant) &&
          allocation_bytes(buffer, {}) / buffer.dtype.bytes() <= std::numeric_limits<int>::max();
 }
 

@@ -1,7 +1,6 @@
 // Refuses, by name, what a well-formed function may hold but neither back end can run.
 #pragma once
 
-#include <algorithm>
 #include <string>
 
 #include "tirpp/arith/specialize.hpp"
@@ -9,6 +8,7 @@
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/refuse.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -67,7 +67,7 @@ class LowerableCheck {
 
  private:
   [[nodiscard]] bool from_arguments(const std::vector<ir::Expr>& sizes) const {
-    return std::ranges::all_of(sizes, [&](const ir::Expr& size) { return is_host_computable(size, known_); });
+    return ranges::all_of(sizes, [&](const ir::Expr& size) { return is_host_computable(size, known_); });
   }
 
   void check(const ir::Param& param) const {
@@ -105,7 +105,7 @@ class LowerableCheck {
   }
 
   static void check_view(const ir::BufferNode& view) {
-    if (std::ranges::any_of(view.shape, reads_memory) || std::ranges::any_of(view.strides, reads_memory) ||
+    if (ranges::any_of(view.shape, reads_memory) || ranges::any_of(view.strides, reads_memory) ||
         reads_memory(view.elem_offset)) {
       refuse_lowering(view, "the view '", view.name, "', whose sizes read memory: bind them with a let first");
     }
@@ -113,7 +113,7 @@ class LowerableCheck {
 
   void check_tensor(const ir::Call& call, const ir::BufferNode& buffer) const {
     const auto is_it = [&](const ir::Param& param) { return param.buffer.get() == &buffer; };
-    if (std::ranges::any_of(function_.params(), is_it)) return;
+    if (ranges::any_of(function_.params(), is_it)) return;
     refuse_lowering(call, row_of(call.op).name, " of '", buffer.name,
                     "': a tensor map describes a buffer parameter itself, and not a view");
   }
@@ -138,7 +138,7 @@ class LowerableCheck {
     if (call.op == ir::Intrinsic::may_alias) {
       for (const ir::Expr& data : call.args) {
         const auto owns = [&](const ir::Param& param) { return param.buffer && param.var.same_as(data); };
-        if (std::ranges::none_of(function_.params(), owns))
+        if (ranges::none_of(function_.params(), owns))
           refuse_lowering(call, "a may_alias of something that is not a buffer parameter");
       }
       return;

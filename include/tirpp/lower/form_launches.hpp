@@ -2,12 +2,12 @@
 // holds its thread axes, which hold all of its code.
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "tirpp/lower/unify_axes.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -17,7 +17,7 @@ class LaunchFormer {
 
   ir::PrimFunc run() {
     const auto stmts = statements_of(function_.body());
-    if (std::ranges::none_of(stmts, [](const ir::Stmt& stmt) { return has_key(*stmt, device_entry_key); })) {
+    if (ranges::none_of(stmts, [](const ir::Stmt& stmt) { return has_key(*stmt, device_entry_key); })) {
       add_launch({}, function_.body(), function_.span());
     } else {
       std::vector<ir::Stmt> prologue;

@@ -1,11 +1,11 @@
 // Global allocations become parameters after the author's own, and the runtime gives them memory for each call.
 #pragma once
 
-#include <algorithm>
 #include <utility>
 
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/lower/refuse.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -28,7 +28,7 @@ inline ir::PrimFunc hoist_workspaces(const ir::PrimFunc& function, Target /*targ
           refuse_lowering(allocate, "the global buffer '", buffer->name,
                           "' that each thread would allocate: make it at the top of the kernel, or local, or shared");
         }
-        if (std::ranges::none_of(result.params, [&](const ir::Param& param) { return param.buffer.same_as(buffer); })) {
+        if (ranges::none_of(result.params, [&](const ir::Param& param) { return param.buffer.same_as(buffer); })) {
           result.params.push_back({buffer->data, buffer});
         }
         return ir::sequence({}, allocate.span);

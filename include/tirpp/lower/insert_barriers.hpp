@@ -3,12 +3,12 @@
 // A barrier may land under a condition that depends on the thread. `split_guards` then takes it out.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "tirpp/lower/refuse.hpp"
 #include "tirpp/lower/spread_threads.hpp"
 #include "tirpp/schedule/varying.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -65,7 +65,7 @@ class BarrierPlanner {
   [[nodiscard]] Exposed exposed(std::span<const MemoryAccess> accesses) const {
     Accesses shared;
     for (const MemoryAccess& access : accesses) {
-      if (std::ranges::count(written_, access.memory) != 0) shared.push_back(&access);
+      if (ranges::count(written_, access.memory) != 0) shared.push_back(&access);
     }
     return {shared, shared};
   }
@@ -115,8 +115,8 @@ class BarrierPlanner {
   [[nodiscard]] Exposed unprotected(int site) const {
     Exposed all = exposed(outline_.inside(site));
     Accesses on_chip = all.first;
-    std::erase_if(on_chip,
-                  [&](const MemoryAccess* each) { return !is_shared(outline_.declaration_of(each->memory).buffer); });
+    ranges::erase_if(
+        on_chip, [&](const MemoryAccess* each) { return !is_shared(outline_.declaration_of(each->memory).buffer); });
     if (clash(on_chip, on_chip, site))
       refuse_lowering(*outline_[site].stmt,
                       "this loop: its threads need barriers for shared memory, but may not all run it equally often");

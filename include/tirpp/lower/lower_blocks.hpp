@@ -2,13 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/arith/linear.hpp"
 #include "tirpp/arith/specialize.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/refuse.hpp"
 
@@ -134,8 +134,7 @@ class BlockLowering {
 
   std::unordered_set<const ir::Node*> defined_;
   std::unordered_set<const ir::Node*> threaded_;
-  std::unordered_map<const ir::Var*, std::pair<const ir::BufferNode*, ir::Buffer>>
-      views_;  // By the match's own data pointer.
+  NodeMap<std::pair<const ir::BufferNode*, ir::Buffer>> views_;  // By the match's own data pointer.
 };
 
 inline ir::PrimFunc lower_blocks(const ir::PrimFunc& function, Target /*target*/) {

@@ -8,12 +8,12 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/arith/linear.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/refuse.hpp"
 
@@ -144,11 +144,11 @@ class BufferLowering {
   }
 
   std::vector<ir::Stmt> prologue_;
-  std::unordered_map<const ir::BufferNode*, ir::Buffer> replaced_;
-  std::unordered_map<const ir::BufferNode*, std::vector<ir::Expr>> starts_;  // Of the realized regions.
-  std::unordered_map<const ir::Var*, ir::Ptr<ir::Var>> shared_;
-  std::unordered_set<const ir::Var*> shifted_;  // Data pointers that no longer point where the author's did.
-  std::unordered_set<const ir::Var*> zeroed_;
+  NodeMap<ir::Buffer> replaced_;
+  NodeMap<std::vector<ir::Expr>> starts_;  // Of the realized regions.
+  NodeMap<ir::Ptr<ir::Var>> shared_;
+  std::unordered_set<const ir::Node*> shifted_;  // Data pointers that no longer point where the author's did.
+  std::unordered_set<const ir::Node*> zeroed_;
 };
 
 inline ir::PrimFunc lower_buffers(const ir::PrimFunc& function, Target /*target*/) {

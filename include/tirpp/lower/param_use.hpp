@@ -3,14 +3,15 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
 #include "tirpp/arith/informed_walk.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/program.hpp"
 #include "tirpp/lower/tensor_map.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -58,7 +59,7 @@ class ParamUses {
       if (const auto* call = node.as<ir::Call>()) note_call(launch, *call);
       return AnyNode(&node);
     });
-    launch.mixes_proxies = std::ranges::any_of(launch.tensor_maps, [&](const TensorMap& map) {
+    launch.mixes_proxies = ranges::any_of(launch.tensor_maps, [&](const TensorMap& map) {
       return (launch.writes[map.param] && by_threads_[map.param] > 0) || !program_.params[map.param].may_alias.empty();
     });
     // A kernel that tests the remainder of a size may be choosing its accesses by it, so nothing is asked of its rows.
@@ -118,7 +119,7 @@ class ParamUses {
     }
     if (!is_tensor_copy(call.op)) return;
     const TensorMap map = tensor_map_of(call, positions_.at(addressed(call.args[1])->buffer->data.get()));
-    if (std::ranges::none_of(launch.tensor_maps, [&](const TensorMap& known) { return known.same_as(map); }))
+    if (ranges::none_of(launch.tensor_maps, [&](const TensorMap& known) { return known.same_as(map); }))
       launch.tensor_maps.push_back(map);
     --by_threads_[map.param];  // The walk has counted the corner as a load.
     ParamUse& use = program_.params[map.param];
@@ -154,7 +155,7 @@ class ParamUses {
 
   Program& program_;
   const std::vector<ir::Param>& params_;
-  std::unordered_map<const ir::Node*, std::size_t> positions_;  // By data pointer.
+  NodeMap<std::size_t> positions_;  // By data pointer.
   Facts facts_;
   std::unordered_set<std::size_t> stored_;  // The parameters that the copy engine writes.
   std::vector<int> by_threads_;             // For each parameter, how many accesses threads make themselves.

@@ -17,6 +17,7 @@
 #include "tirpp/lower/share_bytes.hpp"
 #include "tirpp/schedule/caching.hpp"
 #include "tirpp/schedule/launch_plan.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -63,7 +64,7 @@ class BufferPlacer {
   static constexpr std::int64_t promoted_shared_bytes = 32 * 1024;
 
   static bool has_race(const PlannedLaunch& launch, Memory memory, bool as_declared, bool threads_only = false) {
-    return std::ranges::any_of(launch.bound, [&](int loop) {
+    return ranges::any_of(launch.bound, [&](int loop) {
       return (!threads_only || launch.outline[loop].is_threads()) && launch.race(loop, memory, as_declared);
     });
   }
@@ -74,12 +75,12 @@ class BufferPlacer {
     const Accesses uses = outline_.uses_of(memory);
     if (uses.empty()) return void(placements[buffer.get()]);
     PlannedLaunch& launch =
-        *std::ranges::find_if(launches_, [&](const PlannedLaunch& each) { return uses.front()->site < each.end; });
+        *ranges::find_if(launches_, [&](const PlannedLaunch& each) { return uses.front()->site < each.end; });
     const bool is_global = buffer->scope() == "global";
     if (!is_global && buffer->scope() != "local" && !is_shared(buffer)) return;
     if (uses.back()->site >= launch.end) {
       if (!is_global &&
-          std::ranges::any_of(launches_, [&](const PlannedLaunch& each) { return has_race(each, memory, false); })) {
+          ranges::any_of(launches_, [&](const PlannedLaunch& each) { return has_race(each, memory, false); })) {
         refuse(outline_, declared.site, Refusal::launch_shape, "has the ", buffer->scope(), " buffer ",
                Outline::quoted(buffer->name), ", which several launches use");
       }
@@ -104,7 +105,7 @@ class BufferPlacer {
     const Memory memory = buffer->data.get();
     const bool for_all = launch.cooperative.contains(memory);
     const std::vector<int> threads = loop < 0 || for_all ? std::vector<int>{} : launch.threads_at(loop + 1);
-    const bool in_one_thread = !for_all && std::ranges::all_of(uses, [&](const MemoryAccess* use) {
+    const bool in_one_thread = !for_all && ranges::all_of(uses, [&](const MemoryAccess* use) {
       return launch.is_in_one_thread(*use) && launch.threads_at(use->site) == threads;
     });
     const bool trusted = buffer->scope() == "local" && !in_one_thread && has_race(launch, memory, false, true);
@@ -142,7 +143,7 @@ class BufferPlacer {
     const std::int64_t room = buffer->scope() == "local" ? max_local_bytes
                               : is_shared(buffer)        ? -1
                                                          : promoted_local_bytes;
-    const bool has_atomics = std::ranges::any_of(uses, &MemoryAccess::is_effect);
+    const bool has_atomics = ranges::any_of(uses, &MemoryAccess::is_effect);
     if (trusted ||
         (in_one_thread && !has_atomics && constant_bytes(*finished("local")).value_or(max_local_bytes + 1) <= room)) {
       placement.buffer = finished("local");
@@ -211,7 +212,7 @@ class BufferPlacer {
       for (int site = outline_.scope_of(use->site); site > 0 && use->writes; site = outline_.scope_of(site)) {
         const ir::Block& block = *outline_[site].block();
         for (std::size_t i = 0; i < block.writes.size() && !block.annotations.empty(); ++i) {
-          const auto found = std::ranges::find(block.annotations, stride_key(i, axis), &ir::Annotation::key);
+          const auto found = ranges::find(block.annotations, stride_key(i, axis), &ir::Annotation::key);
           const auto* rule = found != block.annotations.end() && block.writes[i].buffer.same_as(buffer)
                                  ? found->value.as<ir::Shuffle>()
                                  : nullptr;

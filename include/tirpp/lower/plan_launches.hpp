@@ -2,13 +2,13 @@
 // threads. A kernel that declares threads or synchronizes by itself is left as its author wrote it.
 #pragma once
 
-#include <algorithm>
 #include <deque>
 #include <utility>
 #include <vector>
 
 #include "tirpp/lower/spread_threads.hpp"
 #include "tirpp/schedule/schedule.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -28,11 +28,11 @@ inline ir::PrimFunc schedule_unbound(const ir::PrimFunc& function, Target target
 inline void check_bound_loops(const LaunchPlan& plan) {
   const Outline& outline = plan.outline;
   for (const int loop : plan.bound) {
-    bool doubtful = outline[loop].is_grid() && !std::ranges::all_of(outline.loops_around(loop),
-                                                                    [&](int each) { return outline[each].is_bound(); });
+    bool doubtful = outline[loop].is_grid() &&
+                    !ranges::all_of(outline.loops_around(loop), [&](int each) { return outline[each].is_bound(); });
     std::vector<const ir::Node*> moved{outline[loop].loop()->var.get()};
     const auto moves = [&](const ir::Expr& value) {
-      return any_node(value, [&](const ir::Node& node) { return std::ranges::count(moved, &node) != 0; });
+      return any_node(value, [&](const ir::Node& node) { return ranges::count(moved, &node) != 0; });
     };
     for (int site = loop; site < outline[loop].end; ++site) {
       if (const auto* let = outline[site].stmt->as<ir::LetStmt>(); let != nullptr && moves(let->value))
@@ -75,8 +75,8 @@ class Relocation {
   void strip(ir::Block& block) const {
     block.reads.clear();
     block.writes.clear();
-    std::erase_if(block.alloc_buffers,
-                  [&](const ir::Buffer& buffer) { return placer_.placements.contains(buffer.get()); });
+    ranges::erase_if(block.alloc_buffers,
+                     [&](const ir::Buffer& buffer) { return placer_.placements.contains(buffer.get()); });
     if (block.init)
       block.body = ir::sequence(
           {ir::make<ir::IfThenElse>(block.init->span, init_condition(block), block.init), block.body}, block.span);
@@ -104,8 +104,7 @@ class Relocation {
     const std::optional<Linear> rest = whole.plus(Linear::of(simplify(corner)), -1);
     if (!rest || rest->terms.size() > whole.terms.size() || reads_memory(index))
       return index_op(ir::Kind::Sub, index, corner);
-    const bool is_wide =
-        std::ranges::any_of(rest->terms, [](const auto& term) { return term.first->dtype.bits() > 32; });
+    const bool is_wide = ranges::any_of(rest->terms, [](const auto& term) { return term.first->dtype.bits() > 32; });
     return rest->to_expr(is_wide ? dtype_of<std::int64_t> : index->dtype);
   }
 

@@ -9,6 +9,7 @@
 #include "tirpp/lower/param_use.hpp"
 #include "tirpp/lower/program.hpp"
 #include "tirpp/lower/tensor_map.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -17,7 +18,7 @@ inline std::int64_t align_up(std::int64_t bytes, int alignment) {
 }
 
 inline bool has_constant_shape(const ir::BufferNode& buffer) {
-  return std::ranges::all_of(buffer.shape, [](const ir::Expr& extent) { return extent->is<ir::IntImm>(); });
+  return ranges::all_of(buffer.shape, [](const ir::Expr& extent) { return extent->is<ir::IntImm>(); });
 }
 
 inline void place_shared(Launch& launch) {
@@ -26,7 +27,7 @@ inline void place_shared(Launch& launch) {
   ir::visit(launch.body, [&](const ir::Allocate& allocate) {
     const ir::Buffer& buffer = allocate.buffer;
     const auto same = [&](const SharedBuffer& known) { return known.buffer.same_as(buffer); };
-    if (buffer->scope() == "shared" && std::ranges::none_of(launch.shared, same)) {
+    if (buffer->scope() == "shared" && ranges::none_of(launch.shared, same)) {
       const auto place = has_constant_shape(*buffer) ? launch.shared.begin() + constants++ : launch.shared.end();
       launch.shared.insert(place, {buffer, std::max(buffer->alignment, 16)});
     }

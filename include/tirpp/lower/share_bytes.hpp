@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tirpp/lower/addressing.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -15,7 +16,7 @@ namespace tirpp::detail {
 inline std::optional<std::int64_t> constant_bytes(ir::BufferNode buffer) {
   if (!buffer.strides.empty()) buffer.shape = {buffer.shape.front(), buffer.strides.front()};
   const auto is_size = [](const ir::Expr& extent) { return constant_of(extent).value_or(-1).integer() >= 0; };
-  return std::ranges::all_of(buffer.shape, is_size) ? std::optional(allocation_bytes(buffer, {})) : std::nullopt;
+  return ranges::all_of(buffer.shape, is_size) ? std::optional(allocation_bytes(buffer, {})) : std::nullopt;
 }
 
 class SharedPools {
@@ -31,7 +32,7 @@ class SharedPools {
       return life.first < other.life.second && other.life.first < life.second;
     };
     const auto pool =
-        std::ranges::find_if(pools_, [&](const Pool& each) { return std::ranges::none_of(each.members, overlaps); });
+        ranges::find_if(pools_, [&](const Pool& each) { return ranges::none_of(each.members, overlaps); });
     const std::int64_t more = pool == pools_.end() ? bytes : std::max<std::int64_t>(bytes - pool->bytes, 0);
     if (total_ + more > limit) return false;
     Pool& chosen = pool == pools_.end() ? pools_.emplace_back() : *pool;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tirpp/lower/insert_barriers.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -34,7 +35,7 @@ class GuardSplitter {
 
  private:
   [[nodiscard]] bool needs_all(int site) const {
-    return std::ranges::any_of(outline_.inside(site), [](const MemoryAccess& access) {
+    return ranges::any_of(outline_.inside(site), [](const MemoryAccess& access) {
       return access.is_effect() && row_of(access.node->as<ir::Call>()->op).effect == Effect::synchronizes;
     });
   }

@@ -3,15 +3,15 @@
 // meet at a barrier, they stay one launch.
 #pragma once
 
-#include <algorithm>
 #include <ranges>
 #include <string>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "tirpp/arith/linear.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/check_lowerable.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -53,7 +53,7 @@ class LaunchSplitter {
 
   ir::PrimFunc run() {
     const auto stmts = statements_of(function_.body());
-    if (stmts.size() < 2 || std::ranges::none_of(stmts, has_axis)) return function_;
+    if (stmts.size() < 2 || ranges::none_of(stmts, has_axis)) return function_;
     for (const ir::Stmt& stmt : stmts) {
       if (!add(stmt)) return function_;
     }
@@ -111,7 +111,7 @@ class LaunchSplitter {
     pieces_.back().push_back(stmt);
     const int piece = static_cast<int>(pieces_.size()) - 1;
     if (stmt->is<ir::LetStmt>()) users_[defined_by(stmt)] = piece;
-    return std::ranges::all_of(used, [&](int* user) { return *user == piece || std::exchange(*user, piece) < 0; });
+    return ranges::all_of(used, [&](int* user) { return *user == piece || std::exchange(*user, piece) < 0; });
   }
 
   const ir::PrimFunc& function_;
@@ -119,7 +119,7 @@ class LaunchSplitter {
   std::vector<ir::Stmt> common_;   // What every launch may have.
   std::vector<ir::Stmt> private_;  // Allocations and their views, which go to the one launch that uses them.
   std::vector<std::vector<ir::Stmt>> pieces_;
-  std::unordered_map<const ir::Node*, int> users_;  // For each thing that only one launch can have: which, or -1.
+  NodeMap<int> users_;  // For each thing that only one launch can have: which, or -1.
   bool last_is_threaded_ = false;
 };
 

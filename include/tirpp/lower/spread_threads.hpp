@@ -1,7 +1,6 @@
 // A launch's bound loops become its thread axes, and a reduction whose axis is bound combines its threads' results.
 #pragma once
 
-#include <algorithm>
 #include <map>
 #include <numeric>
 #include <ranges>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "tirpp/lower/place_buffers.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -47,7 +47,7 @@ class ThreadSpreader {
     return condition;
   }
   [[nodiscard]] bool has_tag(const std::vector<int>& loops, std::size_t tag) const {
-    return std::ranges::any_of(loops, [&](int loop) { return outline_[loop].tag() == tag; });
+    return ranges::any_of(loops, [&](int loop) { return outline_[loop].tag() == tag; });
   }
 
   ir::Stmt in_order(const std::vector<int>& sites, Span span) {
@@ -165,7 +165,7 @@ class ThreadSpreader {
       last = {reset, gather};
     }
     last.push_back(nest.finish(update, nest.reducing, part));
-    std::erase_if(threads, [&](int loop) { return std::ranges::count(nest.reducing, loop) != 0; });
+    ranges::erase_if(threads, [&](int loop) { return ranges::count(nest.reducing, loop) != 0; });
     stmts.push_back(only_if(leads(threads), ir::sequence(std::move(last), span)));
     return in_loops(nest.spatial, ir::sequence(std::move(stmts), span));
   }

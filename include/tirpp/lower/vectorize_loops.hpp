@@ -5,14 +5,15 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/arith/informed_walk.hpp"
 #include "tirpp/arith/simplify.hpp"
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/widen.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -56,7 +57,7 @@ class LoopVectorizer {
   /// Whether each memory that the body writes is touched at one place only, which is another in every iteration.
   [[nodiscard]] bool is_independent(const ir::Stmt& body, const ir::Var& index) const {
     std::unordered_set<const ir::Node*> inner{&index};
-    std::unordered_map<const ir::Node*, const ir::BufferStore*> written;
+    NodeMap<const ir::BufferStore*> written;
     const auto memory = [&](const ir::Buffer& buffer) {
       return aliased_.contains(buffer->data.get()) ? nullptr : buffer->data.get();
     };
@@ -68,17 +69,16 @@ class LoopVectorizer {
       const auto is_own = [&](const auto& term) {
         return any_node(term.first, [&](const ir::Node& node) { return inner.contains(&node); });
       };
-      return std::ranges::count_if(form.terms, is_own) == 1 &&
-             std::ranges::find_if(form.terms, is_own)->first.get() == &index;
+      return ranges::count_if(form.terms, is_own) == 1 && ranges::find_if(form.terms, is_own)->first.get() == &index;
     };
     // With strides, two sets of indices can be one element, unless all but the dense one stand still.
     const auto is_injective = [&](const ir::BufferStore& store) {
-      if (store.buffer->strides.empty()) return std::ranges::any_of(store.indices, moves);
+      if (store.buffer->strides.empty()) return ranges::any_of(store.indices, moves);
       const auto varies = [&](const ir::Expr& expr) {
         return any_node(expr, [&](const ir::Node& node) { return inner.contains(&node); });
       };
       return is_integer(store.buffer->strides.back(), 1) && moves(store.indices.back()) &&
-             std::ranges::count_if(store.indices, varies) == 1;
+             ranges::count_if(store.indices, varies) == 1;
     };
     const auto clashes = [&](const auto* access) {
       const auto other = access != nullptr ? written.find(memory(access->buffer)) : written.end();

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -35,7 +34,8 @@ class Widener {
     if (const auto* let = stmt.as<ir::LetStmt>()) {
       if (!varies(let->value)) return stmt;
       const ir::Expr value = vector(let->value);
-      const auto var = vectors_[let->var.get()] = ir::make<ir::Var>(stmt->span, value->dtype, let->var->name);
+      const auto var = ir::make<ir::Var>(stmt->span, value->dtype, let->var->name);
+      vectors_[let->var.get()] = var;
       kept_.push_back(let->var);
       return ir::make<ir::LetStmt>(stmt->span, var, value);
     }
@@ -144,7 +144,8 @@ class Widener {
 
   ir::Expr bound(const ir::Let& let) {
     const ir::Expr value = vector(let.value);
-    const auto var = vectors_[let.var.get()] = ir::make<ir::Var>(let.span, value->dtype, let.var->name);
+    const auto var = ir::make<ir::Var>(let.span, value->dtype, let.var->name);
+    vectors_[let.var.get()] = var;
     const ir::Expr body = vector(let.body);
     vectors_.erase(let.var.get());
     return ir::make<ir::Let>(let.span, var, value, body);
@@ -183,7 +184,7 @@ class Widener {
   const ir::Var& index_;
   ir::Expr first_;
   int lanes_;
-  std::unordered_map<const ir::Node*, ir::Ptr<ir::Var>> vectors_;  // For the body's variables that vary.
+  Substitution vectors_;                // For the body's variables that vary.
   std::vector<ir::Ptr<ir::Var>> kept_;  // Their keys, so that no other node can take such an address.
   int wide_bytes_ = 0;
 };

@@ -5,8 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <iterator>
 #include <memory>
-#include <ranges>
+#include <span>
 #include <vector>
 
 #include "tirpp/ir/data_type.hpp"
@@ -24,9 +25,7 @@ struct Sizes {
   };
 
   Sizes() = default;
-  Sizes(std::initializer_list<Size> list) {
-    for (const Size size : list) values.push_back(size.value);
-  }
+  Sizes(std::initializer_list<Size> list);
   template <std::ranges::range R>
     requires std::integral<std::ranges::range_value_t<R>>
   Sizes(const R& range) : values(std::ranges::begin(range), std::ranges::end(range)) {}

@@ -10,6 +10,7 @@
 
 #include "tirpp/cuda/gpu.hpp"
 #include "tirpp/runtime/array.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -35,6 +36,10 @@ inline bool has_distinct_elements(const Array& array) {
   return true;
 }
 
+TIRPP_INLINE Sizes::Sizes(std::initializer_list<Size> list) {
+  for (const Size size : list) values.push_back(size.value);
+}
+
 TIRPP_INLINE Array Array::describe(const Device& device, DataType dtype, Sizes shape, Sizes strides, Span span) {
   Array array{device, dtype, std::move(shape.values), std::move(strides.values), 1, 1};
   const auto refuse = [&](const auto&... why) {
@@ -42,8 +47,8 @@ TIRPP_INLINE Array Array::describe(const Device& device, DataType dtype, Sizes s
   };
   const auto negative = [](std::int64_t value) { return value < 0; };
   const bool row_major = array.strides.empty();
-  if (std::ranges::any_of(array.shape, negative)) throw refuse("has a negative extent");
-  if (!row_major && (array.strides.size() != array.shape.size() || std::ranges::any_of(array.strides, negative))) {
+  if (ranges::any_of(array.shape, negative)) throw refuse("has a negative extent");
+  if (!row_major && (array.strides.size() != array.shape.size() || ranges::any_of(array.strides, negative))) {
     throw refuse("cannot have the strides (", join(array.strides),
                  "): give one for each dimension, and none below zero");
   }
@@ -58,7 +63,7 @@ TIRPP_INLINE Array Array::describe(const Device& device, DataType dtype, Sizes s
     array.size *= extent;
     array.reach += (extent - 1) * array.strides[d];
   }
-  if (std::ranges::count(array.shape, 0) > 0) array.size = array.reach = 0;
+  if (ranges::count(array.shape, 0) > 0) array.size = array.reach = 0;
   array.compact = has_compact_strides(array);
   array.distinct = array.compact || has_distinct_elements(array);
   return array;

@@ -18,6 +18,7 @@
 #include "tirpp/runtime/autotune.hpp"
 #include "tirpp/runtime/tuning_data.hpp"
 #include "tirpp/runtime/tuning_records.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -31,7 +32,7 @@ class Search {
     const std::vector<std::string>& names = request_.names;
     if (names.empty()) refuse("there are no candidates");
     for (std::size_t i = 0; i < names.size(); ++i) {
-      const bool distinct = !names[i].empty() && std::ranges::count(names, names[i]) == 1;
+      const bool distinct = !names[i].empty() && ranges::count(names, names[i]) == 1;
       Candidate& candidate = candidates_.emplace_back();
       candidate.trial.name = distinct ? names[i] : concat("candidate ", i + 1, names[i].empty() ? "" : ": ", names[i]);
       attempt(candidate, [&] { candidate.function = request_.trace(i, device_.target()); });

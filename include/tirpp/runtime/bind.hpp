@@ -1,7 +1,6 @@
 // Checks a launch's arguments against its program, before anything runs.
 #pragma once
 
-#include <algorithm>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -14,6 +13,7 @@
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/program.hpp"
 #include "tirpp/runtime/argument.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -129,8 +129,7 @@ class Binder {
     for (std::size_t d = 0; d < buffer.shape.size(); ++d) add({&buffer.shape[d], d, false});
     for (std::size_t d = 0; d < buffer.strides.size(); ++d) add({&buffer.strides[d], d, true});
     for (std::size_t other = 0; use.written && other < params_.size(); ++other) {
-      if (other != i && params_[other].buffer && std::ranges::count(use.may_alias, other) == 0)
-        plan.apart.push_back(other);
+      if (other != i && params_[other].buffer && ranges::count(use.may_alias, other) == 0) plan.apart.push_back(other);
     }
     return plan;
   }
@@ -252,7 +251,7 @@ class Binder {
     if (evaluate(check.condition, bound_.environment).bits != 0) return;
     std::vector<std::string> values;
     ir::visit(check.condition, [&](const ir::Var& var) {
-      if (std::string value = show(ir::Ptr(&var)); std::ranges::count(values, value) == 0)
+      if (std::string value = show(ir::Ptr(&var)); ranges::count(values, value) == 0)
         values.push_back(std::move(value));
     });
     throw LaunchError(check.span, concat("cannot launch ", program_.function.name(), ": an assertion fails",

@@ -66,9 +66,7 @@ class Executable {
     detail::launch(*loaded_, std::array<detail::LaunchArgument, sizeof...(Arguments)>{arguments...}, stream_);
   }
 
-  void operator()(const std::vector<AnyArgument>& arguments) const {
-    detail::launch(*loaded_, std::vector<detail::LaunchArgument>(arguments.begin(), arguments.end()), stream_);
-  }
+  void operator()(const std::vector<AnyArgument>& arguments) const;
 
   /// The same kernel, on the caller's stream: `run.on(stream)(x, y)`.
   [[nodiscard]] Executable on(Stream stream) const { return Executable(loaded_, stream); }
@@ -105,15 +103,8 @@ Report simulate(const ir::PrimFunc& function, Arguments&&... arguments) {
   return simulate(SimulationOptions{}, function, arguments...);
 }
 
-inline Report simulate(SimulationOptions options, const ir::PrimFunc& function,
-                       const std::vector<AnyArgument>& arguments) {
-  std::vector<detail::LaunchArgument> erased(arguments.begin(), arguments.end());
-  return detail::simulate(function, erased, options);
-}
-
-inline Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments) {
-  return simulate(SimulationOptions{}, function, arguments);
-}
+Report simulate(SimulationOptions options, const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments);
+Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments);
 
 }  // namespace tirpp
 

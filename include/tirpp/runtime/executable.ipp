@@ -108,3 +108,21 @@ TIRPP_INLINE Report simulate(const ir::PrimFunc& function, std::span<LaunchArgum
 }
 
 }  // namespace tirpp::detail
+
+namespace tirpp {
+
+TIRPP_INLINE void Executable::operator()(const std::vector<AnyArgument>& arguments) const {
+  detail::launch(*loaded_, std::vector<detail::LaunchArgument>(arguments.begin(), arguments.end()), stream_);
+}
+
+TIRPP_INLINE Report simulate(SimulationOptions options, const ir::PrimFunc& function,
+                             const std::vector<AnyArgument>& arguments) {
+  std::vector<detail::LaunchArgument> erased(arguments.begin(), arguments.end());
+  return detail::simulate(function, erased, options);
+}
+
+TIRPP_INLINE Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments) {
+  return simulate(SimulationOptions{}, function, arguments);
+}
+
+}  // namespace tirpp

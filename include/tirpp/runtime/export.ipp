@@ -15,6 +15,7 @@
 #include "tirpp/runtime/export_launcher.hpp"
 #include "tirpp/runtime/text_file.hpp"
 #include "tirpp/support/names.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp {
 namespace detail::exported {
@@ -71,7 +72,7 @@ class Exporter {
       programs_.push_back(lower(function, target, Pipeline::optimized));
       if (const std::string first = outline(programs_[0]), own = outline(programs_.back()); own != first)
         throw refuse("it takes (", first, ") for ", targets[0].name(), ", but (", own, ") for ", target.name());
-      binaries_.push_back(build(function, target, options.compile));
+      binaries_.push_back(tirpp::build(function, target, options.compile));
     }
   }
 
@@ -92,9 +93,9 @@ extern "C"
   [[nodiscard]] std::string source() const {
     std::string code(devices_text);
     const auto has_maps = [](const Program& program) {
-      return std::ranges::any_of(program.launches, [](const Launch& launch) { return !launch.tensor_maps.empty(); });
+      return ranges::any_of(program.launches, [](const Launch& launch) { return !launch.tensor_maps.empty(); });
     };
-    if (std::ranges::any_of(programs_, has_maps)) {
+    if (ranges::any_of(programs_, has_maps)) {
       code += concat("\nstatic const long long tirpp_most_map_extent = ", max_tensor_map_extent,
                      ", tirpp_most_map_stride = ", max_tensor_map_stride, ";\n", tensor_maps_text);
     }
@@ -161,8 +162,7 @@ extern "C"
   [[nodiscard]] const char* c_type(std::size_t i) const {
     const DataType dtype = param(i).var->dtype;
     if (!is_buffer(i)) return dtype.is_float() ? "double" : dtype == dtype_of<std::uint64_t> ? "uint64_t" : "int64_t";
-    const bool written =
-        std::ranges::any_of(programs_, [&](const Program& program) { return program.params[i].written; });
+    const bool written = ranges::any_of(programs_, [&](const Program& program) { return program.params[i].written; });
     return written ? "tirpp_output" : "tirpp_input";
   }
 

@@ -1,7 +1,6 @@
 // C statements that compute what `evaluate` computes: the sizes of a launch, and the assertions on its parameters.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <string>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "tirpp/lower/program.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::exported {
 
@@ -74,7 +74,7 @@ class HostCode {
 
   [[nodiscard]] std::string variable(const ir::Var& var) const {
     const auto& all = program_.variables;
-    return concat('v', std::ranges::find(all, &var, &ir::Ptr<ir::Var>::get) - all.begin());
+    return concat('v', ranges::find(all, &var, &ir::Ptr<ir::Var>::get) - all.begin());
   }
 
   [[nodiscard]] const std::string& text() const { return out_; }

@@ -1,7 +1,6 @@
 // The C function that checks the arguments for one target's program, in the order of bind.hpp, and launches it.
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <unordered_set>
 #include <vector>
@@ -10,7 +9,9 @@
 #include "tirpp/cuda/tensor_map.hpp"
 #include "tirpp/ir/script.hpp"
 #include "tirpp/ir/walk.hpp"
+#include "tirpp/lower/program.hpp"
 #include "tirpp/runtime/export_code.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::exported {
 
@@ -98,7 +99,7 @@ class Launcher : HostCode {
     std::string format = "an assertion fails";
     std::string values;
     ir::visit(check.condition, [&](const ir::Var& var) {
-      if (std::ranges::count(shown, &var) > 0) return;
+      if (ranges::count(shown, &var) > 0) return;
       format += shown.empty() ? " for %s = %s" : ", %s = %s";
       values += concat(", ", c_string(var.name), var.dtype.is_float() ? ", tirpp_show_float(" : ", tirpp_show_int(",
                        value(ir::Ptr(&var)), ").text");
@@ -180,7 +181,7 @@ class Launcher : HostCode {
     if (!use.written) return;
     line("tirpp_check_distinct(p", i, ");");
     for (std::size_t other = 0; other < program_.given; ++other) {
-      if (other != i && params_[other].buffer && std::ranges::count(use.may_alias, other) == 0)
+      if (other != i && params_[other].buffer && ranges::count(use.may_alias, other) == 0)
         line("tirpp_check_apart(p", i, ", p", other, ");");
     }
   }
@@ -206,7 +207,7 @@ class Launcher : HostCode {
   const Program& program_;
   const std::vector<ir::Param>& params_;
   const std::vector<cuda::KernelEntry>& kernels_;
-  std::unordered_set<const ir::Var*> taken_;
+  std::unordered_set<const ir::Node*> taken_;
 };
 
 }  // namespace tirpp::detail::exported

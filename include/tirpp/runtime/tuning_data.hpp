@@ -14,6 +14,7 @@
 #include "tirpp/lower/program.hpp"
 #include "tirpp/runtime/argument.hpp"
 #include "tirpp/runtime/closeness.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -39,7 +40,7 @@ class MadeUpArguments {
       return other.array != nullptr && other.array->data == array.data && other.array->dtype == array.dtype &&
              other.array->shape == array.shape && other.array->strides == array.strides;
     };
-    return std::ranges::find_if(given, same) - given.begin();
+    return ranges::find_if(given, same) - given.begin();
   }
 
   [[nodiscard]] std::span<const LaunchArgument> arguments() const { return arguments_; }

@@ -8,6 +8,7 @@
 
 #include "tirpp/schedule/schedule.hpp"
 #include "tirpp/schedule/scheduler.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -101,7 +102,7 @@ class AutoScheduler {
         const auto moves = [&](const ir::Expr& index) {
           return !index || mentions(index, *outline()[loop].loop()->var);
         };
-        repeats = repeats || (std::ranges::none_of(indices, moves) && !is_integer(outline()[loop].loop()->extent, 1));
+        repeats = repeats || (ranges::none_of(indices, moves) && !is_integer(outline()[loop].loop()->extent, 1));
       }
     }
     if (repeats) return !has_math && loads <= 1 && nodes * uses <= 16;
@@ -150,15 +151,13 @@ class AutoScheduler {
     const std::int64_t results = iterations(spatial);
     const std::int64_t length = iterations(reducing);
     const Memory output = outline().inside(at).back().memory;
-    const bool across_rows =
-        !spatial.empty() && std::ranges::any_of(outline().inside(at), [&](const MemoryAccess& access) {
-          const auto reduces_it = [&](const ir::Expr& index) {
-            return std::ranges::any_of(reducing,
-                                       [&](int loop) { return mentions(index, *outline()[loop].loop()->var); });
-          };
-          return access.memory != output && runs_along(spatial.back(), access) &&
-                 std::ranges::any_of(in_loops(access), reduces_it);
-        });
+    const bool across_rows = !spatial.empty() && ranges::any_of(outline().inside(at), [&](const MemoryAccess& access) {
+      const auto reduces_it = [&](const ir::Expr& index) {
+        return ranges::any_of(reducing, [&](int loop) { return mentions(index, *outline()[loop].loop()->var); });
+      };
+      return access.memory != output && runs_along(spatial.back(), access) &&
+             ranges::any_of(in_loops(access), reduces_it);
+    });
     if (reducing.empty() || (length >= 0 && length < 16) || (across_rows && (results < 0 || results >= cta_threads)))
       return;
 
@@ -187,7 +186,7 @@ class AutoScheduler {
       const auto moves = [&](const ir::Expr& index) {
         return !index || mentions(index, *outline()[loops.back()].loop()->var);
       };
-      const auto moving = std::ranges::count_if(indices, moves);
+      const auto moving = ranges::count_if(indices, moves);
       all_flat = all_flat && (indices.empty() || std::ranges::equal(indices, loops, is_loop));
       if (moving == 0) continue;
       if (!access.buffer || !access.buffer->strides.empty() || moving > 1 || !is_loop(indices.back(), loops.back()))

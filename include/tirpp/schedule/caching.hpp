@@ -11,6 +11,7 @@
 #include "tirpp/schedule/nest.hpp"
 #include "tirpp/schedule/stage.hpp"
 #include "tirpp/support/names.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -26,7 +27,7 @@ inline ir::Buffer checked_buffer(const Outline& outline, int site, bool written,
   }
   const ir::Buffer& buffer = regions[index].buffer;
   const Accesses uses = Outline::uses_of(buffer->data.get(), outline.inside(site));
-  if (outline.is_opaque(buffer->data.get()) || uses.empty() || std::ranges::any_of(uses, &MemoryAccess::is_effect)) {
+  if (outline.is_opaque(buffer->data.get()) || uses.empty() || ranges::any_of(uses, &MemoryAccess::is_effect)) {
     refuse(
         outline, site, Refusal::opaque_access, "needs to reach ", Outline::quoted(buffer->name),
         " by plain elements, and nothing may use its data pointer, a match_buffer, vectors, atomics or an alias of it");
@@ -92,8 +93,7 @@ inline int free_statement(const Outline& outline, int site, const Accesses& othe
   const int declared = outline.declaration_of(buffer->data.get()).site;
   for (int parent = outline[site].parent; outline[parent].block() == nullptr; parent = outline[site].parent) {
     const auto is_inside = [&](const MemoryAccess* other) { return outline.holds(parent, other->site); };
-    if (std::ranges::any_of(others, is_inside) || outline.holds(parent, declared) ||
-        outline[parent].stmt->is<ir::While>())
+    if (ranges::any_of(others, is_inside) || outline.holds(parent, declared) || outline[parent].stmt->is<ir::While>())
       break;
     // The scope's own sequence may bind what the new block needs.
     if (outline[parent].stmt->is<ir::SeqStmt>() && outline[outline[parent].parent].block() != nullptr) break;
@@ -108,7 +108,7 @@ inline Edited cache_read(const Outline& outline, int site, int index, std::strin
   const int owner = outline.scope_of(site);
   const Accesses uses = Outline::uses_of(buffer->data.get(), outline.inside(owner));
   Accesses writers = uses;
-  std::erase_if(writers, [](const MemoryAccess* use) { return !use->writes; });
+  ranges::erase_if(writers, [](const MemoryAccess* use) { return !use->writes; });
   for (const MemoryAccess* writer : writers) {
     if (outline.holds(site, writer->site))
       refuse(outline, site, Refusal::reads_own_output, "also writes ", Outline::name_of(*writer), ": use cache_write");
@@ -120,9 +120,9 @@ inline Edited cache_read(const Outline& outline, int site, int index, std::strin
   if (outline[around].stmt->is<ir::SeqStmt>()) {
     window = outline.children(around);
     const auto writes = [&](int each) {
-      return std::ranges::any_of(writers, [&](auto* writer) { return outline.holds(each, writer->site); });
+      return ranges::any_of(writers, [&](auto* writer) { return outline.holds(each, writer->site); });
     };
-    const auto at = std::ranges::find(window, own);
+    const auto at = ranges::find(window, own);
     window = {std::find_if(std::make_reverse_iterator(at), window.rend(), writes).base(),
               std::find_if(at, window.end(), writes)};
   }
@@ -136,15 +136,15 @@ inline Edited cache_read(const Outline& outline, int site, int index, std::strin
   }
   consumers.push_back(site);
   Accesses readers = uses;
-  std::erase_if(readers, [&](const MemoryAccess* use) {
-    return std::ranges::none_of(consumers, [&](int each) { return outline.holds(each, use->site); });
+  ranges::erase_if(readers, [&](const MemoryAccess* use) {
+    return ranges::none_of(consumers, [&](int each) { return outline.holds(each, use->site); });
   });
   for (const int each : consumers) {
     if (!can_use(each))
       refuse(outline, each, Refusal::overwritten, "may not see the ", Outline::quoted(buffer->name), " that ",
              outline.describe(site), " sees");
   }
-  const int place = *std::ranges::find_if(window, [&](int each) { return outline.holds(each, readers.front()->site); });
+  const int place = *ranges::find_if(window, [&](int each) { return outline.holds(each, readers.front()->site); });
 
   // Of a buffer that the function makes, only what is written may be copied.
   CopyStage copy(outline, buffer, checked_scope(outline, site, scope));
@@ -171,7 +171,7 @@ inline Edited cache_read(const Outline& outline, int site, int index, std::strin
     const auto gives = [&](const MemoryAccess* store) {
       return is_written_by(result, load, *store, declared.site + 1);
     };
-    if (is_given || (std::ranges::any_of(result.uses_of(load.memory), gives) &&
+    if (is_given || (ranges::any_of(result.uses_of(load.memory), gives) &&
                      (!*condition || is_self_contained(result, cached, place))))
       return {result.function, {copy.block}};
   }
@@ -184,7 +184,7 @@ inline Edited cache_write(const Outline& outline, int site, int index, std::stri
   const int owner = outline.scope_of(site);
   const Accesses own = Outline::uses_of(buffer->data.get(), outline.inside(site));
   Accesses others = outline.uses_of(buffer->data.get());
-  std::erase_if(others, [&](const MemoryAccess* use) { return outline.holds(site, use->site); });
+  ranges::erase_if(others, [&](const MemoryAccess* use) { return outline.holds(site, use->site); });
   const int place = free_statement(outline, site, others, buffer);
   if (!is_self_contained(outline, own, place))
     refuse(outline, site, Refusal::reads_own_output, "may read a value of ", Outline::quoted(buffer->name),
@@ -193,13 +193,13 @@ inline Edited cache_write(const Outline& outline, int site, int index, std::stri
   // Exactly what was written goes back: one store writes all of that, and the others nothing more.
   CopyStage copy(outline, buffer, checked_scope(outline, site, scope));
   Accesses stores = own;
-  std::erase_if(stores, [](const MemoryAccess* use) { return !use->writes; });
+  ranges::erase_if(stores, [](const MemoryAccess* use) { return !use->writes; });
   for (const MemoryAccess* store : stores) {
     const auto is_covered = [&](const MemoryAccess* other) {
       return other == store || is_written_at(outline, *other, *store, place);
     };
     const std::optional<ir::Expr> condition = copy.written_by(*store, place);
-    if (!condition || !std::ranges::all_of(stores, is_covered)) continue;
+    if (!condition || !ranges::all_of(stores, is_covered)) continue;
     Edit edit(outline);
     edit.change(site, [&](const ir::Stmt& stmt) { return with_buffer(stmt, buffer, copy.cache); });
     edit.insert_after(place, copy.nest(copy.cache, buffer, stores, place, *condition));
@@ -226,7 +226,7 @@ inline ir::Buffer in_scope(ir::BufferNode buffer, const std::string& scope) {
 inline Edited set_scope(const Outline& outline, int site, int index, std::string_view scope) {
   const ir::Buffer buffer = checked_temporary(outline, site, index);
   const Accesses uses = outline.uses_of(buffer->data.get());
-  if (std::ranges::any_of(uses, &MemoryAccess::is_effect))
+  if (ranges::any_of(uses, &MemoryAccess::is_effect))
     refuse(outline, site, Refusal::has_effect, "writes ", Outline::quoted(buffer->name), ", which has atomics");
   return {with_body(outline.function, with_buffer(outline.function.body(), buffer,
                                                   in_scope(*buffer, checked_scope(outline, site, scope))))};
@@ -238,7 +238,7 @@ inline std::string stride_key(std::size_t index, std::size_t axis) {
 }
 
 inline void set_annotation(std::vector<ir::Annotation>& annotations, std::string_view key, const ir::Expr& value) {
-  std::erase_if(annotations, [&](const ir::Annotation& each) { return each.key == key; });
+  ranges::erase_if(annotations, [&](const ir::Annotation& each) { return each.key == key; });
   annotations.push_back({std::string(key), value});
 }
 

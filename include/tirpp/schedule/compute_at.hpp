@@ -8,6 +8,7 @@
 #include "tirpp/schedule/footprint.hpp"
 #include "tirpp/schedule/nest.hpp"
 #include "tirpp/schedule/stage.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -17,7 +18,7 @@ inline void check_takes_points_once(const Stage& stage, int first, const ir::Exp
   std::vector<ir::Ptr<ir::Var>> loops;
   for (const int each : nest.reducing) loops.push_back(nest.var(each));
   std::vector<ir::IterVar> axes = stage.block().axes;
-  std::erase_if(axes, std::not_fn(reduces));
+  ranges::erase_if(axes, std::not_fn(reduces));
   Meeting twice(stage.outline, *stage.writes.back(), *stage.writes.back(), loops_before(first));
   Runs runs(stage.outline);
   Run run = runs.enter(stage.outline.body(stage.site));
@@ -28,8 +29,7 @@ inline void check_takes_points_once(const Stage& stage, int first, const ir::Exp
   }
   runs.assume(domain, true, point, runs.known);
   const bool whole = runs.proves_some([&](Formula& wanted) {
-    Run other =
-        runs.enter(run.site, &run, [&](int each) { return std::ranges::count(nest.reducing, each) == 0; }, wanted);
+    Run other = runs.enter(run.site, &run, [&](int each) { return ranges::count(nest.reducing, each) == 0; }, wanted);
     for (const ir::IterVar& axis : axes) wanted.equal(runs.value(axis.var, other, wanted), point[axis.var]);
   });
   if (!whole || twice.may_differ(loops))
@@ -70,7 +70,7 @@ inline void narrow_axes(const ir::Block& block, const Accesses& own, const Footp
       const auto agrees = [&](const MemoryAccess* each) {
         return constant_difference(each->indices[d], block.axes[i].var) == shift;
       };
-      if (!shift || !std::ranges::all_of(own, agrees)) continue;
+      if (!shift || !ranges::all_of(own, agrees)) continue;
       ranges[i] = box.side(d);
       if (ranges[i].min) ranges[i].min = index_op(ir::Kind::Sub, ranges[i].min, *shift);
     }
@@ -108,8 +108,7 @@ inline Edited compute_at(const Outline& outline, int site, int loop, bool unit_l
   stage.check_inputs_stay(top, outline[branch_toward(outline, loop, site)].end);
 
   const std::vector<int> statements = outline.statements(loop);
-  const int place =
-      *std::ranges::find_if(statements, [&](int each) { return outline.holds(each, readers.front()->site); });
+  const int place = *ranges::find_if(statements, [&](int each) { return outline.holds(each, readers.front()->site); });
   // Shared memory serves all of a CTA's threads.
   const bool for_all = declared.buffer->scope().starts_with("shared");
   const Footprint box(outline, readers, place,
@@ -152,10 +151,9 @@ inline Edited reverse_compute_at(const Outline& outline, int site, int loop, boo
   int place = -1;
   for (const MemoryAccess* read : stage.reads) {
     Accesses writers = Outline::uses_of(read->memory, outline.inside(loop));
-    std::erase_if(writers, [](const MemoryAccess* each) { return !each->writes; });
+    ranges::erase_if(writers, [](const MemoryAccess* each) { return !each->writes; });
     if (writers.empty() || loop > site) continue;
-    const int last =
-        *std::ranges::find_if(statements, [&](int each) { return outline.holds(each, writers.back()->site); });
+    const int last = *ranges::find_if(statements, [&](int each) { return outline.holds(each, writers.back()->site); });
     place = std::max(place, last);
     if (outline.is_opaque(read->memory) || !outline.declaration_of(read->memory).buffer) continue;
     narrow_axes(stage.block(), Outline::uses_of(read->memory, outline.inside(site)),

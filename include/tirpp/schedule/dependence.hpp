@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "tirpp/schedule/runs.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -153,9 +154,9 @@ inline bool is_written_by(const Outline& outline, const MemoryAccess& load, cons
   // In loops around both, the writer is sought in the reader's own iteration, and then in earlier ones: first of the
   // loops that do not move the store, as an init's, and then of all.
   std::vector<int> shared = outline.loops_around(store.site, from);
-  std::erase_if(shared, [&](int loop) { return !outline.holds(loop, load.site) || loop == load.site; });
+  ranges::erase_if(shared, [&](int loop) { return !outline.holds(loop, load.site) || loop == load.site; });
   const auto is_found = [&](const std::vector<int>& earlier) {
-    const auto same = [&](int loop) { return std::ranges::count(earlier, loop) == 0; };
+    const auto same = [&](int loop) { return ranges::count(earlier, loop) == 0; };
     return runs.proves_some([&](Formula& wanted) {
       Run writer = runs.enter(store.site, &reader, same, wanted);
       const std::vector<Polynomial> written = runs.element(store, writer, wanted);
@@ -166,7 +167,7 @@ inline bool is_written_by(const Outline& outline, const MemoryAccess& load, cons
   const ir::BlockRealize* realize =
       outline.scope_of(store.site) < 0 ? nullptr : outline[outline.scope_of(store.site)].realize();
   std::vector<int> still = shared;
-  std::erase_if(still, [&](int loop) {
+  ranges::erase_if(still, [&](int loop) {
     for (std::size_t i = 0; realize != nullptr && i < realize->values.size(); ++i) {
       if (realize->block->axes[i].kind != ir::AxisKind::reduce &&
           mentions(realize->values[i], *outline[loop].loop()->var))
@@ -179,8 +180,8 @@ inline bool is_written_by(const Outline& outline, const MemoryAccess& load, cons
 
 /// Whether each of `uses` that reads gets its value from another of them.
 inline bool is_self_contained(const Outline& outline, const Accesses& uses, int from, Extents extents = Extents::any) {
-  return std::ranges::all_of(uses, [&](const MemoryAccess* load) {
-    return load->node->is<ir::BufferStore>() || std::ranges::any_of(uses, [&](const MemoryAccess* store) {
+  return ranges::all_of(uses, [&](const MemoryAccess* load) {
+    return load->node->is<ir::BufferStore>() || ranges::any_of(uses, [&](const MemoryAccess* store) {
              return is_written_by(outline, *load, *store, from, extents);
            });
   });
@@ -193,8 +194,8 @@ inline bool may_pass_between(const Outline& outline, const Accesses& uses, int f
     if (outline[outer].stmt->is<ir::While>()) return true;
     if (outline[outer].loop() != nullptr) vars.push_back(outline[outer].loop()->var);
   }
-  return std::ranges::any_of(uses, [&](const MemoryAccess* load) {
-    return !load->node->is<ir::BufferStore>() && std::ranges::any_of(uses, [&](const MemoryAccess* store) {
+  return ranges::any_of(uses, [&](const MemoryAccess* load) {
+    return !load->node->is<ir::BufferStore>() && ranges::any_of(uses, [&](const MemoryAccess* store) {
       return store->writes && Meeting(outline, *store, *load, loops_before(from)).may_differ(vars);
     });
   });
@@ -216,7 +217,7 @@ inline int private_loop(const Outline& outline, Memory memory) {
   // An empty reduction writes nothing. That is no reason to keep its result, if no other iteration could supply one.
   const bool has_sizes = !launch_variables(outline.function).empty();
   const auto inside_out = loops | std::views::reverse;
-  const auto found = std::ranges::find_if(inside_out, [&](int loop) {
+  const auto found = ranges::find_if(inside_out, [&](int loop) {
     return is_self_contained(outline, uses, loop + 1, Extents::positive) &&
            (!has_sizes || is_self_contained(outline, uses, loop + 1) ||
             !may_pass_between(outline, uses, declared.site + 1, loop));

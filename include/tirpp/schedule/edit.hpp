@@ -1,7 +1,6 @@
 // How a primitive ends: with a new function, which shares all that it did not change, or with a refusal.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <map>
@@ -12,6 +11,7 @@
 #include "tirpp/arith/regions.hpp"
 #include "tirpp/schedule/error.hpp"
 #include "tirpp/schedule/outline.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -94,12 +94,12 @@ class Edit {
     const auto is_it = [buffer = declared.buffer](const ir::Buffer& each) { return each.same_as(buffer); };
     for (int site = 0; site < outline_.size(); ++site) {
       const ir::Block* block = outline_[site].block();
-      if (block == nullptr || (std::ranges::none_of(block->reads, is_it, &ir::BufferRegion::buffer) &&
-                               std::ranges::none_of(block->writes, is_it, &ir::BufferRegion::buffer)))
+      if (block == nullptr || (ranges::none_of(block->reads, is_it, &ir::BufferRegion::buffer) &&
+                               ranges::none_of(block->writes, is_it, &ir::BufferRegion::buffer)))
         continue;
       change(outline_.body(site), std::identity());
     }
-    return change_block(declared.site, [is_it](ir::Block& owner) { std::erase_if(owner.alloc_buffers, is_it); });
+    return change_block(declared.site, [is_it](ir::Block& owner) { ranges::erase_if(owner.alloc_buffers, is_it); });
   }
 
   [[nodiscard]] ir::PrimFunc done() const { return with_body(outline_.function, or_nothing(rebuilt(0), 0)); }
@@ -119,7 +119,7 @@ class Edit {
       if (!children[0] && !children[1]) return nullptr;
       return ir::make<ir::IfThenElse>(stmt->span, branch->condition, or_nothing(children[0], site), children[1]);
     }
-    std::erase_if(children, [](const ir::Stmt& child) { return !child; });
+    ranges::erase_if(children, [](const ir::Stmt& child) { return !child; });
     if (children.empty() && !stmt->is<ir::While>()) return nullptr;
     ir::Stmt body = ir::sequence(std::move(children), stmt->span);
     if (stmt->is<ir::SeqStmt>()) return body;

@@ -1,11 +1,11 @@
 // `decompose_reduction` and `rfactor`: a reduction as two blocks.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "tirpp/schedule/nest.hpp"
 #include "tirpp/schedule/stage.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -70,7 +70,7 @@ inline Edited rfactor(const Outline& outline, int loop, int factor_axis) {
   const int top = perfect_top(outline, site);
   const ReductionNest nest(outline, site, top);
   const ir::For& factored = *outline[loop].loop();
-  if (std::ranges::count(nest.reducing, loop) == 0 || !feeds(*factored.var, nest.realize(), true))
+  if (ranges::count(nest.reducing, loop) == 0 || !feeds(*factored.var, nest.realize(), true))
     refuse(outline, loop, Refusal::not_a_reduction, "must feed reduce axes only");
   if (factored.loop_kind != ir::ForKind::serial) refuse(outline, loop, Refusal::loop_kind, "must be serial");
   const Update update = nest.checked_update();
@@ -83,7 +83,7 @@ inline Edited rfactor(const Outline& outline, int loop, int factor_axis) {
     refuse(outline, loop, Refusal::bad_argument, "can become one of ", rank, " axes, and so not axis ", factor_axis);
   const ir::Expr count = trip_count(factored);
   if (!is_host_computable(count, launch_environment(outline.function)) ||
-      std::ranges::any_of(update.store->indices, reads_memory))
+      ranges::any_of(update.store->indices, reads_memory))
     refuse(outline, loop, Refusal::dependent_bounds,
            "needs an extent that the arguments give, and a result whose indices load nothing");
   const int position = (factor_axis + rank) % rank;
@@ -137,7 +137,7 @@ inline Edited rfactor(const Outline& outline, int loop, int factor_axis) {
   }
   total = ir::make<ir::BlockRealize>(total->span, values, with_regions(outline, last),
                                      total.as<ir::BlockRealize>()->predicate);
-  std::erase_if(all, [&](int each) { return std::ranges::count(others, each) != 0; });
+  ranges::erase_if(all, [&](int each) { return ranges::count(others, each) != 0; });
   Edit edit(outline);
   edit.replace(top, ir::sequence({parts, inside_loops(outline, all, total)}, block.span));
   return {edit.allocate(outline.scope_of(site), partial).done(), {first}};

@@ -10,6 +10,7 @@
 
 #include "tirpp/arith/simplify.hpp"
 #include "tirpp/schedule/runs.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -97,7 +98,7 @@ class Footprint {
 
   /// Whether every index along `d` is proved to be in `range`.
   [[nodiscard]] bool is_inside(const ir::Range& range, std::size_t d) const {
-    return std::ranges::all_of(accesses_, [&](const MemoryAccess* access) {
+    return ranges::all_of(accesses_, [&](const MemoryAccess* access) {
       Runs runs(outline_);
       Run run = runs.enter(access->site);
       runs.element(*access, run, runs.known);
@@ -181,7 +182,7 @@ inline std::optional<ir::Expr> exact_set(const Outline& outline, int site, int t
   Frame named = run;
   for (const Coordinate& each : coordinates)
     named.values.emplace_back(each.name.get(), check.value(each.value, run, check.known));
-  const bool inside = std::ranges::all_of(
+  const bool inside = ranges::all_of(
       coordinates, [&](const Coordinate& each) { return check.proves(is_within(each.name, each.range), named); });
   return inside && check.proves(condition, named) ? std::optional(condition) : std::nullopt;
 }

@@ -10,6 +10,7 @@
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/schedule/footprint.hpp"
 #include "tirpp/schedule/stage.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -55,14 +56,13 @@ class AxesFromIndices {
                  join(indices, [](const ir::Expr& each) { return to_script(each); }),
                  "], from which its axes cannot be worked out");
     };
-    const auto solved =
-        std::ranges::any_of(indices, reads_memory) ? std::nullopt : InverseMap(axes).solve(indices, names_);
+    const auto solved = ranges::any_of(indices, reads_memory) ? std::nullopt : InverseMap(axes).solve(indices, names_);
     if (!solved) refuse_map();
     axes_ = solved.value_or(Substitution{});
     const auto is_index_once = [&](const ir::IterVar& axis) {
-      return std::ranges::count_if(indices, [&](const ir::Expr& index) { return index.same_as(axis.var); }) == 1;
+      return ranges::count_if(indices, [&](const ir::Expr& index) { return index.same_as(axis.var); }) == 1;
     };
-    if (indices.size() == axes.size() && std::ranges::all_of(axes, is_index_once)) return;
+    if (indices.size() == axes.size() && ranges::all_of(axes, is_index_once)) return;
     // Every axis comes back from its indices. And every element has indices, or else the map would skip some.
     Runs runs(stage.outline);
     Run run = runs.enter(stage.outline.body(stage.site));
@@ -79,8 +79,7 @@ class AxesFromIndices {
         any.assume(index_op(ir::Kind::LT, names_[d], indices[d].as<ir::Binary>()->b), true, element, any.known);
     }
     for (std::size_t d = 0; d < indices.size(); ++d) {
-      const bool moves =
-          std::ranges::any_of(axes, [&](const ir::IterVar& axis) { return mentions(indices[d], *axis.var); });
+      const bool moves = ranges::any_of(axes, [&](const ir::IterVar& axis) { return mentions(indices[d], *axis.var); });
       if (moves && !is_digit(indices[d]) &&
           !any.proves(index_op(ir::Kind::EQ, substitute(indices[d], axes_), names_[d]), element))
         refuse_map();
@@ -186,11 +185,11 @@ inline Edited compute_inline(const Outline& outline, int site) {
 inline Accesses checked_input(const Stage& consumer) {
   const Outline& outline = consumer.outline;
   Accesses loads = consumer.reads;
-  std::unordered_set<Memory> produced;
+  std::unordered_set<const ir::Node*> produced;
   for (const MemoryAccess& other : outline.between(consumer.scope, consumer.site)) {
     if (other.writes) produced.insert(other.memory);
   }
-  std::erase_if(loads, [&](const MemoryAccess* load) { return !produced.contains(load->memory); });
+  ranges::erase_if(loads, [&](const MemoryAccess* load) { return !produced.contains(load->memory); });
   if (loads.empty()) consumer.fail(Refusal::no_producer, "reads no buffer that an earlier block produces");
   for (const MemoryAccess* load : loads) {
     if (load->memory != loads.front()->memory) {
@@ -204,7 +203,7 @@ inline Accesses checked_input(const Stage& consumer) {
 inline Stage checked_producer(const Stage& consumer, const MemoryAccess& load) {
   const Outline& outline = consumer.outline;
   const Accesses uses = outline.uses_of(load.memory);
-  const int site = outline.scope_of((*std::ranges::find(uses, true, &MemoryAccess::writes))->site);
+  const int site = outline.scope_of((*ranges::find(uses, true, &MemoryAccess::writes))->site);
   const auto incomplete = [&](const std::string& why) {
     consumer.fail(Refusal::incomplete_producer, "reads ", Outline::name_of(load),
                   ", which needs exactly one complete producer, but ", why);
@@ -234,15 +233,14 @@ inline bool is_covered(const Stage& producer, MemoryAccess load, int first) {
   const auto is_other = [&](const ir::Node& node) {
     return node.is<ir::BufferLoad>() || (node.is<ir::Var>() && !usable.contains(&node));
   };
-  if (std::ranges::any_of(store.indices, [&](const ir::Expr& index) { return any_node(index, is_other); }))
-    return false;
+  if (ranges::any_of(store.indices, [&](const ir::Expr& index) { return any_node(index, is_other); })) return false;
   std::optional<Substitution> point = InverseMap(axes).solve(store.indices, load.indices);
   if (!point) return false;
   Runs runs(outline);
   const Run run = runs.enter(load.site);
   const auto proves = [&](const ir::Expr& condition) { return runs.proves(condition, run); };
   for (auto& [axis, value] : *point) value = with_digits_taken(value, proves);
-  if (std::ranges::any_of(std::views::values(*point), needs_its_guard)) return false;
+  if (ranges::any_of(std::views::values(*point), needs_its_guard)) return false;
   for (std::size_t d = 0; d < load.indices.size(); ++d) {
     if (!proves(index_op(ir::Kind::EQ, substitute(store.indices[d], *point), load.indices[d]))) return false;
   }
@@ -289,9 +287,9 @@ inline Edited reverse_compute_inline(const Outline& outline, int site) {
   const ir::BufferStore& made =
       checked_store(producer, branch != nullptr ? branch->then_case : producer.block().body, outline.size());
   const ir::BufferStore& store = checked_store(consumer, consumer.block().body, first + 1);
-  if (branch != nullptr && std::ranges::any_of(made.indices, needs_its_guard))
+  if (branch != nullptr && ranges::any_of(made.indices, needs_its_guard))
     producer.fail(Refusal::not_invertible, "has indices that may need the condition around them");
-  if (!load.guards.empty() && std::ranges::any_of(load.indices, needs_its_guard))
+  if (!load.guards.empty() && ranges::any_of(load.indices, needs_its_guard))
     consumer.fail(Refusal::not_invertible, "has indices that may need the condition around them");
   for (const MemoryAccess* other : loads) {
     if (other->site == site || !same_indices(other->indices, load.indices))
@@ -317,7 +315,7 @@ inline Edited reverse_compute_inline(const Outline& outline, int site) {
   Runs runs(outline);
   Run run = runs.enter(outline.body(producer.site));
   needed = runs.unproved(with_divisors_checked(substitute(needed, point)), run);
-  if (reads_memory(needed) || std::ranges::any_of(made.indices, reads_memory))
+  if (reads_memory(needed) || ranges::any_of(made.indices, reads_memory))
     producer.fail(Refusal::not_invertible, "has indices that are read from memory");
   Substitution bindings;
   for (std::size_t i = 0; i < producer.block().axes.size(); ++i)

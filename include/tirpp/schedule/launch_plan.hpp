@@ -14,6 +14,7 @@
 #include "tirpp/schedule/footprint.hpp"
 #include "tirpp/schedule/reduction.hpp"
 #include "tirpp/schedule/varying.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -43,7 +44,7 @@ inline std::vector<std::vector<int>> launches_of(const Outline& outline) {
   const auto is_pinned = [&](const ir::Buffer& each) {
     return each->scope() != "global" && outline.is_opaque(each->data.get());
   };
-  int tied_until = std::ranges::any_of(outline[0].block()->alloc_buffers, is_pinned) ? outline.size() : -1;
+  int tied_until = ranges::any_of(outline[0].block()->alloc_buffers, is_pinned) ? outline.size() : -1;
   std::vector<std::vector<int>> launches;
   for (const int site : statements) {
     const bool is_tied = site <= tied_until;
@@ -108,8 +109,8 @@ class LaunchPlan {
   [[nodiscard]] bool is_whole(int loop) const { return structural_equal(extents[outline[loop].tag()], launched(loop)); }
   /// Whether a loop around it has its tag.
   [[nodiscard]] bool is_rebound(int loop) const {
-    return std::ranges::any_of(outline.loops_around(loop, first),
-                               [&](int each) { return outline[each].tag() == outline[loop].tag(); });
+    return ranges::any_of(outline.loops_around(loop, first),
+                          [&](int each) { return outline[each].tag() == outline[loop].tag(); });
   }
 
   /// The threadIdx loops that decide which thread runs `site`.
@@ -117,14 +118,14 @@ class LaunchPlan {
     int from = first;
     for (const int nest : once_) from = outline.holds(nest, site) ? nest : from;
     std::vector<int> loops = outline.loops_around(site, from);
-    std::erase_if(loops, [&](int loop) { return !outline[loop].is_threads(); });
+    ranges::erase_if(loops, [&](int loop) { return !outline[loop].is_threads(); });
     return loops;
   }
 
   /// Whether parts of `site` run in different sets of threads. All threads evaluate its own expressions.
   [[nodiscard]] bool is_spread(int site) const {
-    return std::ranges::any_of(bound, [&](int loop) { return outline.holds(site, loop); }) ||
-           std::ranges::any_of(once_, [&](int nest) { return nest != site && outline.holds(site, nest); });
+    return ranges::any_of(bound, [&](int loop) { return outline.holds(site, loop); }) ||
+           ranges::any_of(once_, [&](int nest) { return nest != site && outline.holds(site, nest); });
   }
   [[nodiscard]] bool is_once(int site) const { return once_.contains(site); }
   [[nodiscard]] bool is_definition(int site) const {
@@ -148,7 +149,7 @@ class LaunchPlan {
   [[nodiscard]] std::optional<std::pair<const MemoryAccess*, const MemoryAccess*>> race(
       int loop, Memory memory, bool as_declared = false) const {
     const Accesses uses = Outline::uses_of(memory, outline.inside(loop + 1));
-    if (std::ranges::none_of(uses, &MemoryAccess::writes)) return std::nullopt;
+    if (ranges::none_of(uses, &MemoryAccess::writes)) return std::nullopt;
     const int own = as_declared ? -1 : private_to(memory);
     const int from = outline[loop].is_grid() || as_declared ? std::max(first, own + 1) : loop;
     for (const MemoryAccess* a : uses) {
@@ -205,7 +206,7 @@ class LaunchPlan {
       for (const int loop : threads_at(use->site)) found.insert(outline[loop].tag());
       return found;
     };
-    return std::ranges::all_of(
+    return ranges::all_of(
         uses, [&](const MemoryAccess* use) { return is_in_one_thread(*use) && tags(use) == tags(uses.front()); });
   }
 
@@ -236,7 +237,7 @@ class LaunchPlan {
 
   void check_loop(int loop) const {
     const std::vector<int> threads = threads_at(loop);
-    if (std::ranges::any_of(threads, [&](int each) { return outline[each].tag() == outline[loop].tag(); })) {
+    if (ranges::any_of(threads, [&](int each) { return outline[each].tag() == outline[loop].tag(); })) {
       fail(loop, "is bound to ", outline[loop].loop()->thread_tag,
            " inside another such loop, which only a nest that fills a shared buffer for all those threads may be: "
            "bind them before compute_at");
@@ -274,14 +275,14 @@ class LaunchPlan {
         return varying_(at.realize()->predicate) || (at.block()->init && loop < outline.body(outer));
       return at.is_threads() && !is_whole(outer);
     };
-    if (varying_.has_varying_bounds(own) || (std::ranges::any_of(std::array{own.min, own.extent, own.step}, is_risky) &&
-                                             std::ranges::any_of(outline.ancestors(loop, first), leaves_some_out)))
+    if (varying_.has_varying_bounds(own) || (ranges::any_of(std::array{own.min, own.extent, own.step}, is_risky) &&
+                                             ranges::any_of(outline.ancestors(loop, first), leaves_some_out)))
       fail(bound_loop, "needs all threads to run ", outline.describe(loop), ", whose bounds only some of them know");
   }
 
   void check_access(const MemoryAccess& access) const {
     const auto changes = [&] {
-      return std::ranges::any_of(Outline::uses_of(access.memory, outline.between(first, end)), &MemoryAccess::writes);
+      return ranges::any_of(Outline::uses_of(access.memory, outline.between(first, end)), &MemoryAccess::writes);
     };
     for (const int loop : bound) {
       if (outline[loop].is_grid() && !outline.holds(loop + 1, access.site) && changes()) {
@@ -302,8 +303,8 @@ class LaunchPlan {
   [[nodiscard]] std::optional<std::set<int>> nests_filling(Memory memory) const {
     const int loop = private_to(memory);
     std::vector<int> threads = outline.loops_around(loop + 1, first);
-    std::erase_if(threads, [&](int each) { return !outline[each].is_threads(); });
-    if (threads.empty() || !std::ranges::all_of(threads, [&](int each) { return is_whole(each); })) return std::nullopt;
+    ranges::erase_if(threads, [&](int each) { return !outline[each].is_threads(); });
+    if (threads.empty() || !ranges::all_of(threads, [&](int each) { return is_whole(each); })) return std::nullopt;
     const Varying outside(outline, first, loop + 1);
     for (const int outer : outline.ancestors(loop + 1, first)) {
       const auto* branch = outline[outer].stmt->as<ir::IfThenElse>();
@@ -314,15 +315,15 @@ class LaunchPlan {
     }
     std::set<int> nests;
     for (const int nest : outline.statements(loop)) {
-      if (std::ranges::none_of(Outline::uses_of(memory, outline.inside(nest)), &MemoryAccess::writes)) continue;
+      if (ranges::none_of(Outline::uses_of(memory, outline.inside(nest)), &MemoryAccess::writes)) continue;
       const Varying before(outline, first, nest);
       if (any_node(outline.stmt(nest), [&](const ir::Node& node) { return before.contains(node); }))
         return std::nullopt;
       for (const MemoryAccess& access : outline.inside(nest)) {
         const bool is_own = access.memory != nullptr &&
                             (private_to(access.memory) >= nest || outline.declaration_of(access.memory).site >= nest);
-        const bool changes = std::ranges::any_of(Outline::uses_of(access.memory, outline.inside(threads.front())),
-                                                 &MemoryAccess::writes);
+        const bool changes =
+            ranges::any_of(Outline::uses_of(access.memory, outline.inside(threads.front())), &MemoryAccess::writes);
         if (access.is_effect() || (changes && !is_own && !cooperative.contains(access.memory))) return std::nullopt;
       }
       nests.insert(nest);
@@ -355,17 +356,17 @@ class LaunchPlan {
   void find_reduction(int site) {
     if (outline[site].realize() == nullptr) return;
     const std::vector<int> threads = threads_at(site);
-    const auto outermost = std::ranges::find_if(
+    const auto outermost = ranges::find_if(
         threads, [&](int loop) { return feeds(*outline[loop].loop()->var, *outline[site].realize(), true); });
     if (outermost == threads.end()) return;
     try {
       const int top = reduction_top(outline, site, std::max(first, perfect_top(outline, *outermost)));
       const ReductionNest nest(outline, site, top);
-      if (std::ranges::none_of(nest.reducing, [&](int loop) { return outline[loop].is_threads(); })) {
+      if (ranges::none_of(nest.reducing, [&](int loop) { return outline[loop].is_threads(); })) {
         refuse(outline, site, Refusal::not_a_reduction,
                "reduces across threads, so the bound loop must feed only reduce axes");
       }
-      if (std::ranges::any_of(nest.reducing, [&](int loop) { return outline[loop].is_grid(); }))
+      if (ranges::any_of(nest.reducing, [&](int loop) { return outline[loop].is_grid(); }))
         refuse(outline, site, Refusal::not_a_reduction, "would reduce across CTAs, which cannot combine: use rfactor");
       if (reductions.contains(top))
         refuse(outline, site, Refusal::not_a_reduction, "is the second to reduce across ", outline.describe(top));
@@ -379,9 +380,9 @@ class LaunchPlan {
 
   /// Whether lowering combines what `a` and `b` do in the threads of `loop`.
   [[nodiscard]] bool is_reduced(int loop, const MemoryAccess& a, const MemoryAccess& b) const {
-    return outline[loop].is_threads() && std::ranges::any_of(reductions, [&](const auto& entry) {
+    return outline[loop].is_threads() && ranges::any_of(reductions, [&](const auto& entry) {
              const ReductionNest& nest = entry.second;
-             return std::ranges::count(nest.reducing, loop) != 0 && outline.holds(nest.site(), a.site) &&
+             return ranges::count(nest.reducing, loop) != 0 && outline.holds(nest.site(), a.site) &&
                     outline.holds(nest.site(), b.site);
            });
   }

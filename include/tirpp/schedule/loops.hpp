@@ -7,8 +7,10 @@
 #include <span>
 #include <vector>
 
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/schedule/nest.hpp"
 #include "tirpp/schedule/reduction.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -20,8 +22,7 @@ inline const ir::For& checked_plain(const Outline& outline, int site) {
   if (!loop.var->dtype.is_signed() || loop.var->dtype.bits() < 32)
     refuse(outline, site, Refusal::loop_kind, "counts in ", loop.var->dtype.name(), ": use int or int64_t");
   for (const MemoryAccess& bound : outline.between(site, site + 1)) {
-    if (std::ranges::any_of(outline.inside(site),
-                            [&](const MemoryAccess& other) { return may_conflict(bound, other); }))
+    if (ranges::any_of(outline.inside(site), [&](const MemoryAccess& other) { return may_conflict(bound, other); }))
       refuse(outline, site, Refusal::dependent_bounds, "has bounds that read ", Outline::name_of(bound),
              ", which it writes");
   }
@@ -37,7 +38,7 @@ inline ir::Stmt guarded(const ir::Stmt& stmt, const ir::Expr& condition, const i
   if (loop != nullptr && !needs_it(loop->min) && !needs_it(loop->extent) && !needs_it(loop->step))
     return with_body(*loop, guarded(loop->body, condition, var));
   const auto is_nest = [](const ir::Stmt& each) { return each->is<ir::For>() || each->is<ir::BlockRealize>(); };
-  if (!stmt->is<ir::SeqStmt>() || !std::ranges::all_of(statements_of(stmt), is_nest)) return only_if(condition, stmt);
+  if (!stmt->is<ir::SeqStmt>() || !ranges::all_of(statements_of(stmt), is_nest)) return only_if(condition, stmt);
   std::vector<ir::Stmt> stmts;
   for (const ir::Stmt& each : statements_of(stmt)) stmts.push_back(guarded(each, condition, var));
   return ir::sequence(std::move(stmts), stmt->span);
@@ -49,7 +50,7 @@ inline Edited split(const Outline& outline, int site, std::span<const std::optio
   Wide product = 1;
   for (const std::optional<std::int64_t>& factor : factors)
     product = std::clamp<Wide>(product * std::max<std::int64_t>(factor.value_or(1), 0), 0, max_product + 1);
-  const auto inferred = std::ranges::count(factors, std::optional<std::int64_t>());
+  const auto inferred = ranges::count(factors, std::optional<std::int64_t>());
   if (factors.empty() || inferred > 1 || product < 1 || product > max_product)
     refuse(outline, site, Refusal::bad_argument,
            "needs positive factors whose product is at most 2^40, and at most one std::nullopt");
@@ -135,12 +136,12 @@ inline Edited fuse(const Outline& outline, const std::vector<int>& sites) {
 /// with another, and whose order matters.
 template <class Check>
 void for_each_conflict(const Outline& outline, int loop, Check check) {
-  std::unordered_map<Memory, bool> is_private;
+  NodeMap<bool> is_private;
   const std::span<const MemoryAccess> accesses = outline.inside(loop + 1);
   for (const MemoryAccess& a : accesses) {
     for (const MemoryAccess& b : accesses) {
       if (!may_conflict(a, b) || commute(outline, a, b)) continue;
-      const auto [entry, is_new] = is_private.try_emplace(a.memory);
+      const auto [entry, is_new] = is_private.try_emplace(a.memory, false);
       if (is_new) entry->second = private_loop(outline, a.memory) >= loop;
       if (!entry->second) check(a, b);
     }
@@ -155,7 +156,7 @@ inline Edited reorder(const Outline& outline, const std::vector<int>& sites) {
   std::vector<int> after;
   auto next = sites.begin();
   for (int site = top; site <= bottom; ++site) {
-    const auto named = std::ranges::count(sites, site);
+    const auto named = ranges::count(sites, site);
     if (named > 1) refuse(outline, site, Refusal::bad_argument, "is named twice");
     if (outline[site].loop() == nullptr)
       refuse(outline, bottom, Refusal::not_nested, "is not in ", outline.describe(top),

@@ -8,6 +8,7 @@
 
 #include "tirpp/schedule/edit.hpp"
 #include "tirpp/schedule/runs.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -82,7 +83,7 @@ inline ir::Ptr<ir::Block> new_block(const Outline& outline, std::string name, st
 inline std::string unused_name(const Outline& outline, const std::string& name) {
   std::string result = name;
   const auto has_it = [&](const Site& site) { return site.block() != nullptr && site.block()->name == result; };
-  for (int number = 1; std::ranges::any_of(outline.sites, has_it); ++number) result = concat(name, '_', number);
+  for (int number = 1; ranges::any_of(outline.sites, has_it); ++number) result = concat(name, '_', number);
   return result;
 }
 

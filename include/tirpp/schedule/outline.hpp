@@ -6,13 +6,14 @@
 #include <algorithm>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/arith/loops.hpp"
 #include "tirpp/arith/specialize.hpp"
+#include "tirpp/ir/node_map.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -113,7 +114,7 @@ class Outline {
   }
   [[nodiscard]] std::vector<int> loops_around(int site, int from = 0) const {
     std::vector<int> found = ancestors(site, from);
-    std::erase_if(found, [&](int each) { return sites[each].loop() == nullptr; });
+    ranges::erase_if(found, [&](int each) { return sites[each].loop() == nullptr; });
     return found;
   }
   /// The block around `site`, or -1.
@@ -152,8 +153,7 @@ class Outline {
 
   /// It has no buffer if the memory has no one declaration.
   [[nodiscard]] Declaration declaration_of(Memory memory) const {
-    const auto found =
-        std::ranges::find_if(declarations, [&](auto& each) { return each.buffer->data.get() == memory; });
+    const auto found = ranges::find_if(declarations, [&](auto& each) { return each.buffer->data.get() == memory; });
     return found == declarations.end() ? Declaration{} : *found;
   }
   /// Whether `memory` is reached in any other way than by single elements of the one buffer that declares it.
@@ -290,7 +290,7 @@ class Outline {
   void add(const ir::Node& node, ir::Buffer buffer, std::vector<ir::Expr> indices, bool writes) {
     bool located = true;
     const auto is_one_to_one = [](const ir::Buffer& view) { return view->buffer_type == ir::BufferType::standard; };
-    while (!matches_.empty() && matches_.contains(buffer->data.get())) {
+    while (matches_.contains(buffer->data.get())) {
       const ir::MatchBuffer& match = *matches_.at(buffer->data.get());
       located =
           located && match.buffer.same_as(buffer) && is_one_to_one(buffer) && indices.size() == buffer->shape.size();
@@ -303,8 +303,8 @@ class Outline {
     const Memory memory = buffer->data.get();
     // The launch checks that a written parameter does not overlap itself.
     const auto is_it = [&](const ir::Param& param) { return param.buffer.same_as(buffer); };
-    located = located && is_one_to_one(buffer) &&
-              (has_spaced_strides(*buffer) || std::ranges::any_of(function.params(), is_it));
+    located =
+        located && is_one_to_one(buffer) && (has_spaced_strides(*buffer) || ranges::any_of(function.params(), is_it));
     if (!located || (!indices.empty() && indices.back()->dtype.is_vector())) opaque_.insert(memory);
     accesses.push_back(
         {current_, &node, memory, located ? std::move(buffer) : nullptr, std::move(indices), guards_, writes});
@@ -313,9 +313,9 @@ class Outline {
   int current_ = -1;
   int before_ = -1;
   std::vector<std::pair<ir::Expr, bool>> guards_;
-  std::unordered_map<Memory, const ir::MatchBuffer*> matches_;
-  std::unordered_set<Memory> opaque_;
-  std::unordered_set<Memory> aliased_;
+  NodeMap<const ir::MatchBuffer*> matches_;
+  std::unordered_set<const ir::Node*> opaque_;
+  std::unordered_set<const ir::Node*> aliased_;
 };
 
 }  // namespace tirpp::detail

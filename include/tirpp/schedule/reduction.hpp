@@ -9,6 +9,7 @@
 #include "tirpp/arith/simplify.hpp"
 #include "tirpp/schedule/dependence.hpp"
 #include "tirpp/schedule/edit.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -112,7 +113,7 @@ inline std::optional<Update> update_in(std::span<const ir::Stmt> stmts) {
   if (let != nullptr && !has_effect(let->value)) {
     update = update_in(stmts.subspan(1));
     const auto uses_it = [&](const ir::Expr& index) { return mentions(index, *let->var); };
-    if (!update || std::ranges::any_of(update->store->indices, uses_it)) return std::nullopt;
+    if (!update || ranges::any_of(update->store->indices, uses_it)) return std::nullopt;
     update->value = ir::make<ir::Let>(let->span, let->var, let->value, update->value);
   } else if (stmts.size() == 1 && branch != nullptr && !branch->else_case) {
     update = update_in(statements_of(branch->then_case));
@@ -130,11 +131,11 @@ inline bool reduces(const ir::IterVar& axis) { return axis.kind == ir::AxisKind:
 /// The update of the block at `site`, if it has a reduce axis, and an init, if any, that only sets the same element.
 inline std::optional<Update> update_of(const Outline& outline, int site) {
   const ir::Block* block = site >= 0 && outline[site].realize() != nullptr ? outline[site].block() : nullptr;
-  if (block == nullptr || std::ranges::none_of(block->axes, reduces) || !block->match_buffers.empty() ||
+  if (block == nullptr || ranges::none_of(block->axes, reduces) || !block->match_buffers.empty() ||
       !block->alloc_buffers.empty())
     return std::nullopt;
   const std::optional<Update> update = update_in(statements_of(block->body));
-  if (!update || std::ranges::any_of(outline.inside(site), &MemoryAccess::is_effect)) return std::nullopt;
+  if (!update || ranges::any_of(outline.inside(site), &MemoryAccess::is_effect)) return std::nullopt;
   const ir::BufferStore& store = *update->store;
   const auto* init = block->init.as<ir::BufferStore>();
   if (block->init &&
@@ -143,9 +144,9 @@ inline std::optional<Update> update_of(const Outline& outline, int site) {
   // A branch may be what keeps the element in bounds, unless the init shows that it is not.
   if (init == nullptr && any_node(block->body, [](const ir::Node& node) { return node.is<ir::IfThenElse>(); }))
     return std::nullopt;
-  const bool orderly = std::ranges::all_of(block->axes, [&](const ir::IterVar& axis) {
+  const bool orderly = ranges::all_of(block->axes, [&](const ir::IterVar& axis) {
     const auto uses_it = [&](const ir::Expr& index) { return mentions(index, *axis.var); };
-    return axis.kind == ir::AxisKind::spatial || (reduces(axis) && std::ranges::none_of(store.indices, uses_it));
+    return axis.kind == ir::AxisKind::spatial || (reduces(axis) && ranges::none_of(store.indices, uses_it));
   });
   const MemoryAccess& last = outline.inside(site).back();
   const bool alone = Outline::uses_of(last.memory, outline.inside(site)).size() == (init != nullptr ? 3 : 2);
@@ -172,7 +173,7 @@ inline bool is_spatial(const ir::Var& var, const ir::BlockRealize& realize) {
   return feeds(var, realize, false) || any_node(realize.block, [&](const ir::Node& node) {
            const auto* store = node.as<ir::BufferStore>();
            return store != nullptr &&
-                  std::ranges::any_of(store->indices, [&](const ir::Expr& index) { return mentions(index, var); });
+                  ranges::any_of(store->indices, [&](const ir::Expr& index) { return mentions(index, var); });
          });
 }
 
@@ -181,7 +182,7 @@ inline bool is_spatial(const ir::Var& var, const ir::BlockRealize& realize) {
 class ReductionNest {
  public:
   ReductionNest(const Outline& outline, int block, int top) : outline_(outline), block_(block), top_(top) {
-    if (outline[block].realize() == nullptr || std::ranges::none_of(realize().block->axes, reduces))
+    if (outline[block].realize() == nullptr || ranges::none_of(realize().block->axes, reduces))
       fail("has no reduce axis");
     if (outline[block].first_access != outline[block + 1].first_access) fail("has a header that reads memory");
     for (const int site : outline.ancestors(block, top)) {
@@ -192,8 +193,7 @@ class ReductionNest {
       const auto moves = [&](int outer) {
         return mentions(loop->min, *var(outer)) || mentions(loop->extent, *var(outer));
       };
-      if (loop->step || needs_its_guard(loop->min) || needs_its_guard(loop->extent) ||
-          std::ranges::any_of(reducing, moves))
+      if (loop->step || needs_its_guard(loop->min) || needs_its_guard(loop->extent) || ranges::any_of(reducing, moves))
         refuse(outline, site, Refusal::dependent_bounds, "has a step, or bounds that the reduction cannot move");
       (is_spatial(*loop->var, realize()) ? spatial : reducing).push_back(site);
     }
@@ -284,7 +284,7 @@ class ReductionNest {
   /// The other statements of the nest let the block's init and its store wait until the loops have ended.
   void check_can_finish_late(const Update& update) const {
     if (is_perfect()) return;
-    if (!spatial.empty() || std::ranges::any_of(update.store->indices, reads_memory))
+    if (!spatial.empty() || ranges::any_of(update.store->indices, reads_memory))
       fail("shares its reduction's loops, so none of them may be spatial, and its result's indices may load nothing");
     for (const int around : outline_.ancestors(block_, top_)) {
       for (const int each : outline_.children(around)) {
@@ -296,7 +296,7 @@ class ReductionNest {
     for (const MemoryAccess& other : outline_.inside(top_)) {
       const auto conflicts = [&](const MemoryAccess& own) { return may_conflict(own, other); };
       if (!outline_.holds(block_, other.site) &&
-          (conflicts(outline_.inside(block_).back()) || std::ranges::any_of(init, conflicts)))
+          (conflicts(outline_.inside(block_).back()) || ranges::any_of(init, conflicts)))
         fail("shares ", Outline::name_of(other), " with ", outline_.describe(other), " in its reduction's loops");
     }
   }

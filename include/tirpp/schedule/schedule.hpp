@@ -10,7 +10,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "tirpp/schedule/error.hpp"
@@ -50,21 +49,25 @@ namespace detail {
 
 /// A block's handle or its name.
 struct BlockChoice {
-  BlockChoice(BlockHandle handle) : block(handle) {}
+  BlockChoice(BlockHandle given) : handle(given) {}
   template <std::convertible_to<std::string_view> Name>
-  BlockChoice(const Name& name) : block(std::string(std::string_view(name))) {}
+  BlockChoice(const Name& given) : is_name(true), name(std::string_view(given)) {}
 
-  std::variant<BlockHandle, std::string> block;
+  bool is_name = false;
+  BlockHandle handle;
+  std::string name;
 };
 
 /// The value of an annotation.
 struct IntegerOrText {
   template <std::integral T>
-  IntegerOrText(T number) : value(static_cast<std::int64_t>(number)) {}
+  IntegerOrText(T given) : integer(static_cast<std::int64_t>(given)) {}
   template <std::convertible_to<std::string_view> Text>
-  IntegerOrText(const Text& text) : value(std::string(std::string_view(text))) {}
+  IntegerOrText(const Text& given) : is_text(true), text(std::string_view(given)) {}
 
-  std::variant<std::int64_t, std::string> value;
+  bool is_text = false;
+  std::int64_t integer = 0;
+  std::string text;
 };
 
 }  // namespace detail
@@ -74,7 +77,7 @@ class ScheduleTrace {
  public:
   /// One C++ statement for each step, on a `Schedule s`.
   [[nodiscard]] std::string to_string() const;
-  [[nodiscard]] std::size_t size() const { return steps_.size(); }
+  [[nodiscard]] std::size_t size() const;
   /// Takes all the steps on `schedule`, or throws `ScheduleError` and takes none.
   void apply_to(Schedule& schedule, Span span = Span::here()) const;
 
@@ -122,9 +125,7 @@ class Schedule {
   [[nodiscard]] bool can_reverse_compute_inline(Block block, Span span = Span::here()) const;
 
   /// An outer loop, and an inner one of `factor` iterations. A guard covers what is left over.
-  std::array<LoopHandle, 2> split(const LoopHandle& loop, std::int64_t factor, Span span = Span::here()) {
-    return split(loop, {std::nullopt, factor}, span);
-  }
+  std::array<LoopHandle, 2> split(const LoopHandle& loop, std::int64_t factor, Span span = Span::here());
   /// A loop for each factor, outermost first. One factor may be `std::nullopt`, and is then worked out.
   template <std::size_t N>
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): only an array's size is deduced from a braced list.

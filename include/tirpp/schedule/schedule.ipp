@@ -13,6 +13,7 @@
 #include "tirpp/schedule/marking.hpp"
 #include "tirpp/schedule/schedule.hpp"
 #include "tirpp/schedule/scheduler.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -84,19 +85,18 @@ inline ScheduleStep moving_step(Edited (*primitive)(const Outline&, int, int, bo
 }
 
 inline ScheduleStep annotating_step(std::string_view key, const IntegerOrText& given, Span span) {
-  return std::visit(
-      [&]<class T>(const T& value) {
-        return step_of(
-            [span](const Outline& outline, int site, const std::string& name, const T& what) {
-              if constexpr (std::integral<T>) {
-                return annotate(outline, site, name, ir::constant(fit(what, dtype_of<int>).value_or(what), span));
-              } else {
-                return annotate(outline, site, name, ir::make<ir::StringImm>(span, what));
-              }
-            },
-            std::string(key), value);
-      },
-      given.value);
+  const auto step = [&]<class T>(const T& value) {
+    return step_of(
+        [span](const Outline& outline, int site, const std::string& name, const T& what) {
+          if constexpr (std::integral<T>) {
+            return annotate(outline, site, name, ir::constant(fit(what, dtype_of<int>).value_or(what), span));
+          } else {
+            return annotate(outline, site, name, ir::make<ir::StringImm>(span, what));
+          }
+        },
+        std::string(key), value);
+  };
+  return given.is_text ? step(given.text) : step(given.integer);
 }
 
 inline BlockHandle made_block(const std::vector<ir::Stmt>& made) {
@@ -107,11 +107,11 @@ inline BlockHandle made_block(const std::vector<ir::Stmt>& made) {
 inline std::vector<BlockHandle> partners(const Scheduler& in, int site, bool producers) {
   const Outline& outline = in.outline;
   const auto hands_over = [&](int from, int to) {
-    return from < to && std::ranges::any_of(
+    return from < to && ranges::any_of(
                             outline.inside(from),
                             [&](const MemoryAccess& write) {
                               return write.writes && write.memory != nullptr &&
-                                     std::ranges::any_of(outline.inside(to), [&](const MemoryAccess& read) {
+                                     ranges::any_of(outline.inside(to), [&](const MemoryAccess& read) {
                                        return read.memory == write.memory && !read.node->is<ir::BufferStore>();
                                      });
                             });
@@ -126,6 +126,8 @@ inline std::vector<BlockHandle> partners(const Scheduler& in, int site, bool pro
 }
 
 }  // namespace detail
+
+TIRPP_INLINE std::size_t ScheduleTrace::size() const { return steps_.size(); }
 
 TIRPP_INLINE std::string ScheduleTrace::to_string() const {
   std::string text;
@@ -203,6 +205,10 @@ TIRPP_INLINE bool Schedule::can_compute_inline(Block block, Span span) const {
 TIRPP_INLINE bool Schedule::can_reverse_compute_inline(Block block, Span span) const {
   const detail::Scheduler in(*this, "can_reverse_compute_inline", span);
   return detail::is_possible(in, detail::inlining_step(detail::reverse_compute_inline), in.site(block));
+}
+
+TIRPP_INLINE std::array<LoopHandle, 2> Schedule::split(const LoopHandle& loop, std::int64_t factor, Span span) {
+  return split(loop, {std::nullopt, factor}, span);
 }
 
 TIRPP_INLINE std::vector<LoopHandle> Schedule::split(const LoopHandle& loop,

@@ -12,6 +12,7 @@
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/schedule/launch_plan.hpp"
 #include "tirpp/schedule/schedule.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -93,12 +94,13 @@ struct Scheduler {
   }
 
   [[nodiscard]] int site(const BlockChoice& choice) const {
-    if (const auto* handle = std::get_if<BlockHandle>(&choice.block)) {
-      const auto found = blocks_where([&](const ir::Block& block, int) { return block.identity == handle->identity_; });
+    if (!choice.is_name) {
+      const auto found =
+          blocks_where([&](const ir::Block& block, int) { return block.identity == choice.handle.identity_; });
       if (found.empty()) fail(Refusal::stale_handle, "the handle's block has been inlined, or is not of this schedule");
       return found.front();
     }
-    const auto& wanted = std::get<std::string>(choice.block);
+    const std::string& wanted = choice.name;
     const std::vector<int> found = blocks_named(wanted);
     if (found.size() > 1) {
       fail(Refusal::ambiguous_name,
@@ -115,7 +117,7 @@ struct Scheduler {
   }
 
   [[nodiscard]] int site(const LoopHandle& handle) const {
-    const auto found = std::ranges::find_if(outline.sites, [&](const Site& each) {
+    const auto found = ranges::find_if(outline.sites, [&](const Site& each) {
       return each.loop() != nullptr && each.loop()->var.same_as(handle.var_);
     });
     if (found != outline.sites.end()) return static_cast<int>(found - outline.sites.begin());
@@ -150,7 +152,7 @@ struct Scheduler {
       check_launches(*result);
       return {std::move(result), std::move(edited.made)};
     } catch (const Refused& refused) {
-      const bool is_here = std::ranges::count(outline.sites, refused.culprit.get(), &Site::stmt) != 0;
+      const bool is_here = ranges::count(outline.sites, refused.culprit.get(), &Site::stmt) != 0;
       fail(refused.reason, refused.message, is_here ? refused.culprit : subject);
     } catch (const BuildError& error) {
       const bool too_deep = std::string_view(error.what()).find("nodes deep") != std::string_view::npos;
@@ -177,7 +179,7 @@ struct Scheduler {
     if (block == outline[site].end)
       fail(Refusal::not_nested, outline.describe(site) + " holds no block", outline.stmt(site));
     const auto position = [](const std::vector<int>& sites, int one) {
-      return static_cast<int>(std::ranges::find(sites, one) - sites.begin());
+      return static_cast<int>(ranges::find(sites, one) - sites.begin());
     };
     const std::string& label = outline[block].block()->name;
     return {label, blocks_named(label).size() > 1 ? position(blocks(), block) : -1,
@@ -186,8 +188,8 @@ struct Scheduler {
 
   /// Bound loops must still give the serial result wherever the step changed something.
   void check_launches(const Outline& result) const {
-    if (std::ranges::none_of(result.sites, &Site::is_bound) || !is_scheduled(result)) return;
-    std::unordered_set<const ir::StmtNode*> old;
+    if (ranges::none_of(result.sites, &Site::is_bound) || !is_scheduled(result)) return;
+    std::unordered_set<const ir::Node*> old;
     for (const int each : outline.statements(0)) old.insert(outline[each].stmt);
     for (const std::vector<int>& launch : launches_of(result)) {
       if (launch.size() > 1 || !old.contains(result[launch.front()].stmt)) LaunchPlan(result, launch).check_is_exact();

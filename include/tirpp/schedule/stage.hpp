@@ -1,11 +1,11 @@
 // Blocks as the stages of a pipeline: what lets one be computed somewhere else.
 #pragma once
 
-#include <algorithm>
 #include <unordered_set>
 #include <vector>
 
 #include "tirpp/schedule/reduction.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -28,7 +28,7 @@ class Stage {
              "is not in a pipeline of stages: its scope has a while loop, a break or a continue");
     }
     if (outline[site].realize() == nullptr) fail(Refusal::not_a_pipeline, "has no realize, so it is not a stage");
-    std::unordered_set<Memory> own;
+    std::unordered_set<const ir::Node*> own;
     for (const Declaration& declared : outline.declarations) {
       if (outline.holds(site, declared.site)) own.insert(declared.buffer->data.get());
     }
@@ -38,7 +38,7 @@ class Stage {
     }
     const auto is_other = [&](const MemoryAccess* each) { return each->memory != writes.front()->memory; };
     if (writes.empty()) fail(Refusal::several_outputs, "writes no buffer");
-    if (std::ranges::any_of(writes, is_other)) fail(Refusal::several_outputs, "writes more than one buffer");
+    if (ranges::any_of(writes, is_other)) fail(Refusal::several_outputs, "writes more than one buffer");
   }
 
   const Outline& outline;
@@ -51,7 +51,7 @@ class Stage {
   [[nodiscard]] const ir::BlockRealize& realize() const { return *outline[site].realize(); }
   [[nodiscard]] Memory output() const { return writes.front()->memory; }
   [[nodiscard]] std::string output_name() const { return Outline::name_of(*writes.front()); }
-  [[nodiscard]] bool is_reduction() const { return block().init || std::ranges::any_of(block().axes, reduces); }
+  [[nodiscard]] bool is_reduction() const { return block().init || ranges::any_of(block().axes, reduces); }
 
   template <class... Text>
   [[noreturn]] void fail(Refusal reason, const Text&... text) const {
@@ -61,7 +61,7 @@ class Stage {
   /// Its result is a function of its inputs alone.
   void check_is_a_map() const {
     if (is_reduction()) fail(Refusal::reduces, "is a reduction, so it is not complete until its loops end");
-    if (std::ranges::count(reads, output(), &MemoryAccess::memory) != 0)
+    if (ranges::count(reads, output(), &MemoryAccess::memory) != 0)
       fail(Refusal::reads_own_output, "reads ", output_name(), ", which it also writes");
   }
 
@@ -89,7 +89,7 @@ class Stage {
   /// The loads of its buffer by others, which all come later.
   [[nodiscard]] Accesses checked_later_readers() const {
     Accesses readers = outline.uses_of(output());
-    std::erase_if(readers, [&](const MemoryAccess* use) { return outline.holds(site, use->site); });
+    ranges::erase_if(readers, [&](const MemoryAccess* use) { return outline.holds(site, use->site); });
     for (const MemoryAccess* reader : readers) {
       if (reader->site < site || !outline[outline.common(site, reader->site)].stmt->is<ir::SeqStmt>())
         fail_for_reader(*reader, ", and does not follow it");
@@ -110,7 +110,7 @@ class Stage {
   /// No input changes from the time that it is read to position `end`.
   void check_inputs_stay(int from, int end) const {
     const std::vector<int> loops = outline.loops_around(site, from);
-    std::unordered_set<Memory> inputs;
+    std::unordered_set<const ir::Node*> inputs;
     for (const MemoryAccess* read : reads) inputs.insert(read->memory);
     for (const MemoryAccess& other : outline.between(loops.empty() ? outline[site].end : loops.front(), end)) {
       if (!other.writes || !inputs.contains(other.memory) || outline.holds(site, other.site)) continue;

@@ -14,6 +14,7 @@
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/sim/deadlock.hpp"
 #include "tirpp/sim/warp_runner.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -197,10 +198,10 @@ class Engine {
     for (Warp& warp : cta.warps) rests = WarpRunner(grid_, cta, warp).take_turn() || rests;
     if (rests) return Round::rests;
     const auto is_blocked = [](const Warp& warp) {
-      return std::ranges::count(warp.paths, Path::State::blocked, &Path::state) != 0;
+      return ranges::count(warp.paths, Path::State::blocked, &Path::state) != 0;
     };
-    const auto waiting = std::ranges::find_if(cta.warps, [](const Warp& warp) { return !warp.paths.empty(); });
-    if (waiting == cta.warps.end() || (grid_.code.has_instructions && std::ranges::any_of(cta.warps, is_blocked))) {
+    const auto waiting = ranges::find_if(cta.warps, [](const Warp& warp) { return !warp.paths.empty(); });
+    if (waiting == cta.warps.end() || (grid_.code.has_instructions && ranges::any_of(cta.warps, is_blocked))) {
       // A CTA that has just ended may have freed another of its cluster.
       if (cta.steps != before && (waiting != cta.warps.end() || grid_.code.cluster > 1)) return Round::moved;
       return waiting == cta.warps.end() ? Round::ended : Round::stuck;
@@ -225,7 +226,7 @@ class Engine {
   }
 
   [[noreturn]] void fail_stuck(const Cluster& cluster, std::int64_t unstarted) const {
-    const Cta& cta = *std::ranges::find_if(cluster.ctas, [](const Cta& each) { return each.resting.step >= 0; });
+    const Cta& cta = *ranges::find_if(cluster.ctas, [](const Cta& each) { return each.resting.step >= 0; });
     grid_.fail(Fault::deadlock, grid_.code.steps[cta.resting.step], cta.index, cta.resting.thread,
                concat("a deadlock: this loop waits for what no running thread will do",
                       unstarted > 0 ? concat(", and no GPU has room to start the other ", unstarted, " CTAs") : ""));
@@ -238,7 +239,7 @@ class Engine {
       for (const Path& path : warp.paths) {
         if (path.state == Path::State::in_warp_wait) diverge(cta, warp, path, warp);
       }
-      const auto arrived = std::ranges::find(warp.paths, first.step, &Path::step);
+      const auto arrived = ranges::find(warp.paths, first.step, &Path::step);
       if ((arrived == warp.paths.end() ? 0 : arrived->mask) != warp.present) diverge(cta, waiting, first, warp);
     }
     for (Warp& warp : cta.warps) {
@@ -262,7 +263,7 @@ class Engine {
     }
     const int late = std::countr_zero(missing);
     const auto elsewhere =
-        std::ranges::find_if(absent.paths, [&](const Path& other) { return ((other.mask >> late) & 1) != 0; });
+        ranges::find_if(absent.paths, [&](const Path& other) { return ((other.mask >> late) & 1) != 0; });
     lanes.fail(
         Fault::barrier_divergence, step, lane,
         concat("not every thread reaches this ", row_of(step.node->as<ir::Call>()->op).name, ": ",

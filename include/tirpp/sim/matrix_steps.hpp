@@ -17,13 +17,16 @@ namespace tirpp::detail::sim {
 /// A row of `a`, or a column of `b`: the 32 bytes along k that one instruction takes.
 using Depth = std::array<float, 16>;
 
+/// The value of each f16. This is no lambda, which g++ would spend seconds trying to run while it compiles.
+inline std::vector<float> every_half() {
+  std::vector<float> all;
+  for (Bits bits = 0; bits < 1 << 16; ++bits) all.push_back(static_cast<float>(decode(f16_format, bits)));
+  return all;
+}
+
 /// Puts the elements of `word` at its `position` among the eight of a row. tf32 ignores the low 13 bits of a float.
 inline void unpack(DataType dtype, std::uint32_t word, int position, Depth& row) {
-  static const std::vector<float> halves = [] {
-    std::vector<float> all;
-    for (Bits bits = 0; bits < 1 << 16; ++bits) all.push_back(static_cast<float>(decode(f16_format, bits)));
-    return all;
-  }();
+  static const std::vector<float> halves = every_half();
   const bool is_f16 = dtype == dtype_of<f16>;
   if (dtype.bits() == 32) {
     row[2 * position] = std::bit_cast<float>(word & ~0x1FFFU);

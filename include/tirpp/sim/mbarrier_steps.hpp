@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tirpp/sim/operands.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -158,7 +159,7 @@ inline void check_skipped_phase(const Addresses& at, int lane, const Mbarrier& b
   }
   if (is_known) return;
   const std::vector<Moment>& hasty = lanes.cta.shadow.hasty_copies();
-  if (const auto copy = std::ranges::find(hasty, barrier.channel, &Moment::channel); copy != hasty.end()) {
+  if (const auto copy = ranges::find(hasty, barrier.channel, &Moment::channel); copy != hasty.end()) {
     lanes.fail(Fault::stage_in_use, at.step, lane,
                concat("memory is refilled while it is in use: before this wait for ", at.element(lane),
                       ", the copy at ", lanes.grid.code.steps[copy->step].node->span,

@@ -16,6 +16,7 @@
 
 #include "tirpp/sim/clock.hpp"
 #include "tirpp/sim/code.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -283,7 +284,7 @@ class Ordering {
     const auto time = [&](const Knowledge& own) { return own.fenced_at[scope]; };
     const int first = warp * warp_size;
     const auto lanes = std::span(threads_).subspan(first, std::min(warp_size, size_ - first));
-    if (mask == all_lanes && std::ranges::count(lanes, time(lanes[0]), time) == std::ssize(lanes))
+    if (mask == all_lanes && ranges::count(lanes, time(lanes[0]), time) == std::ssize(lanes))
       return {key(cta_, first_warp_agent + warp), time(lanes[0])};
     Clock clock;
     each_lane(mask, [&](int lane) { clock.join({key(cta_, first + lane), time(threads_[first + lane])}); });

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "tirpp/sim/ordering.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -223,7 +224,7 @@ class Shadow {
       const auto thread = [&](Stamp each) {
         return std::tuple(moment_of(each).cta, moment_of(each).warp, moment_of(each).channel, lane_of(each));
       };
-      std::erase_if(stamps, [&](Stamp each) { return replaces(toucher, each); });
+      ranges::erase_if(stamps, [&](Stamp each) { return replaces(toucher, each); });
       std::ranges::sort(stamps, {}, [&](Stamp each) { return std::pair(thread(each), ~moment_of(each).time); });
       stamps.erase(std::ranges::unique(stamps, {}, thread).begin(), stamps.end());
       stamps.reserve(2 * stamps.size());

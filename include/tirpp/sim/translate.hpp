@@ -2,17 +2,18 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/expand_reduce.hpp"
 #include "tirpp/lower/refuse.hpp"
 #include "tirpp/sim/host_steps.hpp"
 #include "tirpp/sim/translate_instruction.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -80,7 +81,7 @@ class Translator final : InstructionTranslator {
     const ir::BufferNode& buffer = *node.buffer;
     if (buffer.scope() == "shared") {
       const auto position =
-          std::ranges::find(launch_.shared, &buffer, [](const SharedBuffer& shared) { return shared.buffer.get(); });
+          ranges::find(launch_.shared, &buffer, [](const SharedBuffer& shared) { return shared.buffer.get(); });
       storages_[buffer.data.get()] = {Space::shared, static_cast<std::size_t>(position - launch_.shared.begin())};
       return declare(buffer);
     }
@@ -335,8 +336,8 @@ class Translator final : InstructionTranslator {
 
   const Program& program_;
   const Launch& launch_;
-  std::unordered_map<const ir::Var*, Storage> storages_;
-  std::unordered_set<const ir::Var*> arrays_;
+  NodeMap<Storage> storages_;
+  std::unordered_set<const ir::Node*> arrays_;
   std::vector<Loop> loops_;
   int depth_ = 0;
 };

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/sim/compute_steps.hpp"
 #include "tirpp/sim/memory_steps.hpp"
@@ -178,9 +179,9 @@ class ExprTranslator {
 
   Code code_;
   Register top_ = 0;  // Registers are a stack, and this is the first that is free.
-  std::unordered_map<const ir::Node*, Registers> variables_;
-  std::unordered_map<const ir::BufferNode*, Held> held_;
-  std::unordered_map<const ir::BufferNode*, std::size_t> views_;
+  NodeMap<Registers> variables_;
+  NodeMap<Held> held_;
+  NodeMap<std::size_t> views_;
 
  private:
   Registers lanewise(const ir::Node& node, Operation operation, const std::vector<ir::Expr>& operands) {

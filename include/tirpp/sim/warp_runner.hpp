@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tirpp/sim/state.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -52,7 +53,7 @@ class WarpRunner {
 
   void park(Path path) {
     if (path.mask == 0) return;
-    const auto same = std::ranges::find_if(
+    const auto same = ranges::find_if(
         paths_, [&](const Path& other) { return other.step == path.step && other.state == path.state; });
     same == paths_.end() ? paths_.push_back(path) : void(same->mask |= path.mask);
   }

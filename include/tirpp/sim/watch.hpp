@@ -1,7 +1,6 @@
 // The checks that need a memory's history: data races, and reads of what nothing wrote.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 #include <span>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "tirpp/sim/addresses.hpp"
+#include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -27,7 +27,7 @@ inline std::string element_at(const Active& lanes, const View& view, std::uint64
   std::string name = concat('\'', view.buffer->name, '\'');
   const auto own = [](Register size) { return size >= 0; };
   const auto inner = std::span(view.shape).subspan(view.shape.empty() ? 0 : 1);
-  if (own(view.offset) || std::ranges::any_of(inner, own) || std::ranges::any_of(view.strides, own)) return name;
+  if (own(view.offset) || ranges::any_of(inner, own) || ranges::any_of(view.strides, own)) return name;
   Bits rest =
       (offset - memory_of(lanes, view.storage).shadow_offset) / view.buffer->dtype.bytes() - lanes.in(view.offset)[0];
   std::vector<Bits> indices;
@@ -51,7 +51,7 @@ inline std::pair<Fault, const char*> diagnose(const Addresses& at, Use use, Chan
     return {Fault::missing_proxy_fence,
             "No fence_proxy_async lies between the two; put one after the earlier access, before its barrier"};
   }
-  if (!is_write(use) && std::ranges::count(at.memory.shadow->hasty_copies(), race.then) != 0)
+  if (!is_write(use) && ranges::count(at.memory.shadow->hasty_copies(), race.then) != 0)
     return {Fault::stage_in_use,
             "That copy replaced what nobody had read yet: a barrier must come between the reads and it"};
   // A read of what nothing had written yet was waiting for this very copy.
