@@ -79,6 +79,35 @@ DEVICE_TEST("a guard keeps every lane from what it guards") {
         }) == Widths{true, true});
 }
 
+DEVICE_TEST("a long index that is used twice does not hide that its elements are neighbours") {
+  const auto far = [](auto B, auto i) {
+    tp::Expr<int> zero = B.extent(0) / 16;
+    for (int step = 3; step < 8; ++step) zero = zero * step / 16;
+    return zero * 4 + i;
+  };
+  CHECK(vectorize(0, [&](auto A, auto B, auto i) {
+          const auto j = far(B, i);
+          B(i) = tp::if_then_else(j < 9, A(j), 0);
+        }) == Widths{true, true});
+  CHECK(vectorize(0, [&](auto A, auto B, auto i) {
+          const auto j = far(B, i);
+          tp::if_(j < 9, [&] { B(j) = A(j); });
+        }) == Widths{true, true});
+}
+
+TEST_CASE("a vector whose lanes are used one by one is still loaded whole") {
+  const auto total = tp::kernel("total", [](const tp::Buffer<const tp::f16, 16>& A, const tp::Buffer<float, 1>& B) {
+    const auto halves = A(tp::lanes<8>(0));
+    const auto floats = tp::cast<float>(A(tp::lanes<8>(8)));
+    tp::Expr<float> sum = 0;
+    for (int lane = 0; lane < 8; ++lane) sum += halves[lane] * floats[lane];
+    B(0) = sum;
+  });
+  const std::string ptx(tp::build(total).ptx());
+  CHECK(test::contains(ptx, "ld.global.nc.v4"));
+  CHECK(!test::contains(ptx, "ld.global.nc.u16"));
+}
+
 DEVICE_TEST("iterations that depend on each other run in order") {
   CHECK(vectorize(4, [](auto A, auto B, auto i) { B(i) = B(i - 1) + A(i); }) == Widths{false, false});
   CHECK(vectorize(0, [](auto A, auto B, auto i) { B(0) = B(0) * 2 + A(i); }) == Widths{false, false});

@@ -2,6 +2,7 @@
 //
 // - A value that reads memory is bound where it was written if a write can run between there and a use.
 // - A large value with several uses is bound once: by a Let expression if one statement has them all.
+// - So is a vector that comes from memory, whose load the CUDA compiler would otherwise cut into one for each lane.
 // - A deep value is bound, so that trees stay shallow.
 #pragma once
 
@@ -42,6 +43,7 @@ class BindingPlanner {
     int uses = 0;
     bool stale = false;  // Memory may change between its place and a use.
     bool reads = false;
+    bool loads_vector = false;  // It is a vector that comes from global or shared memory, by no variable.
     int size = 1;
     int depth = 1;       // Down to the variables of bindings.
     int let_depth = 0;   // Of the deepest value that a Let expression below it binds.
@@ -93,6 +95,7 @@ class BindingPlanner {
     Usage& own = usage_[index];
     ValuePlan& plan = plans_[index];
     own.reads = value.buffer >= 0;
+    own.loads_vector = own.reads && trace_.buffers[value.buffer].storage_scope != "local";
     for (const int operand : value.operands) {
       const ValuePlan& part = plans_[operand];
       if (part.bound == Bound::by_statement) {
@@ -102,11 +105,13 @@ class BindingPlanner {
       const Usage& below = usage_[operand];
       const bool in_place = part.bound == Bound::no;
       own.reads = own.reads || below.reads;
+      own.loads_vector = own.loads_vector || (in_place && below.loads_vector);
       own.depth = std::max(own.depth, in_place ? below.depth + 1 : 2);
       own.let_depth = std::max({own.let_depth, below.let_depth, in_place ? 0 : below.depth});
       own.size += in_place ? std::min(below.size, large) : 1;
       plan.holds_let = plan.holds_let || part.holds_let || part.bound == Bound::by_expression;
     }
+    own.loads_vector = own.loads_vector && value.dtype.is_vector();
     // A guard that may come to hold Let expressions must not be copied with them.
     if (value.guards && plan.holds_let) own.size += large;
     if (value.guards) own.depth = std::max(own.depth, own.let_depth + 1);
@@ -114,7 +119,7 @@ class BindingPlanner {
     if (value.pinned) return;
     if (!value.guarded && ((own.reads && own.stale) || own.depth > deep)) {
       plan.bound = Bound::by_statement;
-    } else if (own.uses > 1 && own.size > large) {
+    } else if (own.uses > 1 && (own.size > large || own.loads_vector)) {
       plan.bound = Bound::by_expression;
     }
   }

@@ -32,17 +32,29 @@ class LoopVectorizer {
   }
 
  private:
+  static constexpr int largest_index = 256;  // In nodes. A chain of names could otherwise double at each link.
+
   /// Index arithmetic that has a name, such as a block's axis, is written out, so that its slope shows.
   static ir::Stmt with_plain_indices(const ir::Stmt& body) {
     Substitution values;
+    const auto write_out = [&](const ir::Var& var, const ir::Expr& value) {
+      int nodes = 0;
+      if (!is_index(var.dtype) || any_node(value, [&](const ir::Node&) { return ++nodes > largest_index; }) ||
+          reads_memory(value) || has_effect(value))
+        return false;
+      values[&var] = value;
+      return true;
+    };
     return ir::rewrite(
         body, [&](const ir::Var& var) { return values.contains(&var) ? values[&var] : nullptr; },
-        [&](const ir::LetStmt& let) -> ir::Stmt {
-          if (!is_index(let.var->dtype) || let.value->ownership.depth > 8 || reads_memory(let.value) ||
-              has_effect(let.value))
-            return nullptr;
-          values[let.var.get()] = let.value;
-          return ir::sequence({}, let.span);
+        [&](const ir::LetStmt& let) {
+          return write_out(*let.var, let.value) ? ir::sequence({}, let.span) : ir::Stmt();
+        },
+        [&](const ir::Let& let, ir::Rewriter& walk) -> ir::Expr {
+          values.erase(let.var.get());  // Several expressions may bind one variable.
+          const ir::Expr value = walk(let.value);
+          if (write_out(*let.var, value)) return walk(let.body);
+          return ir::make<ir::Let>(let.span, let.var, value, walk(let.body));
         });
   }
 
