@@ -20,16 +20,22 @@ void mistakes(const Floats& x, const Matrix& matrix, const Halves& halves, const
   x(tp::lanes<4>(i)) = x(tp::lanes<2>(i));  // error: the_target_must_have_as_many_lanes_as_the_vector
   x(tp::lanes<4>(i)) + x(tp::lanes<2>(i));  // error: vectors_must_have_the_same_number_of_lanes
   x(i + u) = 0;                             // error: these_types_need_a_tp_cast
+  x[i] = 0;                                 // error: indexed with parentheses
+  x(0) = static_cast<float>(i);             // error: use tp::cast
+
+  float sum = 0;
+  sum += x(i);  // error: must_be_a_fresh_element_or_a_tp_local_and_not_const
 
   auto saved = x(i);
   saved = 1;  // error: a_saved_element_is_a_value_so_store_to_the_buffer_or_use_tp_local
 
   auto named = i < 4;
   const auto fixed = i < 4;
-  if (i < 4) x(0) = 0;   // error: tp::if_
-  if (named) x(0) = 0;   // error: tp::if_
-  if (fixed) x(0) = 0;   // error: tp::if_
-  x(0) = i < 4 ? 1 : 0;  // error: tp::select
+  if (i < 4) x(0) = 0;                   // error: tp::if_
+  if (named) x(0) = 0;                   // error: tp::if_
+  if (fixed) x(0) = 0;                   // error: tp::if_
+  x(0) = i < 4 ? 1 : 0;                  // error: tp::select
+  for (int j = 0; j < i; ++j) x(j) = 0;  // error: tp::serial
 
   const auto clear = [&] { x(0) = 0; };
   tp::else_(clear);                                 // error: else_

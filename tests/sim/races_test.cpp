@@ -159,6 +159,10 @@ TEST_CASE("two threads race in a warp, across warps and across CTAs, whichever c
   }
 }
 
+TEST_CASE("threads that all add to one element are told of atomics") {
+  check_race({"atomic_add"}, [](const Memory& x) { x(0) += tp::thread_id(32); });
+}
+
 TEST_CASE("a missing barrier is a race even where the reader runs first, and finds nothing written") {
   for (const int shift : {32, 64}) {
     check_race({"'tile'"}, [&](const Memory& x) {

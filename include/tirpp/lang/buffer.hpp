@@ -87,6 +87,7 @@ class Indexable<T, std::index_sequence<Leading...>> {
     requires a_buffer_takes_one_index_for_each_dimension<sizeof...(Leading) + 1, sizeof...(Indices)> &&
              (must_be_a_scalar_integer<Indices> && ...) && (!Element<T>)
   void operator()(const Indices&...) const;
+  Ref<T> operator[](const Integer&) const = delete;  // A buffer is indexed with parentheses: x(i), or x(i, j).
 
  protected:
   Handle handle_;

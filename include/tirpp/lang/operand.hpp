@@ -20,7 +20,9 @@ class Operand {
   ~Operand() = default;
 
   // Qualified, so that it does not make the built-in `flag && x` a candidate for most operands.
-  explicit operator bool() & = delete;  // A native if cannot test a traced value: use tp::if_ or tp::select.
+  explicit operator bool() & = delete;       // A traced condition needs tp::if_, tp::select or tp::serial.
+  explicit operator int() const = delete;    // A traced value is no host number: use tp::cast.
+  explicit operator float() const = delete;  // A traced value is no host number: use tp::cast.
 
   /// Its type, which for an `Expr<Any>` is known only now.
   [[nodiscard]] DataType dtype(Span span = Span::here()) const {

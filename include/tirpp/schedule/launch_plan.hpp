@@ -171,8 +171,7 @@ class LaunchPlan {
       const auto failure = failures_.find(outline.scope_of(found->first->site));
       if (failure != failures_.end() && outline[loop].is_threads()) throw Refused(failure->second);
       refuse(outline, loop, Refusal::dependence, "cannot run across ", outline[loop].loop()->thread_tag, ": ",
-             outline.describe(*found->first), " and ", outline.describe(*found->second), " might race on ",
-             Outline::name_of(access));
+             outline.describe(*found->first, *found->second), " might race on ", Outline::name_of(access));
     }
   }
 

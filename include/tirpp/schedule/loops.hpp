@@ -177,8 +177,8 @@ inline Edited reorder(const Outline& outline, const std::vector<int>& sites) {
     if (are_one_update(outline, a, b)) return;
     const Meeting meeting(outline, a, b, loops_before(top));
     if (meeting.may_be({meeting.earlier(meeting.b, meeting.a, after), meeting.earlier(meeting.a, meeting.b, before)})) {
-      refuse(outline, top, Refusal::dependence, "cannot be reordered so: ", outline.describe(a), " and ",
-             outline.describe(b), " might meet at an element of ", Outline::name_of(a), " in the other order");
+      refuse(outline, top, Refusal::dependence, "cannot be reordered so: ", outline.describe(a, b),
+             " might meet at an element of ", Outline::name_of(a), " in the other order");
     }
   });
   return {Edit(outline).replace(top, inside_loops(outline, after, outline[bottom].loop()->body)).done()};

@@ -32,8 +32,9 @@ inline Edited run_at_once(const Outline& outline, int site, ir::ForKind kind) {
   if (has_jump(outline, site)) refuse(outline, site, Refusal::loop_kind, "holds a break, a continue or a return");
   for_each_conflict(outline, site, [&](const MemoryAccess& a, const MemoryAccess& b) {
     if (&a > &b || !Meeting(outline, a, b, loops_before(site)).may_differ({outline[site].loop()->var})) return;
-    refuse(outline, site, Refusal::dependence, "has iterations that are not proved independent: ", outline.describe(a),
-           " and ", outline.describe(b), " might meet at an element of ", Outline::name_of(a));
+    refuse(outline, site, Refusal::dependence,
+           "has iterations that are not proved independent: ", outline.describe(a, b), " might meet at an element of ",
+           Outline::name_of(a));
   });
   return with_kind(outline, site, kind);
 }

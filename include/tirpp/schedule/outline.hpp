@@ -172,6 +172,12 @@ class Outline {
     const int scope = scope_of(access.site);
     return describe(scope > 0 ? scope : access.site);
   }
+  /// Who makes two accesses of different iterations.
+  [[nodiscard]] std::string describe(const MemoryAccess& a, const MemoryAccess& b) const {
+    const std::string first = describe(a);
+    const std::string second = describe(b);
+    return first == second ? "two runs of " + first : concat(first, " and ", second);
+  }
   static std::string name_of(const MemoryAccess& access) {
     return access.buffer ? quoted(access.buffer->name) : access.memory != nullptr ? "a buffer" : "the world outside";
   }

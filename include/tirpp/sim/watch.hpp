@@ -87,16 +87,20 @@ inline std::pair<Fault, const char*> diagnose(const Addresses& at, Use use, Chan
   const auto by = [](const Step& step, Channel its) {
     return its == Channel::none ? std::string() : concat(" by ", row_of(step.node->as<ir::Call>()->op).name);
   };
+  const Span here = at.step.node->span;
+  const bool is_update = kind == Fault::data_race && use == Use::write && race.use == Use::read &&
+                         concat(here) == concat(earlier.node->span);
   const char* title = kind == Fault::data_race          ? "a data race: "
                       : kind == Fault::stage_in_use     ? "memory is refilled while it is in use: "
                       : kind == Fault::read_before_wait ? "a read before the wait: "
                                                         : "a missing proxy fence: ";
   throw SimulationError(
-      kind, at.step.node->span,
+      kind, here,
       concat(title, at.lanes.name(race.lane), ' ', verbs.at(static_cast<int>(use)), ' ', at.element(race.lane),
              by(at.step, channel), " here, and ", grid.name(race.then.cta, race.then.warp * warp_size + race.by), ' ',
              verbs.at(static_cast<int>(race.use)), ' ', element_at(at.lanes, view, race.offset),
-             by(earlier, race.then.channel), " at ", earlier.node->span, ". ", remedy));
+             by(earlier, race.then.channel), " at ", earlier.node->span, ". ", remedy,
+             is_update ? ". If several threads update one element, use an atomic such as atomic_add" : ""));
 }
 
 /// Records that the lanes of `mask` make the access, and throws if that races with an earlier one.
