@@ -82,6 +82,10 @@ TEST_CASE("a barrier or a shuffle that some of its threads miss is reported") {
     tp::if_(tp::thread_id(32) < 16, [] { tp::warp_sync(); });
     sync();
   });
+  check_fault(kind, {"ballot", "thread (8, 0, 0)"}, [](const Grid& x) {
+    const auto t = tp::thread_id(32);
+    tp::if_(t < 8, [&] { x(0, t) = tp::cast<int>(tp::ballot(t)); });
+  });
   check_fault(kind, {"shfl_xor", "thread (8, 0, 0)"}, [](const Grid& x) {
     const auto t = tp::thread_id(32);
     tp::if_(t < 8, [&] { x(0, t) = tp::shfl_xor(t, 1); });

@@ -95,7 +95,7 @@ std::pair<ir::PrimFunc, Ints> every_atomic(DataType type, const std::string& spa
 TEST_CASE("every intrinsic is one whose meaning a test holds the emitter and the simulator to") {
   // The arithmetic, the shuffles and the atomics are tested by walking the table. These have tests of their own.
   const std::string_view by_name =
-      " reinterpret if_then_else address_of sm_count may_alias cta_sync warp_sync fence "
+      " reinterpret if_then_else address_of sm_count may_alias cta_sync warp_sync fence ballot "
       "prefetch print inline_ptx call_extern ";
   for (const auto& row : intrinsic_table) {
     const bool walked =
@@ -156,6 +156,20 @@ DEVICE_TEST("the parts of a warp shuffle among themselves under their own masks,
             out(t) = pair[0] + pair[1];
           });
         }) == table(32, [](int t) { return t < 8 ? 7 - t : (t ^ 1) * 101; }));
+}
+
+DEVICE_TEST("a ballot has the votes of the lanes of its mask, and none of lanes that have ended or do not exist") {
+  CHECK(output(40, [](const Out& out) {
+          const auto t = tp::thread_id(40);
+          tp::if_(t == 3, [] { tp::return_(); });
+          out(t) = tp::cast<int>(tp::ballot(t % 3 == 0));
+        }) == table(40, [](int t) { return t == 3   ? 0
+                                           : t < 32 ? 0x49249241
+                                                    : 0x92; }));
+  CHECK(output(32, [](const Out& out) {
+          const auto t = tp::thread_id(32);
+          out(t) = tp::cast<int>(tp::ballot(t & 2, 0xffU << (t & 24)) >> 1);
+        }) == table(32, [](int t) { return 0x66 << (t & 24); }));
 }
 
 DEVICE_TEST("lanes that a loop has parted meet again at a shuffle") {

@@ -192,6 +192,7 @@ void threads(Cases& cases) {
     x += tp::shfl_xor(x, 16);
     x += tp::shfl_up(x, 1, {.width = 8});
     x += tp::shfl_down(x, 2, {.mask = 0xFFFFU});
+    x += tp::popcount(tp::ballot(x > 0));
     tp::warp_sync();
     tp::warp_sync(0xFU);
     A(tp::lanes<2>(0)) = tp::shfl_idx(tp::pack(x, x), 0);

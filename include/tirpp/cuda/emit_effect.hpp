@@ -25,6 +25,7 @@ class EffectEmitter : protected ExprEmitter {
         return line(R"(asm volatile("prefetch.L2 [%0];" :: "l"()", argument(node.args[0]), "));");
       case Signature::print: return print(node);
       case Signature::shuffle: return shuffle(node, result);
+      case Signature::vote: return call_with(node, result, "__ballot_sync", 0, 2);
       case Signature::external:
         return node.op == ir::Intrinsic::inline_ptx ? inline_ptx(node, result) : device_function(node, result);
       default: return atomic(node, result);

@@ -33,7 +33,7 @@
   X(inline_ptx, external, writes) X(call_extern, external, writes) \
   X(cta_sync, barrier, synchronizes) X(warp_sync, warp_barrier, synchronizes) X(fence, fence, synchronizes) \
   X(shfl_idx, shuffle, synchronizes) X(shfl_up, shuffle, synchronizes) \
-  X(shfl_down, shuffle, synchronizes) X(shfl_xor, shuffle, synchronizes) \
+  X(shfl_down, shuffle, synchronizes) X(shfl_xor, shuffle, synchronizes) X(ballot, vote, synchronizes) \
   X(atomic_load, atomic_load, reads) X(atomic_store, atomic_store, writes) \
   X(atomic_add, atomic_update, writes) X(atomic_min, atomic_update, writes) X(atomic_max, atomic_update, writes) \
   X(atomic_and, atomic_update, writes) X(atomic_or, atomic_update, writes) X(atomic_xor, atomic_update, writes) \
@@ -104,6 +104,7 @@ enum class Signature : std::uint8_t {
   warp_barrier,    ///< (uint32 mask) -> void
   fence,           ///< (order, scope) -> void
   shuffle,         ///< (uint32 mask, T value, int32 lane or distance, int32 constant width) -> T
+  vote,            ///< (uint32 mask, scalar bool) -> uint32
   instruction,     ///< As its row spells out.
   atomic_load,     ///< (address_of, order, scope) -> T
   atomic_store,    ///< (address_of, T value, order, scope) -> void

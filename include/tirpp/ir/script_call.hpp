@@ -67,6 +67,7 @@ inline void ExprScript::intrinsic(const ir::Call& call, Level context) {
       return put("T.tvm_warp_shuffle",
                  call.op == ir::Intrinsic::shfl_idx ? "" : row.name.substr(std::string_view("shfl").size()), '(', args,
                  ", ", concat(warp_size), ')');
+    case Signature::vote: return put("T.cuda.ballot_sync(", args, ')');
     case Signature::fence:
     case Signature::atomic_load:
     case Signature::atomic_store:

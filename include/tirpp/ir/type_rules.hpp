@@ -225,6 +225,7 @@ class TypeRules {
         const auto* width = call.args.back().as<ir::IntImm>();
         return require(width != nullptr && is_shuffle_width(width->value), "the width must be 1, 2, 4, 8, 16 or 32");
       }
+      case Signature::vote: return signature(call, own == dtype_of<unsigned>, {dtype_of<unsigned>, dtype_of<bool>});
       case Signature::instruction: return InstructionRules(call).check();
       case Signature::atomic_load: return atomic(call, 0);
       case Signature::atomic_store:

@@ -205,6 +205,11 @@ TIRPP_INLINE Handle shuffle(ir::Intrinsic op, const Argument& value, const Argum
                 {lane_mask(in, mask), sent, in.cast(in.index(lane), dtype_of<int>), in.constant(width)});
 }
 
+TIRPP_INLINE Handle ballot(const Argument& condition, const Argument& mask, Span span) {
+  const Compute in(span);
+  return effect(in, ir::Intrinsic::ballot, dtype_of<unsigned>, {lane_mask(in, mask), in.condition(condition)});
+}
+
 TIRPP_INLINE Handle atomic(ir::Intrinsic op, const Handle& element, std::initializer_list<Argument> values,
                            MemoryOrder order, MemoryScope scope, Span span) {
   const Compute in(span);

@@ -243,6 +243,7 @@ void warp_sync(const Argument& mask, Span span);
 void fence(MemoryOrder order, MemoryScope scope, Span span);
 Handle shuffle(ir::Intrinsic op, const Argument& value, const Argument& lane, const Argument& mask, int width,
                Span span);
+Handle ballot(const Argument& condition, const Argument& mask, Span span);
 Handle atomic(ir::Intrinsic op, const Handle& element, std::initializer_list<Argument> values, MemoryOrder order,
               MemoryScope scope, Span span);
 

@@ -1,4 +1,4 @@
-// What threads do together: barriers, fences, shuffles and atomics. Each happens once, where it is written.
+// What threads do together: barriers, fences, shuffles, votes and atomics. Each happens once, where it is written.
 #pragma once
 
 #include <type_traits>
@@ -65,6 +65,12 @@ inline constexpr detail::ShuffleFunction<ir::Intrinsic::shfl_idx> shfl_idx;
 inline constexpr detail::ShuffleFunction<ir::Intrinsic::shfl_up> shfl_up;
 inline constexpr detail::ShuffleFunction<ir::Intrinsic::shfl_down> shfl_down;
 inline constexpr detail::ShuffleFunction<ir::Intrinsic::shfl_xor> shfl_xor;
+
+/// A bit for each lane of `mask` in which `condition` holds. Each of those lanes must run it, with this same mask.
+inline Expr<unsigned> ballot(const detail::Integer& condition, const detail::Integer& mask = 0xFFFFFFFFU,
+                             Span span = Span::here()) {
+  return detail::typed<dtype_of<unsigned>>(detail::build::ballot(condition, mask, span));
+}
 
 /// `atomic_add(A(i), value, order, scope)` updates an element of global or shared memory, and gives its old value.
 /// The order is relaxed and the scope is the device unless given. All take 32- and 64-bit integers; all but the three

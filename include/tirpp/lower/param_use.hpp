@@ -94,7 +94,8 @@ class ParamUses {
       program_.params[a].may_alias.push_back(b);
       program_.params[b].may_alias.push_back(a);
     }
-    if (row.effect < Effect::synchronizes || row.signature == Signature::shuffle || row.signature == Signature::print)
+    if (row.effect < Effect::synchronizes || row.signature == Signature::shuffle || row.signature == Signature::vote ||
+        row.signature == Signature::print)
       return;
     launch.synchronizes = true;
     if (is_instruction(call.op)) return note_instruction(launch, call);

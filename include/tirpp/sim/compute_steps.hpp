@@ -125,4 +125,11 @@ inline void shuffle(Active& lanes, const Step& step) {
   });
 }
 
+/// Gives each lane those lanes of its mask `a` in which `b` holds.
+inline void ballot(Active& lanes, const Step& step) {
+  Bits votes = 0;
+  lanes.each([&](int lane) { votes |= Bits{lanes.in(step.b)[lane] != 0} << lane; });
+  lanes.each([&](int lane) { lanes.out(step.result)[lane] = votes & lanes.in(step.a)[lane]; });
+}
+
 }  // namespace tirpp::detail::sim

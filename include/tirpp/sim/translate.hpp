@@ -253,6 +253,7 @@ class Translator final : InstructionTranslator {
     if (is_instruction(call.op)) return instruction(call);
     if (row.signature == Signature::print || row.signature == Signature::external) return host_call(call);
     if (row.signature == Signature::shuffle) return shuffle_call(call);
+    if (row.signature == Signature::vote) return ballot_call(call);
     if (call.op == ir::Intrinsic::fence) add({.run = &fence, .node = &call});
     if (call.op == ir::Intrinsic::cta_sync) add({.node = &call, .flow = Flow::barrier});
     if (call.op == ir::Intrinsic::warp_sync) add({.node = &call, .a = value(call.args[0])[0], .flow = Flow::together});
@@ -300,6 +301,15 @@ class Translator final : InstructionTranslator {
     }
     top_ = top;
     return result;
+  }
+
+  Registers ballot_call(const ir::Call& call) {
+    const Register result = fresh();
+    const Register mask = value(call.args[0])[0];
+    const Register vote = value(call.args[1])[0];
+    add({.run = &ballot, .node = &call, .result = result, .a = mask, .b = vote, .flow = Flow::together});
+    top_ = result + 1;
+    return {result};
   }
 
   Registers atomic_call(const ir::Call& call) {
