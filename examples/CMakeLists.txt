@@ -1,9 +1,31 @@
 # Each example checks its own result, and so is a test too.
-foreach(name demo gemm_ladder saxpy schedule_chain schedule_matmul schedule_softmax schedule_stencil testing)
+foreach(name demo gemm_ladder schedule_chain schedule_matmul schedule_softmax schedule_stencil testing)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE tirpp::prebuilt)
   add_test(NAME example.${name} COMMAND ${launcher} $<TARGET_FILE:${name}>)
 endforeach()
+
+# These share one program, which builds in a third of the time: `recipes histogram` runs that file's main.
+set(recipes gemv_int4 histogram layer_norm prefix_scan schedule_conv2d)
+foreach(name IN LISTS recipes)
+  file(STRINGS ${name}.cpp lines REGEX "^#include")
+  list(APPEND includes ${lines})
+  string(APPEND files "namespace ${name} {\n#include \"${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp\"  // NOLINT\n}\n")
+  string(APPEND calls "  if (name == \"${name}\") return ${name}::main();\n")
+  add_test(NAME example.${name} COMMAND ${launcher} $<TARGET_FILE:recipes> ${name})
+endforeach()
+list(REMOVE_DUPLICATES includes)
+list(JOIN includes "\n" includes)
+file(CONFIGURE OUTPUT recipes.cpp @ONLY CONTENT [[@includes@
+@files@
+int main(int argc, char** argv) {
+  const std::string_view name = argc > 1 ? argv[1] : "";
+@calls@  std::cerr << "give one of @recipes@\n";
+  return 2;
+}
+]])
+add_executable(recipes ${CMAKE_CURRENT_BINARY_DIR}/recipes.cpp)
+target_link_libraries(recipes PRIVATE tirpp::prebuilt)
 
 find_package(doctest REQUIRED)
 target_link_libraries(testing PRIVATE doctest::doctest)
