@@ -33,6 +33,7 @@ add_library(dlpack_exchange MODULE EXCLUDE_FROM_ALL dlpack/exchange.cpp)
 target_link_libraries(dlpack_exchange PRIVATE tirpp::prebuilt dlpack_header)
 
 if(NOT TIRPP_SANITIZE)
+  add_subdirectory(docs)
   add_subdirectory(packaging)
 endif()
 add_subdirectory(must_not_compile)

@@ -32,8 +32,8 @@ target_link_libraries(main PRIVATE tirpp::tirpp ${LENT_BODIES})
 
 if(CUDA_HEADERS)
   enable_language(C)
-  tirpp_export(kernels HEADER kernels.hpp KERNELS "scale=scale<32, 2>" "triple = scale<64, 3>" ARCHITECTURES 75 sm_80 90a-real
-               LIBRARIES ${LENT_BODIES})
+  tirpp_export(kernels HEADER kernels.hpp KERNELS "scale=scale<32, 2>" "triple = scale<64, 3>" saxpy=saxpy
+               ARCHITECTURES 75 sm_80 90a-real LIBRARIES ${LENT_BODIES})
   add_executable(deployed deployed.c)
   target_include_directories(deployed SYSTEM PRIVATE ${CUDA_HEADERS})
   target_link_libraries(deployed PRIVATE kernels ${CMAKE_DL_LIBS})

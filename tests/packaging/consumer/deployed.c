@@ -1,4 +1,4 @@
-/* A C program that runs two exported kernels on a stream of its own. With no GPU, it checks only that they say so. */
+/* A C program that runs exported kernels on a stream of its own. With no GPU, it checks only that they say so. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <stdio.h>
@@ -11,6 +11,14 @@
 #define TEXT(name) #name
 #define CALL(name, ...) ((__typeof__(name)*)dlsym(driver, TEXT(name)))(__VA_ARGS__)
 #define REQUIRE(condition) ((condition) ? (void)0 : (puts("failed: " #condition), exit(1)))
+
+#include "saxpy_launch.h"
+
+static const char* add_twice(void* stream, const void* x_on_device, void* y_on_device, int64_t n) {
+  const tirpp_input x = {x_on_device, TIRPP_FLOAT32, 1, &n, NULL}; /* data, type, rank, shape, strides */
+  const tirpp_output y = {y_on_device, TIRPP_FLOAT32, 1, &n, NULL};
+  return saxpy_launch(0, stream, 2.0, x, y); /* the device, the stream, the arguments */
+}
 
 int main(void) {
   const int64_t n = 3, fewer = 2;
@@ -52,5 +60,14 @@ int main(void) {
   CALL(cuStreamSynchronize, stream);
   CALL(cuMemcpyDtoH, values, x, sizeof values);
   REQUIRE(values[0] == 216 && values[1] == 432 && values[2] == 648);
+
+  float floats[] = {1, 2, 3};
+  CALL(cuMemcpyHtoD, x, floats, sizeof floats);
+  CALL(cuMemcpyHtoD, y, floats, sizeof floats);
+  CALL(cuCtxSynchronize);
+  REQUIRE(add_twice(stream, (void*)x, (void*)y, n) == NULL);
+  CALL(cuStreamSynchronize, stream);
+  CALL(cuMemcpyDtoH, floats, y, sizeof floats);
+  REQUIRE(floats[0] == 3 && floats[1] == 6 && floats[2] == 9);
   return 0;
 }
