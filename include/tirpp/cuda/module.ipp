@@ -188,8 +188,8 @@ TIRPP_INLINE std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std
   return std::make_shared<const LoadedModule>(gpu, std::move(program), options);
 }
 
-TIRPP_INLINE void launch_module(const LoadedModule& module, const BoundArguments& bound, void* stream) {
-  module.launch(bound, stream);
+TIRPP_INLINE void launch_module(const LoadedModule& loaded, const BoundArguments& bound, void* stream) {
+  loaded.launch(bound, stream);
 }
 
 TIRPP_INLINE std::vector<Resources> resources_of(const LoadedModule& loaded, const BoundArguments& bound) {

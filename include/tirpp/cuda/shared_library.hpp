@@ -44,4 +44,4 @@ class SharedLibrary {
 
 // Declares a member that points at a function of the member `library`. The tables below use it as their `X`.
 #define TIRPP_IMPORT(name, result, ...) \
-  result (*name)(__VA_ARGS__) = library.find<result(__VA_ARGS__)>(#name);  // NOLINT(bugprone-macro-parentheses)
+  result (*const name)(__VA_ARGS__) = library.find<result(__VA_ARGS__)>(#name);  // NOLINT(bugprone-macro-parentheses)
