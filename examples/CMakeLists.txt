@@ -26,6 +26,7 @@ int main(int argc, char** argv) {
 ]])
 add_executable(recipes ${CMAKE_CURRENT_BINARY_DIR}/recipes.cpp)
 target_link_libraries(recipes PRIVATE tirpp::prebuilt)
+set_target_properties(recipes PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # clang-tidy reads them with the other examples.
 
 find_package(doctest REQUIRED)
 target_link_libraries(testing PRIVATE doctest::doctest)
