@@ -17,7 +17,7 @@
 #include "process.hpp"
 #include "tirpp/cuda/disk_cache.hpp"
 #include "tirpp/cuda/memo.hpp"
-#include "tirpp/kernels/common.hpp"
+#include "tirpp/kernels/tuned.hpp"
 
 namespace {
 

@@ -9,7 +9,7 @@
 #include "cuda/mock/log.hpp"
 #include "process.hpp"
 #include "tirpp/cuda/nvrtc_api.hpp"
-#include "tirpp/kernels/common.hpp"
+#include "tirpp/kernels/tuned.hpp"
 
 #if __has_include(<nvrtc.h>)
 #include <cuda.h>

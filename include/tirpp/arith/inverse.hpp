@@ -52,15 +52,11 @@ class InverseMap {
         axes_, [&](const ir::IterVar& axis) { return !solved_.contains(axis.var.get()) && mentions(expr, *axis.var); });
   }
 
-  static bool is_division(const ir::Expr& expr) {
-    return expr->kind >= ir::Kind::Div && expr->kind <= ir::Kind::FloorMod;
-  }
-
   void equate(const ir::Expr& index, const ir::Expr& value) {
     if (unknowns(index) == 0) return;
     if (axis_of(index) != nullptr) {
       solved_[index.get()] = cast_to(index->dtype, value);
-    } else if (is_division(index)) {
+    } else if (is_division(index->kind)) {
       note_digit(index, value);
     } else if (const auto* cast = index.as<ir::Cast>()) {
       equate(cast->value, value);
@@ -125,12 +121,12 @@ class InverseMap {
 
   /// `x / 12`, `x / 4 % 3` and `x % 4` are digits of `x`, each with the product of its divisors as its weight.
   void note_digit(ir::Expr whole, ir::Expr value) {
-    while (is_division(whole) && unknowns(whole.as<ir::Binary>()->b) == 0) {
+    while (is_division(whole->kind) && unknowns(whole.as<ir::Binary>()->b) == 0) {
       const ir::Binary pair = *whole.as<ir::Binary>();
       if (whole->is<ir::Div>() || whole->is<ir::FloorDiv>()) value = index_op(ir::Kind::Mul, value, pair.b);
       whole = pair.a;
     }
-    if (is_division(whole)) return;
+    if (is_division(whole->kind)) return;
     const auto same = ranges::find_if(digits_, [&](const auto& each) { return structural_equal(each.first, whole); });
     same == digits_.end() ? void(digits_.emplace_back(whole, value))
                           : void(same->second = index_op(ir::Kind::Add, same->second, value));
@@ -151,8 +147,8 @@ class InverseMap {
 template <class Proves>
 ir::Expr with_digits_taken(const ir::Expr& expr, Proves proves) {
   return ir::rewrite(expr, [&](const ir::Binary& pair) -> ir::Expr {
-    const bool wraps = !pair.dtype.is_signed() || pair.dtype.bits() < 32;
-    if (wraps || pair.b->is<ir::IntImm>() || !(pair.is<ir::FloorDiv>() || pair.is<ir::FloorMod>())) return nullptr;
+    if (wraps(pair.dtype) || pair.b->is<ir::IntImm>() || !(pair.is<ir::FloorDiv>() || pair.is<ir::FloorMod>()))
+      return nullptr;
     const Linear sum = Linear::of(pair.a);
     Linear quotient;
     Linear rest{{}, sum.constant};

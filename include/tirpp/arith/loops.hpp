@@ -85,17 +85,11 @@ inline ir::Expr widened(const ir::Expr& value) {
   return index_op(value->kind, widened(pair->a), widened(pair->b));
 }
 
-template <class N>
-bool mentions(const ir::Ptr<N>& tree, const ir::Node& var) {
-  return any_node(tree, [&](const ir::Node& node) { return &node == &var; });
-}
-
 /// Whether evaluating `expr` where it was not evaluated before could load, or divide by zero.
 inline bool needs_its_guard(const ir::Expr& expr) {
   return any_node(expr, [](const ir::Node& node) {
     const auto* call = node.as<ir::Call>();
-    const bool divides = node.kind >= ir::Kind::Div && node.kind <= ir::Kind::FloorMod;
-    const ir::Expr divisor = divides                                                 ? node.as<ir::Binary>()->b
+    const ir::Expr divisor = is_division(node.kind)                                  ? node.as<ir::Binary>()->b
                              : call != nullptr && call->op == ir::Intrinsic::ceildiv ? call->args[1]
                                                                                      : nullptr;
     return node.is<ir::BufferLoad>() || (divisor && !divisor->is<ir::IntImm>());

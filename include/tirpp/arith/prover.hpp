@@ -13,7 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/arith/inequalities.hpp"
+#include "tirpp/arith/facts.hpp"
+#include "tirpp/arith/formula.hpp"
 #include "tirpp/arith/linear.hpp"
 #include "tirpp/support/ranges.hpp"
 
@@ -265,7 +266,7 @@ class Prover {
 
   std::optional<Polynomial> translated(const ir::Expr& expr, Frame& frame, Formula& into) {
     const auto of = [&](const ir::Expr& part) { return value(part, frame, into); };
-    const bool exact = expr->dtype.is_signed() && expr->dtype.bits() >= 32;
+    const bool exact = !wraps(expr->dtype);
     if (const auto* integer = expr.as<ir::IntImm>(); integer != nullptr && (exact || integer->value >= 0))
       return integer->value;
     if (!exact) return std::nullopt;

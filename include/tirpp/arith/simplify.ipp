@@ -90,10 +90,7 @@ class Simplifier {
 
   /// Whether a loop that runs once can give way to its body. What that defines must not reach the statements after it.
   static bool is_only_its_body(const ir::For& loop) {
-    using enum ir::Kind;
-    const auto defines = [](const ir::Stmt& stmt) {
-      return ((only(LetStmt) | only(Allocate) | only(AllocateConst) | only(DeclBuffer)) & only(stmt->kind)) != 0;
-    };
+    const auto defines = [](const ir::Stmt& stmt) { return is_declaration(*stmt); };
     const auto needs_loop = [&](const ir::Node& node) { return &node == loop.var.get() || node.is<ir::Jump>(); };
     return loop.loop_kind != ir::ForKind::thread_binding && loop.annotations.empty() &&
            ranges::none_of(statements_of(loop.body), defines) && !any_node(loop.body, needs_loop);

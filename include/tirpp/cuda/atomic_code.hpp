@@ -50,8 +50,7 @@ struct AtomicCode {
  private:
   /// A sequentially consistent access is a fence, and then the strongest order that the instruction has.
   [[nodiscard]] const char* ptx_order() const {
-    if (order != MemoryOrder::seq_cst)
-      return std::array{"relaxed", "acquire", "release", "acq_rel"}.at(static_cast<std::size_t>(order));
+    if (order != MemoryOrder::seq_cst) return order_names.at(static_cast<std::size_t>(order));
     return op == ir::Intrinsic::atomic_load ? "acquire" : op == ir::Intrinsic::atomic_store ? "release" : "acq_rel";
   }
 

@@ -7,7 +7,6 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
-#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <mutex>
@@ -19,6 +18,7 @@
 #include <vector>
 
 #include "tirpp/support/error.hpp"
+#include "tirpp/support/setting.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -95,11 +95,6 @@ class DiskCache {
  private:
   static constexpr std::size_t digits = 16;
   static constexpr std::string_view extension = ".tirpp";
-
-  static std::string_view setting(const char* variable) {
-    const char* value = std::getenv(variable);
-    return value != nullptr ? value : "";
-  }
 
   static std::int64_t read_limit() {
     const std::string_view text = trim(setting("TIRPP_CACHE_SIZE"));

@@ -6,6 +6,7 @@
 
 #include "tirpp/cuda/atomic_code.hpp"
 #include "tirpp/cuda/emit_expr.hpp"
+#include "tirpp/ir/instruction.hpp"
 #include "tirpp/lower/print_format.hpp"
 
 namespace tirpp::detail::cuda {
@@ -20,7 +21,7 @@ class EffectEmitter : protected ExprEmitter {
       case Signature::alias: return;
       case Signature::barrier: return line("__syncthreads();");
       case Signature::warp_barrier: return line(call("__syncwarp", whole(node.args[0])), ';');
-      case Signature::fence: return line(fence_code(order_of(node), scope_of(node)));
+      case Signature::fence: return line(fence_code(memory_order_of(node), memory_scope_of(node)));
       case Signature::prefetch:
         return line(R"(asm volatile("prefetch.L2 [%0];" :: "l"()", argument(node.args[0]), "));");
       case Signature::print: return print(node);
@@ -38,12 +39,6 @@ class EffectEmitter : protected ExprEmitter {
   }
 
  private:
-  static MemoryOrder order_of(const ir::Call& node) {
-    return static_cast<MemoryOrder>(node.args[node.args.size() - 2].as<ir::IntImm>()->value);
-  }
-  static MemoryScope scope_of(const ir::Call& node) {
-    return static_cast<MemoryScope>(node.args.back().as<ir::IntImm>()->value);
-  }
   static const std::string& text_of(const ir::Expr& expr) { return expr.as<ir::StringImm>()->value; }
 
   /// Calls `function` with the arguments from `first` to before `last`.
@@ -57,7 +52,8 @@ class EffectEmitter : protected ExprEmitter {
 
   void atomic(const ir::Call& node, const ir::Var* result) {
     const ir::BufferLoad& target = *addressed(node.args[0]);
-    const AtomicCode code{prelude_, node.op, target.dtype, target.buffer->scope(), order_of(node), scope_of(node)};
+    const AtomicCode code{
+        prelude_, node.op, target.dtype, target.buffer->scope(), memory_order_of(node), memory_scope_of(node)};
     call_with(node, result, code.function(), 0, node.args.size() - 2);
   }
 

@@ -23,16 +23,6 @@ class StmtEmitter : protected InstructionEmitter {
     find_arrays(launch.body);
   }
 
-  void find_arrays(const ir::Stmt& code) {
-    const auto note = [&](const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices) {
-      if (indices.size() != 1 || !is_integer(indices[0], 0)) indexed_.insert(buffer.data.get());
-    };
-    ir::visit(
-        code, [&](const ir::DeclBuffer& view) { viewed_.insert(view.buffer->data.get()); },
-        [&](const ir::BufferLoad& load) { note(*load.buffer, load.indices); },
-        [&](const ir::BufferStore& store) { note(*store.buffer, store.indices); });
-  }
-
   void block(const ir::Stmt& body) {
     const std::size_t outer = wgmma_arrays_.size();
     for (auto stmts = statements_of(body); !stmts.empty(); stmts = stmts.subspan(1)) {
@@ -53,6 +43,16 @@ class StmtEmitter : protected InstructionEmitter {
   NodeMap<const ir::BufferNode*> owners_;  // The buffer that names each data pointer.
 
  private:
+  void find_arrays(const ir::Stmt& code) {
+    const auto note = [&](const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices) {
+      if (indices.size() != 1 || !is_integer(indices[0], 0)) indexed_.insert(buffer.data.get());
+    };
+    ir::visit(
+        code, [&](const ir::DeclBuffer& view) { viewed_.insert(view.buffer->data.get()); },
+        [&](const ir::BufferLoad& load) { note(*load.buffer, load.indices); },
+        [&](const ir::BufferStore& store) { note(*store.buffer, store.indices); });
+  }
+
   Text reduced(const ir::Reduce& reduce) override {
     const auto [loops, total] = expand_reduce(reduce);
     temporaries_.emplace_back(loops);
@@ -137,9 +137,7 @@ class StmtEmitter : protected InstructionEmitter {
       mixers += mixes;
       if (const auto* load = node.as<ir::BufferLoad>();
           load != nullptr && load->buffer->data.same_as(store.buffer->data)) {
-        const auto equal = [](const ir::Expr& a, const ir::Expr& b) { return structural_equal(a, b); };
-        found = found || mixers > 0 || !load->buffer.same_as(store.buffer) ||
-                !std::ranges::equal(load->indices, own, equal);
+        found = found || mixers > 0 || !load->buffer.same_as(store.buffer) || !same_indices(load->indices, own);
       }
       walk.children(node);
       mixers -= mixes;

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <charconv>
-#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -15,6 +14,7 @@
 #include "tirpp/cuda/gpu.ipp"
 #include "tirpp/cuda/nvrtc_release.hpp"
 #include "tirpp/cuda/tensor_map.hpp"
+#include "tirpp/support/setting.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -141,10 +141,8 @@ class LoadedModule {
 
  private:
   [[nodiscard]] std::shared_ptr<Code> load_code() const {
-    const char* forced = std::getenv("CUDA_FORCE_PTX_JIT");
-    const Compiled made =
-        compile_cached(emitted_.source, *program_, options_,
-                       forced != nullptr && std::string_view(forced) == "1" ? Output::ptx : Output::any);
+    const Compiled made = compile_cached(emitted_.source, *program_, options_,
+                                         setting("CUDA_FORCE_PTX_JIT") == "1" ? Output::ptx : Output::any);
     return gpu_.state->code.get(made.key, DiskCache().memory_limit(), [&]() -> Memo<Code>::Made {
       const std::string image(made.cubin.empty() ? made.ptx : made.cubin);  // A copy is aligned, and ends in a zero.
       // The driver does not say what a module costs it. This much keeps at most 256 of them.

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "tirpp/cuda/shared_library.hpp"
 #include "tirpp/support/error.hpp"
+#include "tirpp/support/setting.hpp"
 
 // X(name, result, parameters...). A status is an int, and a program a void*.
 #define TIRPP_NVRTC_FUNCTIONS(X)                                                                            \
@@ -47,9 +47,10 @@ struct Nvrtc {
 
   /// The file that is tried first.
   static std::string preferred_path() {
-    const char* chosen = setting("TIRPP_NVRTC");
-    const char* home = setting("CUDA_HOME");
-    return chosen != nullptr ? chosen : concat(home != nullptr ? home : "/usr/local/cuda", "/lib64/libnvrtc.so");
+    const std::string_view chosen = setting("TIRPP_NVRTC");
+    const std::string_view home = setting("CUDA_HOME");
+    return !chosen.empty() ? std::string(chosen)
+                           : concat(home.empty() ? "/usr/local/cuda" : home, "/lib64/libnvrtc.so");
   }
 
  private:
@@ -62,16 +63,11 @@ struct Nvrtc {
     nvrtcGetSupportedArchs(architectures.data());
   }
 
-  static const char* setting(const char* variable) {
-    const char* value = std::getenv(variable);
-    return value != nullptr && *value != '\0' ? value : nullptr;
-  }
-
   static std::vector<std::string> candidates() {
     const std::string path = preferred_path();
     // Opened by its path, NVRTC finds its other half only if that is open already.
     const SharedLibrary builtins({path.substr(0, path.rfind('/') + 1) + "libnvrtc-builtins.so"});
-    if (setting("TIRPP_NVRTC") != nullptr) return {path};
+    if (!setting("TIRPP_NVRTC").empty()) return {path};
     return {path, "libnvrtc.so.13", "libnvrtc.so.12"};
   }
 };

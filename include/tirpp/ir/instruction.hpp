@@ -1,4 +1,4 @@
-// Reading the operands of an instruction that the verifier has accepted.
+// Reading the operands of an instruction, an atomic or a fence that the verifier has accepted.
 #pragma once
 
 #include <algorithm>
@@ -18,6 +18,14 @@ constexpr char operand_kind(ir::Intrinsic op, std::size_t i) {
 
 inline int constant_at(const ir::Call& call, std::size_t i) {
   return static_cast<int>(call.args[i].as<ir::IntImm>()->value);
+}
+
+/// Of an atomic or a fence.
+inline MemoryOrder memory_order_of(const ir::Call& call) {
+  return static_cast<MemoryOrder>(constant_at(call, call.args.size() - 2));
+}
+inline MemoryScope memory_scope_of(const ir::Call& call) {
+  return static_cast<MemoryScope>(constant_at(call, call.args.size() - 1));
 }
 
 /// An instruction that moves a box through a tensor map. Its first operand is the shared end, and its second the box's

@@ -146,6 +146,8 @@ inline constexpr std::array intrinsic_table{
         TIRPP_INSTRUCTIONS(TIRPP_ROW)
 #undef TIRPP_ROW
 };
+#undef TIRPP_INSTRUCTIONS
+#undef TIRPP_INTRINSICS
 
 constexpr const IntrinsicRow& row_of(ir::Intrinsic id) { return intrinsic_table[static_cast<std::size_t>(id)]; }
 
@@ -164,6 +166,8 @@ constexpr bool has_atomic(ir::Intrinsic op, DataType dtype) {
     default: return dtype.bits() >= 32;
   }
 }
+
+inline constexpr std::array order_names{"relaxed", "acquire", "release", "acq_rel", "seq_cst"};
 
 /// Whether an atomic or a fence may have this order.
 constexpr bool allows_order(ir::Intrinsic op, MemoryOrder order) {

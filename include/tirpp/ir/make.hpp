@@ -129,6 +129,21 @@ inline bool has_effect(const ir::Expr& expr) {
 
 inline bool is_index(DataType dtype) { return dtype.is_integer() && dtype.is_scalar(); }
 
+/// From `Div` to `FloorMod`.
+constexpr bool is_division(ir::Kind kind) { return kind >= ir::Kind::Div && kind <= ir::Kind::FloorMod; }
+
+inline bool is_shared(const ir::Buffer& buffer) { return buffer && buffer->scope().starts_with("shared"); }
+
+/// Whether `node` is an attribute with this key.
+inline bool has_key(const ir::Node& node, std::string_view key) {
+  return node.is<ir::AttrStmt>() && node.as<ir::AttrStmt>()->key == key;
+}
+
+/// Whether `stmt` gives the rest of its sequence a variable or a buffer.
+inline bool is_declaration(const ir::Node& stmt) {
+  return stmt.is<ir::LetStmt>() || stmt.is<ir::Allocate>() || stmt.is<ir::AllocateConst>() || stmt.is<ir::DeclBuffer>();
+}
+
 /// The element that `expr` is the address of, or null.
 inline const ir::BufferLoad* addressed(const ir::Expr& expr) {
   const ir::Call* address = as_call(expr, ir::Intrinsic::address_of);

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "tirpp/ir/node.hpp"
-#include "tirpp/ir/node_map.hpp"
 
 namespace tirpp::detail {
 

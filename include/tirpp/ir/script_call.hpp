@@ -149,7 +149,6 @@ inline void ExprScript::math(const ir::Call& call) {
 
 /// A fence or an atomic. TVM has three, each with one order and scope; the others spell theirs out.
 inline void ExprScript::ordered(const ir::Call& call) {
-  constexpr std::array orders{"relaxed", "acquire", "release", "acq_rel", "seq_cst"};
   constexpr std::array scopes{"cta", "device", "system"};
   const std::string_view name = row_of(call.op).name;
   std::vector<ir::Expr> args = call.args;
@@ -172,7 +171,7 @@ inline void ExprScript::ordered(const ir::Call& call) {
       code = ir::make<ir::StringImm>(words[index->value]);
     }
   };
-  spell(order, orders);
+  spell(order, order_names);
   spell(scope, scopes);
   external("T.call_extern(", call.dtype, name, args);
 }

@@ -78,13 +78,8 @@ inline void ExprScript::inline_ptx(const ir::Call& call) {
     outputs += concat(lane > 0 ? ", \"=" : "\"=", held.constraint, "\"(r",
                       dtype.is_vector() ? concat('.', "xyzw"[lane]) : "", ')');
   }
-  std::string code;
-  for (const char letter : call.args[0].as<ir::StringImm>()->value) {
-    const auto byte = static_cast<unsigned char>(letter);
-    const bool plain = byte >= ' ' && byte <= '~' && letter != '"' && letter != '\\';
-    code += plain ? concat(letter) : concat('\\', byte >> 6, (byte >> 3) & 7, byte & 7);
-  }
-  const std::string statement = concat("asm volatile(\"", code, "\" : ", outputs, " : ", inputs, " : \"memory\");");
+  const std::string code = string_literal(call.args[0].as<ir::StringImm>()->value);
+  const std::string statement = concat("asm volatile(", code, " : ", outputs, " : ", inputs, " : \"memory\");");
   const std::string name = names_.fresh("tirpp_ptx");
   if (is_half(dtype)) put("T.reinterpret(", dtype, ", ");
   device_call(name, args,

@@ -218,7 +218,7 @@ class ExprScript {
     ir::visit(logic.b, [&](const ir::ExprNode& node, ir::Visitor& walk) {
       const auto* pair = node.as<ir::Binary>();
       const auto* call = node.as<ir::Call>();
-      const bool divides = node.kind >= ir::Kind::Div && node.kind <= ir::Kind::FloorMod && node.dtype.is_integer();
+      const bool divides = is_division(node.kind) && node.dtype.is_integer();
       found = found || node.is<ir::BufferLoad>() || node.is<ir::ProducerLoad>() || (divides && !is_positive(pair->b)) ||
               (call && call->op == ir::Intrinsic::ceildiv && !call->args.empty() && !is_positive(call->args.back()));
       if (found) return;

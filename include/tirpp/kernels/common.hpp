@@ -1,16 +1,12 @@
-// What the ready kernels share: 16-byte chunks, reductions across threads, and compiling each variant once.
+// What the ready kernels share: 16-byte chunks, and reductions across threads.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <concepts>
 #include <cstdint>
-#include <forward_list>
 #include <functional>
-#include <mutex>
-#include <optional>
 #include <type_traits>
-#include <vector>
 
 #include "tirpp/lang.hpp"
 #include "tirpp/runtime/executable.hpp"
@@ -88,33 +84,6 @@ Expr<float> reduce_threads(Combine combine, const Expr<float>& value, int thread
     butterfly(warps);
   }
   return total;
-}
-
-/// `make(variant)` compiled for `device`, which happens once for each `Make`, device and variant. Only the threads that
-/// want that same one wait for it.
-template <class Variant, class Make>
-Executable compiled(const Device& device, const Variant& variant, Make make) {
-  struct Entry {
-    Entry(const Device& its_device, const Variant& its_variant) : device(its_device), variant(its_variant) {}
-
-    Device device;
-    Variant variant;
-    std::mutex mutex;
-    std::optional<Executable> executable;
-  };
-  static std::mutex mutex;
-  // It is never destroyed, so that the destructors of static objects can still call the kernels.
-  static auto& known = *new std::forward_list<Entry>;
-  Entry& entry = [&]() -> Entry& {
-    const std::scoped_lock lock(mutex);
-    for (Entry& each : known) {
-      if (each.device == device && each.variant == variant) return each;
-    }
-    return known.emplace_front(device, variant);
-  }();
-  const std::scoped_lock lock(entry.mutex);
-  if (!entry.executable) entry.executable = compile(make(variant), device);
-  return *entry.executable;
 }
 
 }  // namespace detail

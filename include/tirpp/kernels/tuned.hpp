@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <forward_list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,6 +15,33 @@
 #include "tirpp/runtime/autotune.hpp"
 
 namespace tirpp::kernels::detail {
+
+/// `make(variant)` compiled for `device`, which happens once for each `Make`, device and variant. Only the threads that
+/// want that same one wait for it.
+template <class Variant, class Make>
+Executable compiled(const Device& device, const Variant& variant, Make make) {
+  struct Entry {
+    Entry(const Device& its_device, const Variant& its_variant) : device(its_device), variant(its_variant) {}
+
+    Device device;
+    Variant variant;
+    std::mutex mutex;
+    std::optional<Executable> executable;
+  };
+  static std::mutex mutex;
+  // It is never destroyed, so that the destructors of static objects can still call the kernels.
+  static auto& known = *new std::forward_list<Entry>;
+  Entry& entry = [&]() -> Entry& {
+    const std::scoped_lock lock(mutex);
+    for (Entry& each : known) {
+      if (each.device == device && each.variant == variant) return each;
+    }
+    return known.emplace_front(device, variant);
+  }();
+  const std::scoped_lock lock(entry.mutex);
+  if (!entry.executable) entry.executable = compile(make(variant), device);
+  return *entry.executable;
+}
 
 /// Variants, each with the name that the records and the progress show.
 template <class Variant>

@@ -36,9 +36,8 @@ inline Handle axis_index(const Compute& in, std::size_t position, DataType dtype
 
 inline void add_ordering(const Compute& in, ir::Intrinsic op, MemoryOrder order, MemoryScope scope,
                          std::vector<int>& operands) {
-  static constexpr std::array names{"relaxed", "acquire", "release", "acq_rel", "seq_cst"};
   if (!allows_order(op, order))
-    in.refuse(row_of(op).name, " cannot have the order ", names.at(static_cast<std::size_t>(order)));
+    in.refuse(row_of(op).name, " cannot have the order ", order_names.at(static_cast<std::size_t>(order)));
   operands.push_back(in.constant(static_cast<int>(order)));
   operands.push_back(in.constant(static_cast<int>(scope)));
 }

@@ -138,8 +138,7 @@ struct TracedParam {
 struct TracedSymbol {
   std::string name;
   Span span;
-  bool wide = false;  ///< It has 64 bits.
-  bool ramp = false;
+  bool wide = false;      ///< It has 64 bits.
   bool pinned = false;    ///< A scalar parameter of the same name has set its width.
   bool narrowed = false;  ///< The author reads it as an `int`.
   ir::Ptr<ir::Var> var{};

@@ -12,26 +12,6 @@
 
 namespace tirpp::detail {
 
-inline void check_extent(const ir::AttrStmt& attribute, const std::string& tag, const Environment& known) {
-  if (is_host_computable(attribute.value, known)) return;
-  throw CompileError(attribute.span, concat("the extent of ", tag, " may depend only on the kernel's parameters"));
-}
-
-/// What the other passes rely on: a function with no result, and types that can be computed with.
-inline ir::PrimFunc check_types(const ir::PrimFunc& function, Target /*target*/) {
-  if (const DataType result = function.node()->return_type.dtype; !result.is_void()) {
-    refuse_lowering(*function.node(), "a function that returns ", result.name(),
-                    ": a launch has no result, so store it to a buffer");
-  }
-  const auto check = [](const ir::Node& node) {
-    if (!node.dtype.has_code(TypeCode::handle) && !is_runnable(node.dtype))
-      refuse_lowering(node, "the type ", node.dtype.name());
-  };
-  for (const ir::Param& param : function.params()) check(*param.var);
-  ir::visit(function, check);
-  return function;
-}
-
 class LowerableCheck {
  public:
   LowerableCheck(const ir::PrimFunc& function, Target target)

@@ -3,7 +3,6 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -11,6 +10,7 @@
 
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/support/names.hpp"
+#include "tirpp/support/setting.hpp"
 
 namespace tirpp::detail {
 
@@ -19,8 +19,8 @@ class Dump {
  public:
   Dump() = default;
   Dump(const ir::PrimFunc& function, Target target) {
-    const char* folder = std::getenv("TIRPP_DUMP");
-    if (folder == nullptr || *folder == '\0') return;
+    const std::string_view folder = setting("TIRPP_DUMP");
+    if (folder.empty()) return;
     stem_ = concat(folder, '/', sanitize(function.name()), '.', structural_hash(function) % 100000000, '.',
                    target.name(), '.');
   }

@@ -6,8 +6,9 @@
 #include <unordered_set>
 #include <utility>
 #include <vector>
-
-#include "tirpp/lower/insert_barriers.hpp"
+#include "tirpp/lower/addressing.hpp"
+#include "tirpp/lower/scheduled_launches.hpp"
+#include "tirpp/schedule/expansion.hpp"
 
 namespace tirpp::detail {
 

@@ -6,31 +6,12 @@
 #include <vector>
 
 #include "tirpp/lower/refuse.hpp"
-#include "tirpp/lower/spread_threads.hpp"
+#include "tirpp/lower/scheduled_launches.hpp"
+#include "tirpp/schedule/dependence.hpp"
 #include "tirpp/schedule/varying.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
-
-/// Calls `pass(outline, edit, site)` for the attribute of each scheduled launch.
-template <class Pass>
-ir::PrimFunc edit_scheduled_launches(const ir::PrimFunc& function, Pass pass) {
-  const auto is_marked = [](const ir::StmtNode& stmt) {
-    return stmt.is<ir::AttrStmt>() && stmt.as<ir::AttrStmt>()->key == scheduled_key;
-  };
-  bool any = false;
-  ir::visit(function.body(), [&](const ir::Node& node, ir::Visitor& walk) {
-    any = any || (node.is<ir::AttrStmt>() && is_marked(*node.as<ir::AttrStmt>()));
-    if (node.is<ir::AttrStmt>() || node.is<ir::SeqStmt>()) walk.children(node);
-  });
-  if (!any) return function;
-  const Outline outline(function);
-  Edit edit(outline);
-  for (int site = 0; site < outline.size(); ++site) {
-    if (is_marked(*outline[site].stmt)) pass(outline, edit, site);
-  }
-  return edit.done();
-}
 
 class BarrierPlanner {
  public:

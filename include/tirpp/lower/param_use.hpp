@@ -99,9 +99,8 @@ class ParamUses {
       return;
     launch.synchronizes = true;
     if (is_instruction(call.op)) return note_instruction(launch, call);
-    launch.fences =
-        launch.fences || call.op == ir::Intrinsic::fence || row.signature == Signature::external ||
-        (is_atomic(call.op) && !is_integer(call.args[call.args.size() - 2], static_cast<int>(MemoryOrder::relaxed)));
+    launch.fences = launch.fences || call.op == ir::Intrinsic::fence || row.signature == Signature::external ||
+                    (is_atomic(call.op) && memory_order_of(call) != MemoryOrder::relaxed);
     for (const ir::Expr& argument : call.args) {
       const ir::BufferLoad* element = addressed(argument);
       if (element != nullptr && row.effect == Effect::writes)

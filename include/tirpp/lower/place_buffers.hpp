@@ -15,8 +15,9 @@
 
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/share_bytes.hpp"
-#include "tirpp/schedule/caching.hpp"
+#include "tirpp/schedule/footprint.hpp"
 #include "tirpp/schedule/launch_plan.hpp"
+#include "tirpp/schedule/storage.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -48,7 +49,7 @@ class BufferPlacer {
   BufferPlacer(const Outline& outline, std::deque<PlannedLaunch>& launches, Target target)
       : outline_(outline), launches_(launches), target_(target) {
     for (const Declaration& declared : outline.declarations) {
-      if (declared.scheduled && !outline.is_opaque(declared.buffer->data.get())) place(declared);
+      if (outline.is_placed(declared)) place(declared);
     }
     for (PlannedLaunch& launch : launches) {
       for (const auto& [old, view] : launch.pools.allocate(launch.allocations)) placements[old].buffer = view;
@@ -226,15 +227,13 @@ class BufferPlacer {
   /// The shared memory that the launch may need beside the buffers placed here: the author's own, and its reductions'.
   [[nodiscard]] std::int64_t reserved_bytes(const PlannedLaunch& launch) const {
     constexpr std::int64_t padding = 1024;
-    std::int64_t threads = 1;
-    for (std::size_t tag = 3; tag < thread_tags.size(); ++tag)
-      threads *= launch.extents[tag] ? constant_of(launch.extents[tag]).value_or(max_cta_threads).integer() : 1;
+    const auto threads =
+        static_cast<std::int64_t>(std::min<Wide>(launch.cta_threads(max_cta_threads), max_cta_threads));
     std::int64_t bytes = padding;
     for (const auto& [top, nest] : launch.reductions)
-      bytes +=
-          std::min<std::int64_t>(threads, max_cta_threads) * outline_.inside(nest.site()).back().buffer->dtype.bytes();
+      bytes += threads * outline_.inside(nest.site()).back().buffer->dtype.bytes();
     for (const Declaration& declared : outline_.declarations) {
-      if (is_shared(declared.buffer) && !launch.is_placed(declared) &&
+      if (is_shared(declared.buffer) && !outline_.is_placed(declared) &&
           !Outline::uses_of(declared.buffer->data.get(), outline_.between(launch.first, launch.end)).empty())
         bytes += constant_bytes(*declared.buffer).value_or(0);
     }

@@ -6,7 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/lower/insert_barriers.hpp"
+#include "tirpp/lower/refuse.hpp"
+#include "tirpp/lower/scheduled_launches.hpp"
+#include "tirpp/schedule/varying.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -85,8 +87,7 @@ class GuardSplitter {
     };
     for (const int site : sites) {
       const ir::Stmt stmt = outline_.stmt(site);
-      const bool defines = stmt->is<ir::LetStmt>() || stmt->is<ir::Allocate>() || stmt->is<ir::AllocateConst>() ||
-                           stmt->is<ir::DeclBuffer>();
+      const bool defines = is_declaration(*stmt);
       if (site > last || (!defines && !needs_all(site))) {
         run.push_back(stmt);
         continue;

@@ -9,12 +9,10 @@
 #include <vector>
 
 #include "tirpp/lower/place_buffers.hpp"
+#include "tirpp/lower/scheduled_launches.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
-
-/// The key of the attribute around the code of a launch whose barriers are the compiler's to insert.
-inline constexpr std::string_view scheduled_key = "scheduled";
 
 class ThreadSpreader {
  public:
@@ -109,9 +107,7 @@ class ThreadSpreader {
 
   /// How many neighbours along x can combine by shuffles, which need whole warps.
   [[nodiscard]] int shuffled_lanes(const std::vector<int>& reducing) const {
-    std::int64_t threads = 1;
-    for (std::size_t tag = 3; tag < thread_tags.size(); ++tag)
-      threads *= launch_.extents[tag] ? constant_of(launch_.extents[tag]).value_or(0).integer() : 1;
+    const Wide threads = launch_.cta_threads(0);
     if (!has_tag(reducing, 3) || threads == 0 || threads % warp_size != 0) return 1;
     return static_cast<int>(std::gcd(launch_.extents[3].as<ir::IntImm>()->value, std::int64_t{warp_size}));
   }

@@ -9,10 +9,9 @@
 #include <cstddef>
 #include <string>
 #include <vector>
-
-#include "tirpp/lower/bind_threads.hpp"
-#include "tirpp/lower/program.hpp"
-#include "tirpp/lower/split_launches.hpp"
+#include "tirpp/arith/linear.hpp"
+#include "tirpp/lower/launch_parts.hpp"
+#include "tirpp/lower/refuse.hpp"
 
 namespace tirpp::detail {
 

@@ -97,8 +97,7 @@ class LoopVectorizer {
       if (other == written.end()) return false;
       const ir::BufferStore& store = *other->second;
       return !store.buffer.same_as(access->buffer) || !is_injective(store) ||
-             !std::ranges::equal(store.indices, access->indices,
-                                 [](const ir::Expr& a, const ir::Expr& b) { return structural_equal(a, b); });
+             !same_indices(store.indices, access->indices);
     };
     return !any_node(body, [&](const ir::Node& node) {
       return clashes(node.as<ir::BufferLoad>()) || clashes(node.as<ir::BufferStore>());

@@ -57,6 +57,13 @@ struct Array {
 
   [[nodiscard]] Array view(Sizes new_shape, Sizes new_strides, std::int64_t offset, Span span) const;
   [[nodiscard]] bool is_compact() const { return compact; }
+  /// Whether the bytes from the first element to the last have any in common with those of `other`.
+  [[nodiscard]] bool meets(const Array& other) const {
+    const auto first = [](const Array& array) { return reinterpret_cast<std::intptr_t>(array.data); };
+    const auto end = [&](const Array& array) { return first(array) + array.reach * array.dtype.bytes(); };
+    return size > 0 && other.size > 0 && first(other) < end(*this) && first(*this) < end(other);
+  }
+
   /// From and to `size` compact elements on the host.
   void write(const void* values, std::size_t count, Span span) const;
   void read(void* values) const;

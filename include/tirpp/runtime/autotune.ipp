@@ -16,6 +16,7 @@
 #include "tirpp/ir/script.hpp"
 #include "tirpp/lower/lower.hpp"
 #include "tirpp/runtime/autotune.hpp"
+#include "tirpp/runtime/made_up_arguments.hpp"
 #include "tirpp/runtime/tuning_data.hpp"
 #include "tirpp/runtime/tuning_records.hpp"
 #include "tirpp/support/ranges.hpp"

@@ -19,9 +19,7 @@ namespace tirpp::detail {
 
 /// Whether two arrays may have a byte in common. Column ranges of one matrix are told apart.
 inline bool may_overlap(const Array& a, const Array& b) {
-  const auto first = [](const Array& array) { return reinterpret_cast<std::intptr_t>(array.data); };
-  const auto end = [&](const Array& array) { return first(array) + array.reach * array.dtype.bytes(); };
-  if (a.size == 0 || b.size == 0 || end(a) <= first(b) || end(b) <= first(a)) return false;
+  if (!a.meets(b)) return false;
   // Each is a set of runs, which all start at multiples of one period from its first.
   std::int64_t period = 0;
   const auto run_bytes = [&](const Array& array) {
@@ -38,7 +36,7 @@ inline bool may_overlap(const Array& a, const Array& b) {
   const std::int64_t run_a = run_bytes(a);
   const std::int64_t run_b = run_bytes(b);
   if (period == 0) return true;
-  const std::int64_t shift = ((first(b) - first(a)) % period + period) % period;
+  const std::int64_t shift = ((b.data - a.data) % period + period) % period;
   return shift < run_a || shift + run_b > period;
 }
 

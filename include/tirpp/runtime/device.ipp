@@ -2,7 +2,6 @@
 #pragma once
 
 #include <charconv>
-#include <cstdlib>
 #include <string>
 #include <string_view>
 
@@ -10,6 +9,7 @@
 #include "tirpp/runtime/device.hpp"
 #include "tirpp/sim/simulator.hpp"
 #include "tirpp/support/names.hpp"
+#include "tirpp/support/setting.hpp"
 
 namespace tirpp {
 
@@ -21,9 +21,8 @@ TIRPP_INLINE Device Device::cuda(int ordinal, Span span) {
 }
 
 TIRPP_INLINE Device Device::automatic(Span span) {
-  const char* given = std::getenv("TIRPP_DEVICE");
   std::string choice;
-  for (const char letter : std::string_view(given != nullptr ? given : "")) {
+  for (const char letter : detail::setting("TIRPP_DEVICE")) {
     if (static_cast<unsigned char>(letter) > 0x20)
       choice += detail::is_letter(letter) ? static_cast<char>(letter | ('a' - 'A')) : letter;
   }

@@ -13,6 +13,7 @@
 #include "tirpp/runtime/export_checks.hpp"
 #include "tirpp/runtime/export_driver.hpp"
 #include "tirpp/runtime/export_launcher.hpp"
+#include "tirpp/runtime/export_numbers.hpp"
 #include "tirpp/runtime/text_file.hpp"
 #include "tirpp/support/names.hpp"
 #include "tirpp/support/ranges.hpp"

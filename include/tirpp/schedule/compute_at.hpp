@@ -110,7 +110,7 @@ inline Edited compute_at(const Outline& outline, int site, int loop, bool unit_l
   const std::vector<int> statements = outline.statements(loop);
   const int place = *ranges::find_if(statements, [&](int each) { return outline.holds(each, readers.front()->site); });
   // Shared memory serves all of a CTA's threads.
-  const bool for_all = declared.buffer->scope().starts_with("shared");
+  const bool for_all = is_shared(declared.buffer);
   const Footprint box(outline, readers, place,
                       [&](int each) { return each <= loop && !(for_all && outline[each].is_threads()); });
   std::vector<ir::Range> ranges(stage.block().axes.size());

@@ -209,7 +209,7 @@ inline int private_loop(const Outline& outline, Memory memory) {
   // A declaration makes it so, except that shared memory is one for all of a CTA's threads.
   int floor = -1;
   for (const int loop : outline.loops_around(declared.site)) {
-    if (outline[loop].is_threads() && declared.buffer->scope().starts_with("shared")) break;
+    if (outline[loop].is_threads() && is_shared(declared.buffer)) break;
     floor = loop;
   }
   if (!declared.scheduled) return floor;

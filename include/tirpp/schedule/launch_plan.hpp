@@ -11,63 +11,13 @@
 #include <set>
 #include <vector>
 
-#include "tirpp/schedule/footprint.hpp"
+#include "tirpp/schedule/expansion.hpp"
+#include "tirpp/schedule/launches.hpp"
 #include "tirpp/schedule/reduction.hpp"
 #include "tirpp/schedule/varying.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
-
-inline bool is_shared(const ir::Buffer& buffer) { return buffer && buffer->scope().starts_with("shared"); }
-
-/// `function` with a root block around its body, unless it has one or no blocks at all.
-inline ir::PrimFunc with_root(const ir::PrimFunc& function) {
-  const auto* top = function.body().as<ir::BlockRealize>();
-  const bool has_root = top != nullptr && top->values.empty() && !top->predicate && !top->block->init;
-  if (has_root || !any_node(function.body(), [](const ir::Node& node) { return node.is<ir::BlockRealize>(); }))
-    return function;
-  const auto root =
-      ir::make<ir::Block>(function.span(), std::string("root"), std::vector<ir::IterVar>{}, function.body());
-  return with_body(function, ir::make<ir::BlockRealize>(function.span(), std::vector<ir::Expr>{}, root));
-}
-
-/// Whether it has blocks, and leaves its threads and barriers to the compiler.
-inline bool is_scheduled(const Outline& outline) {
-  return !outline.by_hand && outline[0].realize() != nullptr &&
-         std::any_of(outline.sites.begin() + 1, outline.sites.end(),
-                     [](const Site& site) { return site.realize() != nullptr; });
-}
-
-/// The statements of the root, in runs that must each be one launch: they share more than global memory.
-inline std::vector<std::vector<int>> launches_of(const Outline& outline) {
-  const std::vector<int> statements = outline.statements(0);
-  const auto is_pinned = [&](const ir::Buffer& each) {
-    return each->scope() != "global" && outline.is_opaque(each->data.get());
-  };
-  int tied_until = ranges::any_of(outline[0].block()->alloc_buffers, is_pinned) ? outline.size() : -1;
-  std::vector<std::vector<int>> launches;
-  for (const int site : statements) {
-    const bool is_tied = site <= tied_until;
-    if (!is_tied || launches.empty()) launches.emplace_back();
-    launches.back().push_back(site);
-    const ir::Node* defined = nullptr;
-    const ir::StmtNode& stmt = *outline[site].stmt;
-    if (const auto* let = stmt.as<ir::LetStmt>(); let != nullptr && (is_tied || !outline.inside(site).empty()))
-      defined = let->var.get();
-    if (const auto* view = stmt.as<ir::DeclBuffer>(); view != nullptr && is_tied) defined = view->buffer->data.get();
-    if (const auto* table = stmt.as<ir::AllocateConst>(); table != nullptr && is_tied)
-      defined = table->buffer->data.get();
-    if (const auto* allocate = stmt.as<ir::Allocate>()) defined = allocate->buffer->data.get();
-    const auto uses_it = [&](const ir::Node& node) {
-      return &node == defined || (node.is<ir::BufferNode>() && node.as<ir::BufferNode>()->data.get() == defined);
-    };
-    for (auto user = statements.rbegin(); defined != nullptr && *user > std::max(site, tied_until); ++user) {
-      if (any_node(outline.stmt(*user), uses_it) || !Outline::uses_of(defined, outline.inside(*user)).empty())
-        tied_until = *user;
-    }
-  }
-  return launches;
-}
 
 class LaunchPlan {
  public:
@@ -105,6 +55,14 @@ class LaunchPlan {
     fail(loop, "is bound to ", outline[loop].loop()->thread_tag,
          ", so its extent may depend only on the kernel's parameters");
   }
+  /// The threads of a CTA, where an extent that only the arguments tell counts as `unknown`.
+  [[nodiscard]] Wide cta_threads(int unknown) const {
+    Wide threads = 1;
+    for (const ir::Expr& extent : std::span(extents).subspan(3))
+      threads *= extent ? constant_of(extent).value_or(unknown).integer() : 1;
+    return threads;
+  }
+
   /// Whether the loop has all of its tag's threads.
   [[nodiscard]] bool is_whole(int loop) const { return structural_equal(extents[outline[loop].tag()], launched(loop)); }
   /// Whether a loop around it has its tag.
@@ -127,11 +85,10 @@ class LaunchPlan {
     return ranges::any_of(bound, [&](int loop) { return outline.holds(site, loop); }) ||
            ranges::any_of(once_, [&](int nest) { return nest != site && outline.holds(site, nest); });
   }
-  [[nodiscard]] bool is_once(int site) const { return once_.contains(site); }
+
   [[nodiscard]] bool is_definition(int site) const {
     const ir::StmtNode& stmt = *outline[site].stmt;
-    return stmt.is<ir::LetStmt>() || stmt.is<ir::Allocate>() || stmt.is<ir::AllocateConst>() ||
-           stmt.is<ir::DeclBuffer>() || stmt.is<ir::AssertStmt>();
+    return is_declaration(stmt) || stmt.is<ir::AssertStmt>();
   }
   /// Whether only the threads of `threads_at` make the access.
   [[nodiscard]] bool is_in_one_thread(const MemoryAccess& access) const {
@@ -184,18 +141,14 @@ class LaunchPlan {
     }
     for (const Declaration& declared : outline.declarations) {
       const Memory memory = declared.buffer->data.get();
-      if (bound.empty() || declared.site < 0 || is_placed(declared) || declared.buffer->scope() != "local") continue;
+      if (bound.empty() || declared.site < 0 || outline.is_placed(declared) || declared.buffer->scope() != "local")
+        continue;
       for (const MemoryAccess* use : Outline::uses_of(memory, outline.between(first, end))) {
         if (threads_at(use->site) != threads_at(declared.site))
           fail(threads_at(use->site).empty() ? bound.front() : threads_at(use->site).back(), "uses ",
                Outline::name_of(*use), ", a local of the code around it");
       }
     }
-  }
-
-  /// Whether lowering chooses where the buffer lives.
-  [[nodiscard]] bool is_placed(const Declaration& declared) const {
-    return declared.scheduled && !outline.is_opaque(declared.buffer->data.get());
   }
 
   /// Whether `uses` are all by one and the same set of thread tags.
@@ -227,11 +180,9 @@ class LaunchPlan {
     if (extent && outline[loop].is_grid()) fail(loop, "is the second that its launch binds to ", thread_tags[tag]);
     if (is_rebound(loop)) return;
     extent = !extent || is_whole(loop) ? launched(loop) : index_op(ir::Kind::Max, extent, launched(loop));
-    const auto size = [&](std::size_t axis) { return Wide{constant_of(extents[axis]).value_or(1).integer()}; };
-    if (size(tag) > axis_limits[tag])
+    if (constant_of(extent).value_or(1).integer() > axis_limits[tag])
       fail(loop, "has more than the ", axis_limits[tag], " iterations that ", thread_tags[tag], " can have");
-    if (size(3) * size(4) * size(5) > max_cta_threads)
-      fail(loop, "would give a CTA more than ", max_cta_threads, " threads");
+    if (cta_threads(1) > max_cta_threads) fail(loop, "would give a CTA more than ", max_cta_threads, " threads");
   }
 
   void check_loop(int loop) const {
@@ -251,7 +202,7 @@ class LaunchPlan {
              ", which not all threads are proved to run equally often");
     }
     for (const Declaration& declared : outline.declarations) {
-      if (declared.site >= first && declared.site < end && !is_placed(declared) &&
+      if (declared.site >= first && declared.site < end && !outline.is_placed(declared) &&
           declared.buffer->scope() == "global" && !declared.buffer->read_only &&
           (declared.scheduled || outline[declared.site].block() == nullptr))
         fail(loop, "is in a launch whose threads would each allocate the global buffer ",
@@ -293,7 +244,7 @@ class LaunchPlan {
     if (access.is_effect() && !is_in_one_thread(access))
       fail(access.site, "has an effect whose result is used by bound loops");
     const Declaration declared = outline.declaration_of(access.memory);
-    if (declared.site >= 0 && declared.buffer->scope() == "local" && !is_placed(declared) && access.writes &&
+    if (declared.site >= 0 && declared.buffer->scope() == "local" && !outline.is_placed(declared) && access.writes &&
         !are_in_the_same_threads(outline.uses_of(access.memory)))
       fail(access.site, "writes the local ", Outline::name_of(access), ", which other threads use");
   }
@@ -333,7 +284,7 @@ class LaunchPlan {
   void find_cooperation() {
     for (const Declaration& declared : outline.declarations) {
       const Memory memory = declared.buffer->data.get();
-      if (!is_shared(declared.buffer) || !is_placed(declared) ||
+      if (!is_shared(declared.buffer) || !outline.is_placed(declared) ||
           Outline::uses_of(memory, outline.between(first, end)).empty())
         continue;
       if (private_to(memory) >= first && private_to(memory) < end) cooperative.insert(memory);

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "tirpp/schedule/caching.hpp"
 #include "tirpp/schedule/loops.hpp"
+#include "tirpp/schedule/storage.hpp"
 
 namespace tirpp::detail {
 

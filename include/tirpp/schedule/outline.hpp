@@ -117,6 +117,14 @@ class Outline {
     ranges::erase_if(found, [&](int each) { return sites[each].loop() == nullptr; });
     return found;
   }
+  /// The bindings and assertions that come before `site` in its own sequence, in order.
+  [[nodiscard]] std::vector<int> premises(int site) const {
+    std::vector<int> found;
+    while ((site = sites[site].before) >= 0) found.push_back(site);
+    std::ranges::reverse(found);
+    return found;
+  }
+
   /// The block around `site`, or -1.
   [[nodiscard]] int scope_of(int site) const {
     do site = sites[site].parent;
@@ -158,6 +166,11 @@ class Outline {
   }
   /// Whether `memory` is reached in any other way than by single elements of the one buffer that declares it.
   [[nodiscard]] bool is_opaque(Memory memory) const { return opaque_.contains(memory); }
+
+  /// Whether lowering chooses where the buffer lives.
+  [[nodiscard]] bool is_placed(const Declaration& declared) const {
+    return declared.scheduled && !is_opaque(declared.buffer->data.get());
+  }
 
   /// "the block 'B'", "the loop 'i'" or "a statement", with the author's line.
   [[nodiscard]] std::string describe(int site) const {

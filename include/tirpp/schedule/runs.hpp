@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
-#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -54,7 +53,7 @@ class Runs : public Prover {
     std::vector<Polynomial> indices;
     for (const ir::Expr& index : access.indices) {
       const auto* ramp = index.as<ir::Ramp>();
-      const Polynomial first = value(ramp != nullptr && wraps_not(ramp->base->dtype) ? ramp->base : index, run, into);
+      const Polynomial first = value(ramp != nullptr && !wraps(ramp->base->dtype) ? ramp->base : index, run, into);
       indices.push_back(
           ramp != nullptr ? first + counter(nullptr, 0, ramp->lanes, into) * value(ramp->stride, run, into) : first);
     }
@@ -79,8 +78,6 @@ class Runs : public Prover {
   }
 
  private:
-  static bool wraps_not(DataType dtype) { return dtype.is_signed() && dtype.bits() >= 32; }
-
   /// The way from the top of the function to a site.
   struct Entry {
     Runs& runs;
@@ -94,10 +91,8 @@ class Runs : public Prover {
       const Site& at = runs.outline[site];
       if (at.parent < 0) return;
       reach(at.parent);
-      std::vector<int> earlier;
-      for (int each = at.before; each >= 0; each = runs.outline[each].before) earlier.push_back(each);
       in_step = in_step && runs.outline.holds(at.parent, other->site) && at.parent != other->site;
-      for (const int each : earlier | std::views::reverse) pass(each);
+      for (const int each : runs.outline.premises(site)) pass(each);
       descend(at.parent, site);
     }
 

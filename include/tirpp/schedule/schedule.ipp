@@ -11,6 +11,7 @@
 #include "tirpp/schedule/inlining.hpp"
 #include "tirpp/schedule/loops.hpp"
 #include "tirpp/schedule/marking.hpp"
+#include "tirpp/schedule/reverse_inlining.hpp"
 #include "tirpp/schedule/schedule.hpp"
 #include "tirpp/schedule/scheduler.hpp"
 #include "tirpp/support/ranges.hpp"

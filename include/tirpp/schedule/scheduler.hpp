@@ -58,7 +58,6 @@ struct Scheduler {
   Span span;
 
   static const std::shared_ptr<const Outline>& outline_of(const Schedule& schedule) { return schedule.outline_; }
-  static const auto& steps_of(const ScheduleTrace& trace) { return trace.steps_; }
 
   static BlockHandle block_handle(const ir::Block& block) {
     BlockHandle handle;
