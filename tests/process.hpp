@@ -81,4 +81,10 @@ inline bool is_alone(const std::string& name, const std::string& before = "") {
   return false;
 }
 
+/// Whether this is a new process whose driver is the mock, with `settings`. If not, starts one.
+inline bool is_on_mock(const std::string& name, const std::string& settings = "") {
+  const std::string folder = shell_word((program().parent_path() / "mock").native());
+  return is_alone(name, "unset CUDA_FORCE_PTX_JIT; export LD_LIBRARY_PATH=" + folder + ":$LD_LIBRARY_PATH " + settings);
+}
+
 }  // namespace test

@@ -11,6 +11,7 @@
 #include "process.hpp"
 #include "tirpp/cuda/driver_api.hpp"
 #include "tirpp/cuda/nvrtc_api.hpp"
+#include "tirpp/cuda/nvrtc_release.hpp"
 #include "tirpp/lower/lower.hpp"
 
 #if __has_include(<nvrtc.h>)
@@ -126,6 +127,16 @@ DEVICE_TEST("any name and any message compiles, and stays text") {
   test::run(hostile, {x, 1});
   CHECK(x[0] == 1 + names.size());
   test::check_has(tp::emit_cuda(hostile), {R"("a\"b\"); )", R"("%d %s\"); )", R"("\012#error\"); )"});
+}
+
+TEST_CASE("each release of NVRTC is given the options that it has, and one that is too old is refused") {
+  const auto options = [](int major, int minor) {
+    return tp::detail::join(cuda::NvrtcRelease{major, minor}.options());
+  };
+  test::check_throws<tp::CompileError>({"NVRTC 12.2 is too old", "12.3"}, [&] { options(12, 2); });
+  CHECK((!contains(options(12, 3), "--minimal") && contains(options(12, 4), "--minimal")));
+  CHECK((!contains(options(12, 8), "--no-cache") && contains(options(12, 9), "--no-cache")));
+  test::check_has(options(13, 0), {"--minimal", "--no-cache"});
 }
 
 TEST_CASE("TIRPP_DEVICE chooses the device, and a wrong choice is refused") {

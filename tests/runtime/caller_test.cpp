@@ -57,12 +57,7 @@ struct OwnStream {
   CUstream handle = nullptr;
 };
 
-/// Whether this is a new process whose driver is the mock, with `settings`. If not, starts one.
-bool is_on_mock(const std::string& name, const std::string& settings = "") {
-  const std::string folder = test::shell_word((test::program().parent_path() / "mock").native());
-  return test::is_alone(
-      name, concat("unset CUDA_FORCE_PTX_JIT; export LD_LIBRARY_PATH=", folder, ":$LD_LIBRARY_PATH ", settings));
-}
+using test::is_on_mock;
 
 MockLog mock() { return *static_cast<MockLog*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "mock_log")); }
 

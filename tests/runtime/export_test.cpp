@@ -309,6 +309,21 @@ DEVICE_TEST("a GPU takes the newest export that it can run, from any thread") {
     check_has(Exported(version, {tp::Target::sm(100)})(out), {concat("is sm_", own), "exported for sm_100"});
 }
 
+DEVICE_TEST("an author's own CUDA may declare shared memory beside the kernel's") {
+  if (test::device().is_simulator()) return;
+  Twins twins(tp::kernel("both(out)", [](const tp::Buffer<int, 1>& out) {
+    const tp::DeviceFunction<int(int)> next(
+        "next", "int next(int i) { __shared__ volatile int own[64]; own[i] = i + 1; return own[i]; }");
+    const auto kept = tp::alloc_shared<int>({1}, "kept");
+    kept(0) = next(out(0));
+    out(0) = kept(0);
+  }));
+  const tp::Tensor<int> out(test::device(), {1}, {3});
+  twins.compiled(out);
+  CHECK(twins.exported(out).empty());
+  CHECK(out.to_vector()[0] == 5);
+}
+
 DEVICE_TEST("an author's text stays text in an export, which is also C++") {
   // A GPU is given the cubin. An emulator refuses it, and is then given the PTX.
   const test::Setting native("CUDA_FORCE_PTX_JIT", "0");
@@ -333,6 +348,16 @@ DEVICE_TEST("an author's text stays text in an export, which is also C++") {
   CHECK(out.to_vector() == std::vector{0, 0});
   CHECK(exported(out.view({1}), int64_t{1}, any).empty());
   CHECK(out.to_vector() == std::vector{1, 0});
+}
+
+TEST_CASE("memory that the device knows by another address is refused") {
+  if (!test::is_on_mock("memory that the device knows by another")) return;
+  const tp::Tensor<int> out(tp::Device::cuda(), {1});
+  const Exported exported(version, {out.device().target()});
+  CHECK(exported(out).empty());
+  const test::Setting shifted("MOCK_SHIFT", "4096");
+  check_has(exported(out), {"'out' is not memory of CUDA device 0"});
+  test::check_throws<tp::LaunchError>({"is not memory of"}, [&] { tp::borrow(out.device(), out.data(), {1}); });
 }
 
 TEST_CASE("what cannot be exported is refused, and leaves no file") {

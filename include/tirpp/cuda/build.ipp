@@ -63,13 +63,10 @@ TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& p
   const Dump dump(program.function, program.target);
   dump.write("cu", source);
   const NvrtcRelease& nvrtc = NvrtcRelease::get();
+  std::vector<const char*> flags = nvrtc.options();
   const std::string architecture = architecture_option(nvrtc, program, output);
-  std::vector<const char*> flags{architecture.c_str(), "--std=c++20", "--device-as-default-execution-space",
-                                 "--disable-warnings"};
+  flags.push_back(architecture.c_str());
   if (architecture.find("=sm_") != std::string::npos) flags.push_back("--ptxas-options=-v");
-  if (std::pair(nvrtc.major, nvrtc.minor) >= std::pair(12, 4)) flags.push_back("--minimal");
-  // NVRTC's own cache would hold a second copy, which tirpp's settings do not govern.
-  if (nvrtc.major >= 13) flags.push_back("--no-cache");
   if (options.fast_math) flags.push_back("--use_fast_math");
   if (options.line_info) flags.push_back("--generate-line-info");
 

@@ -77,9 +77,13 @@ class LoadedModule {
       gpu.check(driver->cuModuleGetFunction(&functions_[i], code_->handle(), kernel.name.c_str()), "loading ",
                 kernel.name);
       if (program_->launches[i].shared.empty()) continue;
-      // This only raises the limit, from 48 KB. Each launch says how much it takes.
+      // This only raises the limit, from 48 KB. Each launch says how much it takes. The author's own CUDA may have
+      // taken some already.
+      int taken = 0;
+      gpu.check(driver->cuFuncGetAttribute(&taken, Driver::static_shared_bytes, functions_[i]), "describing ",
+                kernel.name);
       gpu.check(driver->cuFuncSetAttribute(functions_[i], Driver::max_dynamic_shared_bytes,
-                                           static_cast<int>(gpu.target.max_shared_bytes())),
+                                           static_cast<int>(gpu.target.max_shared_bytes()) - taken),
                 "allowing shared memory for ", kernel.name);
     }
   }

@@ -38,9 +38,10 @@ struct Nvrtc {
   static const Nvrtc& get() {
     static const Nvrtc* const opened = new Nvrtc;
     if (opened->library.problem().empty()) return *opened;
-    throw CompileError({}, concat("NVRTC cannot be used (", opened->library.problem(),
-                                  "); install the CUDA Toolkit 12 or later, and set CUDA_HOME or TIRPP_NVRTC if it is "
-                                  "not on the library path"));
+    throw CompileError({},
+                       concat("NVRTC cannot be used (", opened->library.problem(),
+                              "); install the CUDA Toolkit 12.3 or later, and set CUDA_HOME or TIRPP_NVRTC if it is "
+                              "not on the library path"));
   }
 
   [[nodiscard]] std::string name() const { return concat("NVRTC ", major, '.', minor); }

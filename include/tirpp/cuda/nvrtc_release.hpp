@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <string>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "tirpp/cuda/disk_cache.hpp"
@@ -33,6 +34,19 @@ struct NvrtcRelease {
   }
 
   [[nodiscard]] std::string name() const { return concat("NVRTC ", major, '.', minor); }
+
+  /// Those of every compilation. Throws `CompileError` for a release that lacks `__builtin_bit_cast`.
+  [[nodiscard]] std::vector<const char*> options() const {
+    const std::pair version(major, minor);
+    if (version < std::pair(12, 3))
+      throw CompileError(
+          {}, concat(name(), " is too old: install the CUDA Toolkit 12.3 or later, and set CUDA_HOME or TIRPP_NVRTC"));
+    std::vector<const char*> all{"--std=c++20", "--device-as-default-execution-space", "--disable-warnings"};
+    if (version >= std::pair(12, 4)) all.push_back("--minimal");
+    // NVRTC's own cache would hold a second copy, which tirpp's settings do not govern.
+    if (version >= std::pair(12, 9)) all.push_back("--no-cache");
+    return all;
+  }
 
   [[nodiscard]] std::string text() const {
     std::string numbers = concat(major, ' ', minor, ' ', bytes);

@@ -57,7 +57,10 @@ static void tirpp_load(tirpp_gpu* gpu, int version) {
     tirpp_went_well(tirpp_cuda.cuModuleLoadData(&module, binary->ptx), "loading the PTX, which may need a newer driver");
   for (int i = 0; binary->kernels[i] != NULL && !tirpp_message[0]; ++i) {
     if (!tirpp_went_well(tirpp_cuda.cuModuleGetFunction(&gpu->functions[i], module, binary->kernels[i]), "loading")) break;
-    tirpp_went_well(tirpp_cuda.cuFuncSetAttribute(gpu->functions[i], tirpp_cu_max_dynamic_shared_bytes, gpu->shared_limit),
+    void* function = gpu->functions[i];
+    int taken = 0; /* By the author's own CUDA. */
+    tirpp_went_well(tirpp_cuda.cuFuncGetAttribute(&taken, tirpp_cu_static_shared_bytes, function), "loading");
+    tirpp_went_well(tirpp_cuda.cuFuncSetAttribute(function, tirpp_cu_max_dynamic_shared_bytes, gpu->shared_limit - taken),
                     "allowing shared memory");
   }
   if (tirpp_message[0] && module != NULL) tirpp_cuda.cuModuleUnload(module);
@@ -105,12 +108,16 @@ static const tirpp_gpu* tirpp_open(int ordinal, const tirpp_binary* binaries, in
   return tirpp_message[0] ? NULL : gpu;
 }
 
-static void tirpp_check_device(const tirpp_gpu* gpu, const tirpp_array* array) {
+/* Registered host memory may have another address on the device. */
+static int tirpp_reaches(unsigned long long address) {
   unsigned long long mapped = 0;
+  return tirpp_cuda.cuPointerGetAttribute(&mapped, tirpp_cu_device_pointer, address) == 0 && mapped == address;
+}
+
+static void tirpp_check_device(const tirpp_gpu* gpu, const tirpp_array* array) {
   if (array->bytes == 0) return;
-  if (tirpp_cuda.cuPointerGetAttribute(&mapped, tirpp_cu_device_pointer, array->address) != 0)
-    tirpp_fail("'%s' is not memory of CUDA device %d", array->name, gpu->ordinal);
-  if (tirpp_cuda.cuPointerGetAttribute(&mapped, tirpp_cu_device_pointer, array->address + array->bytes - 1) != 0)
+  if (!tirpp_reaches(array->address)) tirpp_fail("'%s' is not memory of CUDA device %d", array->name, gpu->ordinal);
+  if (!tirpp_reaches(array->address + array->bytes - 1))
     tirpp_fail("'%s' spans %lld bytes, but its memory ends before that", array->name, (long long)array->bytes);
 }
 

@@ -43,6 +43,11 @@ int cuMemAlloc_v2(unsigned long long* address, std::size_t bytes) {
   return 0;
 }
 
+int cuPointerGetAttribute(void* mapped, int /*which*/, unsigned long long address) {
+  ++mock_log.others;
+  return answer(static_cast<unsigned long long*>(mapped), address + setting("MOCK_SHIFT", 0));
+}
+
 int cuModuleLoadData(void** module, const void* image) {
   constexpr int unsupported_ptx_version = 222;
   const bool is_cubin = std::memcmp(image, "\177ELF", 4) == 0;
