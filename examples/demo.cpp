@@ -18,7 +18,7 @@ namespace kernels = tp::kernels;
 
 bool demo() {
   const tp::Device device = tp::Device::automatic();
-  const auto shown = kernels::transpose_kernel<float>(true);
+  const auto shown = kernels::transpose_kernel<float>({.chunks = true});
   std::printf("transpose, as TVMScript:\n\n%s\n", tp::to_script(shown).c_str());
   std::printf("transpose, as CUDA:\n\n%s\n", tp::emit_cuda(shown, device.target()).c_str());
 

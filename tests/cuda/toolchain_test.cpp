@@ -301,7 +301,7 @@ TEST_CASE("a vector moves in one instruction, and fast math and line information
 TEST_CASE("NVRTC's refusals are CompileErrors, and a GPU newer than it gets PTX") {
   const auto program = tp::detail::lower(saxpy, tp::Target::sm(990), tp::detail::Pipeline::optimized);
   const auto compile = [&](const std::string& source) {
-    return cuda::compile_source(source, program, {}, cuda::Output::any);
+    return tp::Binary(cuda::compile_cached(source, program, {}, cuda::Output::any));
   };
   test::check_throws<tp::CompileError>({"NVRTC", "saxpy", "\"nonsense\" is undefined"},
                                        [&] { compile("int x = nonsense;"); });

@@ -203,8 +203,8 @@ TEST_CASE("on Hopper the aligned variants move 16 bytes at a time, and no varian
       check(kernels::softmax_kernel<T>(variant), true, true);
       check(kernels::rms_norm_kernel<T>(variant), true, true);
     }
-    check(kernels::sum_kernel<T>(true), true, false);
-    check(kernels::transpose_kernel<T>(true), true, true);
-    check(kernels::transpose_kernel<T>(false), false, false);
+    check(kernels::sum_kernel<T>({.one_cta = true}), true, false);
+    check(kernels::transpose_kernel<T>({.chunks = true}), true, true);
+    check(kernels::transpose_kernel<T>(), false, false);
   });
 }

@@ -253,3 +253,17 @@ TEST_CASE("specialize refuses a name that is unknown or given twice, and a value
   refused({"-1 does not fit"}, {{"n", -1}});
   refused({"1.5 does not fit int32"}, {{"a", 1.5}});
 }
+
+namespace {
+
+tp::Expr<int> join(const tp::Expr<int>& high, const tp::Expr<int>& low) { return high * 10 + low; }
+tp::Expr<int> concat(const tp::Expr<int>& high, const tp::Expr<int>& low) { return high * 100 + low; }
+
+}  // namespace
+
+DEVICE_TEST("an author's helpers are not hidden by the library's own functions of the same name") {
+  std::vector<int> x{1, 2};
+  test::run(tp::kernel("digits", [](const tp::Buffer<int, 2>& a) { a(0) = join(a(0), a(1)) + concat(a(0), a(1)); }),
+            {x});
+  CHECK(x[0] == 114);
+}

@@ -77,7 +77,7 @@ class Steps {
   void move(const tp::BlockHandle& block, const std::vector<tp::BlockHandle>& partners, bool reverse) {
     const Loops loops = s_.get_loops(dice_.among(partners.empty() ? s_.get_blocks() : partners));
     if (loops.empty()) return;
-    const tp::Schedule::MoveOptions options{.preserve_unit_loops = dice_(4) == 0};
+    const tp::ComputeAtOptions options{.preserve_unit_loops = dice_(4) == 0};
     if (reverse) {
       try_("reverse_compute_at", [&] { s_.reverse_compute_at(block, dice_.among(loops), options); });
     } else {

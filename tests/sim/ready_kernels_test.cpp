@@ -110,11 +110,11 @@ TEST_CASE("sum and transpose fault without any one of their barriers and guards"
   for (const bool one_cta : {true, false}) {
     // Where every thread adds the CTA's sum atomically, the total is wrong, but nothing races.
     const int wrong_only = one_cta ? 0 : 1;
-    check_mutants(kernels::sum_kernel<float>(one_cta), {{{2}, {4107}, {1}}}, wrong_only);
+    check_mutants(kernels::sum_kernel<float>({.one_cta = one_cta}), {{{2}, {4107}, {1}}}, wrong_only);
     check_mutants(kernels::detail::sum_rows_kernel<float>(one_cta), {{{3, 343}, {1}}}, wrong_only);
   }
-  check_mutants(kernels::transpose_kernel<float>(true), {{{68, 72}, {72, 68}}});
-  check_mutants(kernels::transpose_kernel<float>(false), {{{67, 70}, {70, 67}}});
+  check_mutants(kernels::transpose_kernel<float>({.chunks = true}), {{{68, 72}, {72, 68}}});
+  check_mutants(kernels::transpose_kernel<float>(), {{{67, 70}, {70, 67}}});
 }
 
 DEVICE_TEST("the ready kernels move each byte once, with no bank conflict") {
@@ -130,7 +130,7 @@ DEVICE_TEST("the ready kernels move each byte once, with no bank conflict") {
     check(kernels::softmax_kernel<float>({64, 4, keep, Access::ragged}), {{3, 1001}, {3, 1001}}, 6006, false);
     check(kernels::rms_norm_kernel<float>({64, 4, keep, Access::chunks}), {{3, 1000}, {1000}, {3, 1000}}, 9000, true);
   }
-  check(kernels::sum_kernel<float>(true), {{0}, {4096}, {1}}, 4097, true);
-  check(kernels::transpose_kernel<float>(true), {{64, 72}, {72, 64}}, 2 * 64 * 72, true);
-  check(kernels::transpose_kernel<float>(false), {{67, 70}, {70, 67}}, 2 * 67 * 70, false);
+  check(kernels::sum_kernel<float>({.one_cta = true}), {{0}, {4096}, {1}}, 4097, true);
+  check(kernels::transpose_kernel<float>({.chunks = true}), {{64, 72}, {72, 64}}, 2 * 64 * 72, true);
+  check(kernels::transpose_kernel<float>(), {{67, 70}, {70, 67}}, 2 * 67 * 70, false);
 }

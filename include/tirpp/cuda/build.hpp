@@ -5,19 +5,30 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "tirpp/cuda/emit.hpp"
 #include "tirpp/support/config.hpp"
 
 namespace tirpp {
+namespace detail::cuda {
+
+/// A binary as the cache holds it.
+struct Compiled {
+  std::string key;  ///< All that decides it.
+  std::shared_ptr<const std::string> bytes;
+  std::string_view ptx;
+  std::string_view cubin;
+  std::string_view log;
+};
+
+}  // namespace detail::cuda
 
 /// What NVRTC made of a kernel.
 class Binary {
  public:
-  Binary(std::string ptx, std::vector<char> cubin, std::string log)
-      : ptx_(std::move(ptx)), cubin_(std::move(cubin)), log_(std::move(log)) {}
+  explicit Binary(const detail::cuda::Compiled& made)
+      : ptx_(made.ptx), cubin_(made.cubin.begin(), made.cubin.end()), log_(made.log) {}
 
   [[nodiscard]] const std::string& ptx() const { return ptx_; }
   [[nodiscard]] const std::vector<char>& cubin() const { return cubin_; }
@@ -42,19 +53,8 @@ enum class Output : std::uint8_t {
   any,  ///< A cubin, unless the target is newer than NVRTC.
 };
 
-/// A binary as the cache holds it.
-struct Compiled {
-  std::string key;  ///< All that decides it.
-  std::shared_ptr<const std::string> bytes;
-  std::string_view ptx;
-  std::string_view cubin;
-  std::string_view log;
-};
-
 /// Compiles the source of `program`, which errors and dumps name, unless the cache has the result.
 Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options, Output output);
-/// The same, as a copy.
-Binary compile_source(const std::string& source, const Program& program, CompileOptions options, Output output);
 
 }  // namespace detail::cuda
 }  // namespace tirpp

@@ -32,7 +32,8 @@ inline std::string architecture_option(const NvrtcRelease& nvrtc, const Program&
                 wanted == 90 ? "a" : "");
 }
 
-inline Binary run_nvrtc(const std::string& source, const std::vector<const char*>& flags, const Program& program) {
+/// The PTX, the cubin and the log, packed.
+inline std::string run_nvrtc(const std::string& source, const std::vector<const char*>& flags, const Program& program) {
   const Nvrtc& nvrtc = Nvrtc::get();
   void* handle = nullptr;
   const std::unique_ptr<void*, int (*)(void**)> owner(&handle, nvrtc.nvrtcDestroyProgram);
@@ -48,14 +49,14 @@ inline Binary run_nvrtc(const std::string& source, const std::vector<const char*
   };
   int status = nvrtc.nvrtcCreateProgram(&handle, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
   if (status == 0) status = nvrtc.nvrtcCompileProgram(handle, static_cast<int>(flags.size()), flags.data());
-  std::string log = text(fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog));
+  const std::string log = text(fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog));
   if (status != 0) {
     throw CompileError(program.function.span(),
                        concat(nvrtc.name(), " could not compile ", program.function.name(), " (",
                               nvrtc.nvrtcGetErrorString(status), "); TIRPP_DUMP=folder saves its source\n", log));
   }
-  return {text(fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)), fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
-          std::move(log)};
+  const std::vector<char> cubin = fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
+  return pack({text(fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)), {cubin.data(), cubin.size()}, log});
 }
 
 TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options,
@@ -79,8 +80,7 @@ TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& p
   const auto packed = memory.get(key, disk.memory_limit(), [&]() -> Memo<const std::string>::Made {
     std::string entry = disk.read(key).value_or("");
     if (unpack(entry).size() != 3) {
-      const Binary made = run_nvrtc(source, flags, program);
-      entry = pack({made.ptx(), {made.cubin().data(), made.cubin().size()}, made.log()});
+      entry = run_nvrtc(source, flags, program);
       // The toolkit may have been replaced since this process looked at it.
       if (NvrtcRelease::of(Nvrtc::get()).text() == nvrtc.text()) disk.write(key, entry);
     }
@@ -92,18 +92,12 @@ TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& p
   return {std::move(key), packed, parts[0], parts[1], parts[2]};
 }
 
-TIRPP_INLINE Binary compile_source(const std::string& source, const Program& program, CompileOptions options,
-                                   Output output) {
-  const Compiled made = compile_cached(source, program, options, output);
-  return {std::string(made.ptx), std::vector(made.cubin.begin(), made.cubin.end()), std::string(made.log)};
-}
-
 }  // namespace detail::cuda
 
 TIRPP_INLINE Binary build(const ir::Source& kernel, Target target, CompileOptions options) {
   const detail::Program program = detail::lower(kernel(target), target, detail::Pipeline::optimized);
-  return detail::cuda::compile_source(detail::cuda::emit(program, options).source, program, options,
-                                      detail::cuda::Output::cubin);
+  return Binary(detail::cuda::compile_cached(detail::cuda::emit(program, options).source, program, options,
+                                             detail::cuda::Output::cubin));
 }
 
 }  // namespace tirpp

@@ -11,13 +11,11 @@
 #include "tirpp/lang.hpp"
 #include "tirpp/runtime/executable.hpp"
 
-namespace tirpp::kernels {
+namespace tirpp::kernels::detail {
 
 /// The element types of the ready kernels.
 template <class T>
 concept Real = std::same_as<T, float> || std::same_as<T, f16> || std::same_as<T, bf16>;
-
-namespace detail {
 
 /// An input tensor's element type, which may be const.
 template <class X, class T>
@@ -86,5 +84,4 @@ Expr<float> reduce_threads(Combine combine, const Expr<float>& value, int thread
   return total;
 }
 
-}  // namespace detail
-}  // namespace tirpp::kernels
+}  // namespace tirpp::kernels::detail

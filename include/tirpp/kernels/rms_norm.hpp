@@ -6,7 +6,7 @@
 namespace tirpp::kernels {
 
 /// The kernel `rms_norm(x, weight, y, eps)`.
-template <Real T>
+template <detail::Real T>
 auto rms_norm_kernel(RowVariant variant = {}) {
   return kernel("rms_norm(x, weight, y, eps)", [=](Strided<const T, "m", "n"> x, Buffer<const T, "n"> weight,
                                                    Strided<T, "m", "n"> y, Expr<float> eps) {
@@ -25,7 +25,7 @@ struct RmsNormOptions {
 };
 
 /// `y[i, j] = x[i, j] / sqrt(mean(x[i, :]^2) + eps) * weight[j]`, computed in float. `y` may be `x`.
-template <Real T, detail::InputOf<T> X, detail::InputOf<T> W>
+template <detail::Real T, detail::InputOf<T> X, detail::InputOf<T> W>
 void rms_norm(const Tensor<X>& x, const Tensor<W>& weight, const Tensor<T>& y, RmsNormOptions options = {}) {
   const RowVariant usual = detail::choose_row_variant(x, y, detail::starts_aligned(weight));
   const auto make = [](RowVariant chosen) { return rms_norm_kernel<T>(chosen); };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <string>
 
 #include "tirpp/kernels/tuned.hpp"
 
@@ -72,7 +73,7 @@ Variants<RowVariant> row_variants(const RowVariant& usual, const Tensor<X>& x) {
   Variants<RowVariant> all;
   const auto add = [&](int threads, std::int64_t loads, RowVariant::Keep keep) {
     const char* place = keep == registers ? "registers" : keep == shared ? "shared" : "global";
-    all.emplace_back(tirpp::detail::concat("threads=", threads, " loads=", loads, " keep=", place),
+    all.emplace_back("threads=" + std::to_string(threads) + " loads=" + std::to_string(loads) + " keep=" + place,
                      RowVariant{threads, static_cast<int>(loads), keep, usual.access, usual.in_place});
   };
   if (usual.keep != registers) {

@@ -10,7 +10,7 @@
 namespace tirpp::kernels {
 
 /// The kernel `softmax(x, y)`.
-template <Real T>
+template <detail::Real T>
 auto softmax_kernel(RowVariant variant = {}) {
   return kernel("softmax(x, y)", [=](Strided<const T, "m", "n"> x, Strided<T, "m", "n"> y) {
     constexpr float lowest = std::numeric_limits<float>::lowest();
@@ -46,7 +46,7 @@ struct SoftmaxOptions {
 
 /// Sets each row of `y[m, n]` to the softmax of that row of `x[m, n]`, computed in float. `y` may be `x`.
 /// Minus infinity gives zero. A row with nothing else, or with a NaN or plus infinity, gives NaN.
-template <Real T, detail::InputOf<T> X>
+template <detail::Real T, detail::InputOf<T> X>
 void softmax(const Tensor<X>& x, const Tensor<T>& y, SoftmaxOptions options = {}) {
   const auto make = [](RowVariant variant) { return softmax_kernel<T>(variant); };
   const RowVariant usual = detail::choose_row_variant(x, y);

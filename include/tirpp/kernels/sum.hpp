@@ -8,6 +8,15 @@
 #include "tirpp/kernels/tuned.hpp"
 
 namespace tirpp::kernels {
+
+/// How a sum is spread over the GPU.
+struct SumVariant {
+  /// One CTA needs one launch. Several need one more, which clears `total`.
+  bool one_cta = false;
+
+  friend bool operator==(const SumVariant&, const SumVariant&) = default;
+};
+
 namespace detail {
 
 inline constexpr int sum_threads = 256;
@@ -55,9 +64,8 @@ auto sum_rows_kernel(bool one_cta) {
 }  // namespace detail
 
 /// The kernel `sum(head, x, total)`: the sum of `head`, which is less than 16 bytes, and `x`, which is aligned to 16.
-/// One CTA needs one launch; several need one more to clear `total`.
-template <Real T>
-auto sum_kernel(bool one_cta = false) {
+template <detail::Real T>
+auto sum_kernel(SumVariant variant = {}) {
   return kernel("sum(head, x, total)", [=](Buffer<const T, "h"> head, Buffer<const T, "n"> x, Buffer<float, 1> total) {
     constexpr int width = detail::width<T>;
     assert_(head.extent(0) < width, "the head must be less than 16 bytes");
@@ -73,7 +81,7 @@ auto sum_kernel(bool one_cta = false) {
       for (auto k : unroll(detail::sum_loads)) sums += reinterpret<detail::Chunk<T>>(held(k));
       own += detail::reduce_lanes(std::plus{}, sums);
     };
-    detail::sum_items(total, chunks, one_cta, add, [&](auto& own, const auto& i) {
+    detail::sum_items(total, chunks, variant.one_cta, add, [&](auto& own, const auto& i) {
       if_(i < head.extent(0), [&] { own += head(i); });
       if_(i < x.extent64(0) % width, [&] { own += x(chunks * width + i); });
     });
@@ -88,27 +96,27 @@ struct SumOptions {
 /// Sets the one element of `total` to the sum of `x`, computed in float. `x` is compact, of any rank, or a strided
 /// vector or matrix. Above 64 KB, CTAs add their parts in no fixed order, so the last bits can differ between runs.
 template <class X>
-  requires Real<std::remove_const_t<X>>
+  requires detail::Real<std::remove_const_t<X>>
 void sum(const Tensor<X>& x, const Tensor<float>& total, SumOptions options = {}) {
   using T = std::remove_const_t<X>;
   const Tensor<float> one = total.size() == 1 ? total.view({1}) : total;
-  const bool one_cta = x.size() * sizeof(T) <= 64 * 1024;
+  const SumVariant usual{.one_cta = x.size() * sizeof(T) <= 64 * 1024};
   const auto variants = [&] {
-    detail::Variants<bool> all{{"many CTAs", false}};
+    detail::Variants<SumVariant> all{{"many CTAs", {}}};
     // Beyond this, one CTA is sure to be slower, and its long sums are less exact.
-    if (x.size() * sizeof(T) <= 4 << 20) all.emplace_back("one CTA", true);
+    if (x.size() * sizeof(T) <= 4 << 20) all.emplace_back("one CTA", SumVariant{.one_cta = true});
     return all;
   };
   if (!x.is_compact()) {
-    const auto make = [](bool single) { return detail::sum_rows_kernel<T>(single); };
+    const auto make = [](SumVariant variant) { return detail::sum_rows_kernel<T>(variant.one_cta); };
     const Tensor<X> rows = x.shape().size() == 1 ? x.view({x.size(), 1}, {x.strides()[0], 1}) : x;
-    return detail::launch_best(x.device(), options, one_cta, variants, make, rows, one);
+    return detail::launch_best(x.device(), options, usual, variants, make, rows, one);
   }
   const auto to_chunk =
       static_cast<std::int64_t>((0 - reinterpret_cast<std::uintptr_t>(x.data())) % detail::chunk_bytes / sizeof(T));
   const std::int64_t head = std::min(x.size(), to_chunk);
-  const auto make = [](bool single) { return sum_kernel<T>(single); };
-  detail::launch_best(x.device(), options, one_cta, variants, make, x.view({head}), x.view({x.size() - head}, {}, head),
+  const auto make = [](SumVariant variant) { return sum_kernel<T>(variant); };
+  detail::launch_best(x.device(), options, usual, variants, make, x.view({head}), x.view({x.size() - head}, {}, head),
                       one);
 }
 

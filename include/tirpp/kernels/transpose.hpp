@@ -63,11 +63,19 @@ void transpose_elements(const BufferOf<const T, 2>& x, const BufferOf<T, 2>& y) 
 
 }  // namespace detail
 
-/// The kernel `transpose(x, y)`. With `chunks`, the rows of both must be whole, aligned 16-byte chunks.
-template <Real T>
-auto transpose_kernel(bool chunks = false) {
+/// How a transpose moves its elements. The default takes any matrices.
+struct TransposeVariant {
+  /// 16 bytes at a time. The rows of both matrices must be whole, aligned chunks of that size.
+  bool chunks = false;
+
+  friend bool operator==(const TransposeVariant&, const TransposeVariant&) = default;
+};
+
+/// The kernel `transpose(x, y)`.
+template <detail::Real T>
+auto transpose_kernel(TransposeVariant variant = {}) {
   return kernel("transpose(x, y)", [=](Strided<const T, "m", "n"> x, Strided<T, "n", "m"> y) {
-    chunks ? detail::transpose_chunks<T>(x, y) : detail::transpose_elements<T>(x, y);
+    variant.chunks ? detail::transpose_chunks<T>(x, y) : detail::transpose_elements<T>(x, y);
   });
 }
 
@@ -77,11 +85,14 @@ struct TransposeOptions {
 };
 
 /// `y[j, i] = x[i, j]`, bit for bit. The two may not overlap.
-template <Real T, detail::InputOf<T> X>
+template <detail::Real T, detail::InputOf<T> X>
 void transpose(const Tensor<X>& x, const Tensor<T>& y, TransposeOptions options = {}) {
-  const auto make = [](bool chunks) { return transpose_kernel<T>(chunks); };
-  const auto variants = [] { return detail::Variants<bool>{{"chunks", true}, {"elements", false}}; };
-  detail::launch_best(x.device(), options, detail::is_chunked(x) && detail::is_chunked(y), variants, make, x, y);
+  const auto make = [](TransposeVariant variant) { return transpose_kernel<T>(variant); };
+  const TransposeVariant usual{.chunks = detail::is_chunked(x) && detail::is_chunked(y)};
+  const auto variants = [] {
+    return detail::Variants<TransposeVariant>{{"chunks", {.chunks = true}}, {"elements", {}}};
+  };
+  detail::launch_best(x.device(), options, usual, variants, make, x, y);
 }
 
 }  // namespace tirpp::kernels

@@ -86,6 +86,12 @@ class ScheduleTrace {
   std::vector<std::shared_ptr<const detail::ScheduleStep>> steps_;
 };
 
+/// For `compute_at` and `reverse_compute_at`.
+struct ComputeAtOptions {
+  /// Makes a loop even for an axis that has one value there.
+  bool preserve_unit_loops = false;
+};
+
 /// Every step either keeps the function's result, or throws `ScheduleError` and changes nothing. A block is given by
 /// its handle or by its name. A copy goes its own way, and is cheap.
 class Schedule {
@@ -158,14 +164,10 @@ class Schedule {
   /// copies it back.
   BlockHandle cache_write(Block block, int index, std::string_view scope, Span span = Span::here());
 
-  struct MoveOptions {
-    /// Makes a loop even for an axis that has one value there.
-    bool preserve_unit_loops;
-  };
   /// Moves a producer under a loop of its consumers, where it computes what one iteration needs.
-  void compute_at(Block block, const LoopHandle& loop, MoveOptions options = {}, Span span = Span::here());
+  void compute_at(Block block, const LoopHandle& loop, ComputeAtOptions options = {}, Span span = Span::here());
   /// Moves a consumer under a loop of its producers, where it takes what one iteration has finished.
-  void reverse_compute_at(Block block, const LoopHandle& loop, MoveOptions options = {}, Span span = Span::here());
+  void reverse_compute_at(Block block, const LoopHandle& loop, ComputeAtOptions options = {}, Span span = Span::here());
 
   /// Moves the init of "B" to a block "B_init" before `loop`, and gives that. The handle stays with "B_update".
   BlockHandle decompose_reduction(Block block, const LoopHandle& loop, Span span = Span::here());

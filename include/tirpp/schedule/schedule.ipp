@@ -281,12 +281,13 @@ TIRPP_INLINE BlockHandle Schedule::cache_write(Block block, int index, std::stri
       in.take(*this, detail::step_of(detail::cache_write, index, std::string(scope)), {in.site(block)}));
 }
 
-TIRPP_INLINE void Schedule::compute_at(Block block, const LoopHandle& loop, MoveOptions options, Span span) {
+TIRPP_INLINE void Schedule::compute_at(Block block, const LoopHandle& loop, ComputeAtOptions options, Span span) {
   const detail::Scheduler in(*this, "compute_at", span);
   in.take(*this, detail::moving_step(detail::compute_at, options.preserve_unit_loops), {in.site(block), in.site(loop)});
 }
 
-TIRPP_INLINE void Schedule::reverse_compute_at(Block block, const LoopHandle& loop, MoveOptions options, Span span) {
+TIRPP_INLINE void Schedule::reverse_compute_at(Block block, const LoopHandle& loop, ComputeAtOptions options,
+                                               Span span) {
   const detail::Scheduler in(*this, "reverse_compute_at", span);
   in.take(*this, detail::moving_step(detail::reverse_compute_at, options.preserve_unit_loops),
           {in.site(block), in.site(loop)});

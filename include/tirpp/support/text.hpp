@@ -102,8 +102,12 @@ inline std::string string_literal(std::string_view text) {
   return code + '"';
 }
 
+/// Argument-dependent lookup finds `join` for a traced value, where it must not outrank a helper of the author's.
+template <class Range>
+concept Joinable = requires(const Range& items) { std::begin(items); };
+
 /// `show(item)` for each item, with commas between.
-template <class Range, class Show>
+template <Joinable Range, class Show>
 std::string join(const Range& items, Show show) {
   std::string out;
   std::string_view separator;
@@ -115,7 +119,7 @@ std::string join(const Range& items, Show show) {
   return out;
 }
 
-template <class Range>
+template <Joinable Range>
 std::string join(const Range& items) {
   return join(items, [](const auto& item) { return concat(item); });
 }
