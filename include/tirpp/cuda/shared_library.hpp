@@ -43,5 +43,6 @@ class SharedLibrary {
 }  // namespace tirpp::detail::cuda
 
 // Declares a member that points at a function of the member `library`. The tables below use it as their `X`.
+// It is not const, so that the benchmarks can put a timer around a call.
 #define TIRPP_IMPORT(name, result, ...) \
-  result (*const name)(__VA_ARGS__) = library.find<result(__VA_ARGS__)>(#name);  // NOLINT(bugprone-macro-parentheses)
+  result (*name)(__VA_ARGS__) = library.find<result(__VA_ARGS__)>(#name);  // NOLINT(bugprone-macro-parentheses)
