@@ -30,7 +30,9 @@ class Binary {
   explicit Binary(const detail::cuda::Compiled& made)
       : ptx_(made.ptx), cubin_(made.cubin.begin(), made.cubin.end()), log_(made.log) {}
 
+  /// The PTX, as text.
   [[nodiscard]] const std::string& ptx() const { return ptx_; }
+  /// The machine code for its target.
   [[nodiscard]] const std::vector<char>& cubin() const { return cubin_; }
   /// The assembler's report: each kernel's registers, stack and spills.
   [[nodiscard]] const std::string& log() const { return log_; }

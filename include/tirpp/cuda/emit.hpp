@@ -11,6 +11,7 @@
 
 namespace tirpp {
 
+/// The options of `compile`, `build` and `emit_cuda`.
 struct CompileOptions {
   /// Lets NVRTC flush subnormals, and approximate division, square roots and the math functions.
   bool fast_math = false;

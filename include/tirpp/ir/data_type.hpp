@@ -41,14 +41,17 @@ struct DataType {
   /// A scalable vector holds its factor here, negated.
   std::uint16_t dl_lanes = 0;
 
+  /// The type of these parts.
   static constexpr DataType of(TypeCode code, int bits, int lanes = 1) {
     return DataType{code, 1, 1}.with_bits(bits).with_lanes(lanes);
   }
+  /// The same for each common code.
   static constexpr DataType int_(int bits, int lanes = 1) { return of(TypeCode::signed_int, bits, lanes); }
   static constexpr DataType uint_(int bits, int lanes = 1) { return of(TypeCode::unsigned_int, bits, lanes); }
   static constexpr DataType float_(int bits, int lanes = 1) { return of(TypeCode::floating, bits, lanes); }
   static constexpr DataType bfloat(int bits = 16, int lanes = 1) { return of(TypeCode::bfloat, bits, lanes); }
   static constexpr DataType bool_(int lanes = 1) { return of(TypeCode::boolean, 8, lanes); }
+  /// The type of no value.
   static constexpr DataType void_() { return {}; }
   /// An opaque pointer.
   static constexpr DataType handle() { return {TypeCode::handle, 64, 1}; }
@@ -61,7 +64,9 @@ struct DataType {
   /// The type that TVM spells so: "float32", "int8x4", "float32xvscalex4", "bool".
   static DataType parse(std::string_view text, Span span = Span::here());
 
+  /// What kind of number each lane is.
   [[nodiscard]] constexpr TypeCode code() const { return dl_code; }
+  /// Of one lane.
   [[nodiscard]] constexpr int bits() const { return dl_bits; }
   /// Throws for a scalable vector.
   [[nodiscard]] constexpr int lanes() const {
@@ -76,15 +81,18 @@ struct DataType {
   /// The storage of all lanes together. Lanes of less than a byte pack.
   [[nodiscard]] constexpr int bytes() const { return (bits() * lanes() + 7) / 8; }
 
+  /// Tests of its form. Void is neither a scalar nor a vector.
   [[nodiscard]] constexpr bool is_void() const { return dl_bits == 0; }
   [[nodiscard]] constexpr bool is_scalar() const { return dl_lanes == 1; }
   [[nodiscard]] constexpr bool is_vector() const { return dl_lanes > 1; }
   [[nodiscard]] constexpr bool is_scalable_vector() const { return dl_lanes > max_count; }
   [[nodiscard]] constexpr bool is_fixed_vector() const { return is_vector() && !is_scalable_vector(); }
 
+  /// Whether each lane is of this kind.
   [[nodiscard]] constexpr bool has_code(TypeCode wanted) const { return dl_code == wanted; }
   /// Whether each lane is an `element`.
   [[nodiscard]] constexpr bool has_element(DataType element) const { return scalar() == element; }
+  /// Tests of its code, which hold for vectors too. A bool is no integer.
   [[nodiscard]] constexpr bool is_handle() const { return has_code(TypeCode::handle) && !is_void(); }
   [[nodiscard]] constexpr bool is_bool() const { return has_code(TypeCode::boolean); }
   [[nodiscard]] constexpr bool is_signed() const { return has_code(TypeCode::signed_int); }
@@ -96,16 +104,19 @@ struct DataType {
   [[nodiscard]] constexpr DataType with_code(TypeCode other) const {
     return is_void() ? *this : DataType{other, dl_bits, dl_lanes};
   }
+  /// The same with another number of bits in each lane.
   [[nodiscard]] constexpr DataType with_bits(int count) const {
     if (is_void()) return *this;
     if (count < 1 || count > 255) refuse("a type's bits", count);
     return {dl_code, static_cast<std::uint8_t>(count), dl_lanes};
   }
+  /// The same with another number of lanes.
   [[nodiscard]] constexpr DataType with_lanes(int count) const {
     if (is_void()) return *this;
     if (count < 1 || count > max_count) refuse("a type's lanes", count);
     return {dl_code, dl_bits, static_cast<std::uint16_t>(count)};
   }
+  /// The type of one lane.
   [[nodiscard]] constexpr DataType scalar() const { return with_lanes(1); }
 
   /// TVM's spelling, which `parse` reads back.

@@ -63,6 +63,7 @@ struct Binary : ExprNode {
   }
 };
 
+/// Arithmetic, lane by lane.
 using Add = detail::NodeOf<Kind::Add, Binary>;
 using Sub = detail::NodeOf<Kind::Sub, Binary>;
 using Mul = detail::NodeOf<Kind::Mul, Binary>;
@@ -70,8 +71,10 @@ using Div = detail::NodeOf<Kind::Div, Binary>;            ///< On integers, trun
 using Mod = detail::NodeOf<Kind::Mod, Binary>;            ///< Has the sign of `a`. Integers only.
 using FloorDiv = detail::NodeOf<Kind::FloorDiv, Binary>;  ///< Rounds down. Integers only.
 using FloorMod = detail::NodeOf<Kind::FloorMod, Binary>;  ///< Has the sign of `b`. Integers only.
+/// `Min` and `Max` skip a NaN.
 using Min = detail::NodeOf<Kind::Min, Binary>;
 using Max = detail::NodeOf<Kind::Max, Binary>;
+/// Comparisons, which give a bool for each lane.
 using EQ = detail::NodeOf<Kind::EQ, Binary>;
 using NE = detail::NodeOf<Kind::NE, Binary>;
 using LT = detail::NodeOf<Kind::LT, Binary>;
@@ -123,6 +126,7 @@ struct Call : detail::NodeOf<Kind::Call, ExprNode> {
   }
 };
 
+/// How a buffer takes its indices.
 enum class BufferType : std::uint8_t {
   standard,
   auto_broadcast,  ///< A dimension whose extent is one takes any index, and has the stride zero.
@@ -147,6 +151,7 @@ struct BufferNode : detail::NodeOf<Kind::BufferNode, Node> {
   /// The dimensions at which a target with memory of several axes starts another. They change no address here.
   std::vector<int> axis_separators{};
 
+  /// "global", "shared" or "local".
   [[nodiscard]] const std::string& scope() const { return data->type.scope; }
 
   static constexpr auto fields(auto list) {
@@ -160,6 +165,7 @@ struct BufferNode : detail::NodeOf<Kind::BufferNode, Node> {
   }
 };
 
+/// A shared `BufferNode`, whose address is its identity.
 using Buffer = Ptr<BufferNode>;
 
 /// One element, or one for each lane of the last index. A `Ramp` of stride one is a single access, and must be

@@ -18,6 +18,7 @@ struct Param {
   Ptr<Var> var;
   Buffer buffer{};
 
+  /// The buffer's, or else the variable's.
   [[nodiscard]] const std::string& name() const { return buffer ? buffer->name : var->name; }
 
   static constexpr auto fields(auto list) {
@@ -55,6 +56,7 @@ class PrimFunc {
   PrimFunc& operator=(const PrimFunc&) = default;
   ~PrimFunc() = default;
 
+  /// The parts of its `Function`, and that node itself.
   [[nodiscard]] const std::string& name() const { return node_->name; }
   [[nodiscard]] const std::vector<Param>& params() const { return node_->params; }
   [[nodiscard]] const Stmt& body() const { return node_->body; }
@@ -87,6 +89,7 @@ class Source {
     }
   Source(const Kernel& kernel) : make_([kernel](Target target) { return kernel.ir(target); }) {}
 
+  /// The function for that target.
   PrimFunc operator()(Target target) const { return make_(target); }
 
  private:

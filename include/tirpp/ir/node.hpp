@@ -109,12 +109,16 @@ namespace ir {
 
 /// The part that all nodes share. `ir::make` fills it in.
 struct Node {
+  /// The kinds that a handler for this type meets. Each node also lists its members for walks, in `fields`.
   static constexpr detail::KindSet kinds = detail::kind_range(Kind::Var, Kind::Function);
 
+  /// Which node it is.
   Kind kind{};
   /// An expression's type, or a buffer's element type. A statement's is `void`.
   DataType dtype{};
+  /// The author's line.
   Span span{};
+  /// The library's own.
   detail::Ownership ownership{};
 
   /// Whether this node is an `N`, which may be a family such as `Binary`.
@@ -162,6 +166,7 @@ class Ptr {
     }
   }
 
+  /// The node, as with any smart pointer.
   [[nodiscard]] const N* get() const { return static_cast<const N*>(node_); }
   const N& operator*() const { return *get(); }
   const N* operator->() const { return get(); }
@@ -190,7 +195,9 @@ class Ptr {
   const Node* node_ = nullptr;
 };
 
+/// Any expression, or null.
 using Expr = Ptr<ExprNode>;
+/// Any statement, or null.
 using Stmt = Ptr<StmtNode>;
 
 }  // namespace ir

@@ -31,7 +31,7 @@ struct LetStmt : detail::NodeOf<Kind::LetStmt, StmtNode> {
   }
 };
 
-/// `body`, with a fact attached. Three keys have a meaning:
+/// `body`, with a fact attached. Four keys have a meaning:
 /// - "device_entry": `body` is one launch.
 /// - "thread_extent": `body` runs once for each of the `value` indices of the thread axis `axis`.
 /// - "min_ctas_per_sm": the launch leaves registers for `value` CTAs on each multiprocessor.
@@ -67,6 +67,7 @@ struct IfThenElse : detail::NodeOf<Kind::IfThenElse, StmtNode> {
   }
 };
 
+/// Which of the language's loops a `For` is.
 enum class ForKind : std::uint8_t { serial, parallel, vectorized, unrolled, thread_binding };
 
 /// Runs `var` from `min`, by `step`, while it is below `min + extent`. The three are evaluated once, and have the

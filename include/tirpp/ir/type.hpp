@@ -13,6 +13,7 @@ namespace tirpp::ir {
 
 /// A type annotation. The default value is "missing": nobody gave one.
 struct Type {
+  /// Which of the functions below made it.
   enum class Form : std::uint8_t { missing, primitive, pointer, function };
 
   Form form = Form::missing;
@@ -23,8 +24,11 @@ struct Type {
   /// A pointer's storage scope: "global", "shared" or "local".
   std::string scope;
 
+  /// The type of a plain value.
   static Type primitive(DataType dtype);
+  /// The type of a pointer into that storage scope.
   static Type pointer(Type element, std::string scope = "global");
+  /// The type of a function.
   static Type function(std::vector<Type> parameters, Type result);
 
   bool operator==(const Type& other) const;

@@ -50,7 +50,9 @@ class Typed {
                                           expr_ ? "of type " + expr_->dtype.name() : "null"));
   }
 
+  /// The expression, with no type of its own.
   operator Expr() const { return expr_; }
+  /// Its node.
   const ExprNode* operator->() const { return expr_.get(); }
 
  private:

@@ -9,6 +9,7 @@
 
 namespace tirpp::kernels {
 
+/// The options of `attention`.
 struct AttentionOptions {
   /// Query `i` sees only the keys up to `i`.
   bool causal = false;

@@ -17,6 +17,7 @@ struct AttentionTiles {
   /// A CTA has this many queries, and takes this many keys at each step.
   int queries = 128;
   int keys = 64;
+  /// How many steps' keys and values shared memory holds.
   int stages = 2;
 
   friend bool operator==(const AttentionTiles&, const AttentionTiles&) = default;

@@ -24,6 +24,7 @@ struct Epilogue {
   std::tuple<Operands...> operands;
 };
 
+/// The options of `gemm`.
 struct GemmOptions {
   /// `b` is `[n, k]`, and `c = a bᵀ`.
   bool transposed_b = false;

@@ -18,6 +18,7 @@ struct GemmTiles {
   int m = 128;
   int n = 128;
   int k = 32;
+  /// How many steps' tiles shared memory holds.
   int stages = 3;
   /// With `specialized`, this many CTAs, one below the other, share their loads of `b`.
   int cluster = 1;

@@ -18,7 +18,9 @@ auto rms_norm_kernel(RowVariant variant = {}) {
   });
 }
 
+/// The options of `rms_norm`.
 struct RmsNormOptions {
+  /// Is added to the mean square.
   float eps = 1e-5F;
   Stream stream{};
   const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.

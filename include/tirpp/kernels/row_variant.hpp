@@ -15,6 +15,7 @@ struct RowVariant {
   /// Where a row is between the passes.
   enum class Keep : std::uint8_t { registers, shared, global };
 
+  /// How a row is loaded and stored.
   enum class Access : std::uint8_t {
     chunks,  ///< 16 bytes at a time. Every row is aligned, and is whole chunks.
     ragged,  ///< The same, but for the two ends of a row. Both matrices start aligned, and their rows are skewed alike.

@@ -39,6 +39,7 @@ auto softmax_kernel(RowVariant variant = {}) {
   });
 }
 
+/// The options of `softmax`.
 struct SoftmaxOptions {
   Stream stream{};
   const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.

@@ -88,6 +88,7 @@ auto sum_kernel(SumVariant variant = {}) {
   });
 }
 
+/// The options of `sum`.
 struct SumOptions {
   Stream stream{};
   const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.

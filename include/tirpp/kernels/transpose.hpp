@@ -79,6 +79,7 @@ auto transpose_kernel(TransposeVariant variant = {}) {
   });
 }
 
+/// The options of `transpose`.
 struct TransposeOptions {
   Stream stream{};
   const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.

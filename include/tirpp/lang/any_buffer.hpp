@@ -51,6 +51,7 @@ class AnyBuffer {
     const Span span = first.value.span;
     return element(std::array<detail::Argument, sizeof...(Rest) + 1>{first, detail::argument(rest, span)...}, span);
   }
+  /// The same, from a list of indices.
   Ref<Any> at(const detail::ListOf<detail::AnyInput>& indices, Span span = Span::here()) const {
     return element(indices, span);
   }
@@ -61,17 +62,21 @@ class AnyBuffer {
   Region<Any> operator()(const Sides&... sides) const {
     return detail::Access::make<Region<Any>>(detail::region_of(handle_, sides...));
   }
+  /// The same, from a list of sides.
   [[nodiscard]] Region<Any> region(const detail::ListOf<detail::SliceOrIndex, detail::build::Side>& sides,
                                    Span span = Span::here()) const {
     return detail::Access::make<Region<Any>>(detail::build::region(handle_, sides, span));
   }
 
+  /// The type of an element.
   [[nodiscard]] DataType dtype(Span span = Span::here()) const {
     return detail::build::buffer_type(handle_, span).dtype;
   }
+  /// How many dimensions it has.
   [[nodiscard]] std::size_t rank(Span span = Span::here()) const {
     return detail::build::buffer_type(handle_, span).rank;
   }
+  /// These four are as in `BufferOf`.
   [[nodiscard]] Expr<int> extent(int dimension, Span span = Span::here()) const {
     return line().extent(dimension, span);
   }

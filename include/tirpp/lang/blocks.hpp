@@ -14,6 +14,7 @@
 
 namespace tirpp {
 
+/// The options of `block`.
 struct BlockOptions {
   /// Without a realize, the block has no `where`, and its axes have no values.
   bool realize = true;

@@ -133,6 +133,7 @@ class Pointer {
 template <Element T, std::size_t Rank>
 class BufferOf : public detail::IndexableOf<T, Rank> {
  public:
+  /// Its template arguments.
   using element_type = T;
   static constexpr std::size_t rank = Rank;
 

@@ -7,6 +7,7 @@
 
 namespace tirpp {
 
+/// The options of `shfl_idx` and its kin.
 struct ShuffleOptions {
   /// The warp is cut into groups of this many lanes, a power of two, and lanes are counted inside their group.
   int width = detail::warp_size;

@@ -120,6 +120,7 @@ inline Expr<Any> call_ptx(DataType result, std::string code, const detail::ListO
                           ir::HostTwin twin = nullptr, Span span = Span::here()) {
   return detail::call_untyped({true, {}, std::move(code), result}, arguments, std::move(twin), span);
 }
+/// A call of the CUDA function `name`, which `source` defines, with types that are known only while tracing.
 inline Expr<Any> call_device_function(DataType result, std::string name, std::string source,
                                       const detail::ListOf<detail::AnyInput>& arguments, ir::HostTwin twin = nullptr,
                                       Span span = Span::here()) {

@@ -82,6 +82,7 @@ class Kernel {
     return detail::trace(static_cast<Type*>(nullptr), body_, {signature_.data(), length_}, target, span_);
   }
 
+  /// Traces it for the default target.
   operator tirpp::ir::PrimFunc() const { return ir(); }
 
  private:

@@ -17,8 +17,10 @@
 
 namespace tirpp {
 
+/// How a buffer takes its indices.
 using ir::BufferType;
 
+/// The layout and the memory of a buffer, for each function that makes one.
 struct BufferOptions {
   /// "global", "shared" or "local". Any other builds and prints, and lowering refuses it. A view has its memory's.
   std::string_view scope{};

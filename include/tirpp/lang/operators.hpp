@@ -148,6 +148,7 @@ struct HostCondition : Argument {
     return b;                                                                                                   \
   }
 
+/// The operators of C++, on traced values and host numbers, lane by lane. docs/language.md has their types and faults.
 TIRPP_ARITHMETIC(+, ir::Kind::Add)
 TIRPP_ARITHMETIC(-, ir::Kind::Sub)
 TIRPP_ARITHMETIC(*, ir::Kind::Mul)
@@ -171,6 +172,7 @@ TIRPP_LOGICAL(||, ir::Kind::Or)
 #undef TIRPP_ARITHMETIC
 #undef TIRPP_OPERATOR
 
+/// Promotes, as in C++.
 template <class T>
 auto operator+(detail::Operand<T> a) {
   const detail::Argument value = detail::passed(a);
@@ -179,12 +181,14 @@ auto operator+(detail::Operand<T> a) {
       detail::build::cast(value, detail::promoted(detail::build::type(value, span)), span));
 }
 
+/// Negates.
 template <class T>
 auto operator-(detail::Operand<T> a) {
   return detail::typed<detail::promoted(dtype_of<T>)>(
       detail::build::negate(detail::passed(a), detail::passed(a).value.span));
 }
 
+/// Flips every bit.
 template <class T>
   requires detail::Combine<ir::Intrinsic::bitwise_not, detail::Operand<T>>
 auto operator~(detail::Operand<T> a) {
@@ -192,6 +196,7 @@ auto operator~(detail::Operand<T> a) {
       detail::build::apply(ir::Intrinsic::bitwise_not, {detail::passed(a)}, detail::passed(a).value.span));
 }
 
+/// Whether each lane is zero.
 template <detail::must_be_bool_or_integer T>
 detail::Mask<T> operator!(detail::Operand<T> a) {
   return detail::Access::make<detail::Mask<T>>(
@@ -213,6 +218,7 @@ Expr<value_t<X>> step(X&& target, int amount, bool gives_old, Span span) {
 
 }  // namespace detail
 
+/// `++` and `--` update an element, and give its value as in C++.
 template <detail::a_const_buffer_is_read_only T>
 auto operator++(Ref<T>&& element) {
   const Span span = detail::Access::handle(element).span;

@@ -12,6 +12,7 @@ namespace tirpp {
 /// The indices from `start` to below `stop`. In place of an index, it makes a region: `A(i, tp::slice(0, 16))`.
 struct Slice : detail::build::Side {};
 
+/// The `Slice` from `start` to below `stop`.
 inline Slice slice(const detail::Integer& start, const detail::Integer& stop) { return {{start, stop}}; }
 
 namespace detail {

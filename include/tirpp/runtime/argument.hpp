@@ -38,6 +38,7 @@ class AnyArgument {
     requires(!std::is_same_v<X, AnyArgument>)
   AnyArgument(const X& value) : kept_(std::make_shared<const X>(value)), erased_(*static_cast<const X*>(kept_.get())) {}
 
+  /// For the library's own use.
   explicit operator detail::LaunchArgument() const { return erased_; }
 
  private:

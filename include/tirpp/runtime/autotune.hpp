@@ -19,6 +19,7 @@
 
 namespace tirpp {
 
+/// The options of `autotune`.
 struct TuneOptions {
   /// The path of the file that keeps the results. If it is empty, none is read or written.
   std::string records{};
@@ -26,11 +27,13 @@ struct TuneOptions {
   std::function<void(const std::string&)> progress{};
   /// If `absolute` is not given, it is `relative` times the mean size of what the reference wrote.
   Tolerance tolerance{};
+  /// For every candidate.
   CompileOptions compile{};
 };
 
 /// What became of one candidate.
 struct TuningTrial {
+  /// The candidate's, as the records have it.
   std::string name;
   std::string skipped{};                 ///< Why, if it was.
   std::optional<double> microseconds{};  ///< None if it was skipped, or ran on the simulator.
@@ -39,7 +42,9 @@ struct TuningTrial {
 /// The candidate that won.
 template <class Config>
 struct Tuned {
+  /// The winner.
   Config config;
+  /// Its kernel, compiled.
   Executable run;
   std::vector<TuningTrial> trials;  ///< One for each candidate, or none if the records had the answer.
 };

@@ -41,7 +41,9 @@ class Device {
 
   /// "cuda:0 (NVIDIA H100)" or "simulator (sm_80)".
   [[nodiscard]] std::string name() const;
+  /// Whether it is the simulator, and not a GPU.
   [[nodiscard]] bool is_simulator() const { return gpu_ == nullptr; }
+  /// What kernels are traced and compiled for.
   [[nodiscard]] Target target() const { return target_; }
   /// What `tp::sm_count()` is in a kernel that runs here.
   [[nodiscard]] int sm_count() const;

@@ -17,6 +17,7 @@
 
 namespace tirpp {
 
+/// The options of `simulate`.
 struct SimulationOptions {
   /// How many steps one CTA may take, where a step is one operation of one warp. Zero means TIRPP_STEP_LIMIT, or else
   /// 250 million.

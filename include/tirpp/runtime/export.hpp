@@ -10,10 +10,13 @@
 
 namespace tirpp {
 
+/// The options of `export_kernel`.
 struct ExportOptions {
+  /// Where the files go.
   std::string folder = ".";
   /// Each gets a cubin, and PTX that also serves newer GPUs. That of sm_90 serves only its own.
   std::vector<Target> targets{Target{}};
+  /// For every target.
   CompileOptions compile{};
 };
 

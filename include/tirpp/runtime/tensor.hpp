@@ -57,6 +57,7 @@ concept HostRange =
 template <Element T>
 class Tensor {
  public:
+  /// The element type, without `const`.
   using value_type = std::remove_const_t<T>;
 
   /// Zeros, compact and row-major.
@@ -81,7 +82,9 @@ class Tensor {
   Tensor& operator=(const Tensor&) = default;
   ~Tensor() = default;
 
+  /// Where its memory is.
   [[nodiscard]] const Device& device() const { return array_.device; }
+  /// Its extents, outermost first.
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return array_.shape; }
   /// In elements.
   [[nodiscard]] const std::vector<std::int64_t>& strides() const { return array_.strides; }

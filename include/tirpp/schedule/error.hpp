@@ -50,6 +50,7 @@ class ScheduleError : public Error {
   ScheduleError(Refusal reason, Span span, const std::string& message, const ir::PrimFunc& function, ir::Stmt culprit)
       : Error(span, message), reason_(reason), function_(function), culprit_(std::move(culprit)) {}
 
+  /// Why the step was refused.
   [[nodiscard]] Refusal reason() const { return reason_; }
 
   /// `what()`, and then the function's script with the block or the loop at fault marked with its C++ line.

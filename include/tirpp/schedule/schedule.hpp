@@ -77,6 +77,7 @@ class ScheduleTrace {
  public:
   /// One C++ statement for each step, on a `Schedule s`.
   [[nodiscard]] std::string to_string() const;
+  /// How many steps it has.
   [[nodiscard]] std::size_t size() const;
   /// Takes all the steps on `schedule`, or throws `ScheduleError` and takes none.
   void apply_to(Schedule& schedule, Span span = Span::here()) const;
@@ -107,6 +108,7 @@ class Schedule {
 
   /// The function as it is now.
   [[nodiscard]] ir::PrimFunc func() const;
+  /// The steps so far.
   [[nodiscard]] const ScheduleTrace& trace() const { return trace_; }
 
   /// The one block that has this name.
@@ -151,6 +153,7 @@ class Schedule {
 
   /// Runs the loop across "blockIdx.x" to "threadIdx.z". One that feeds a reduce axis reduces across threads.
   void bind(const LoopHandle& loop, std::string_view thread_tag, Span span = Span::here());
+  /// Has the CUDA compiler unroll the loop.
   void unroll(const LoopHandle& loop, Span span = Span::here());
   /// Both need independent iterations.
   void vectorize(const LoopHandle& loop, Span span = Span::here());

@@ -70,6 +70,7 @@ template <detail::ScalarType T, int N>
 struct Vec {
   std::array<T, N> lanes;
 
+  /// One lane, on the host.
   constexpr T& operator[](std::size_t lane) { return lanes[lane]; }
   constexpr const T& operator[](std::size_t lane) const { return lanes[lane]; }
   friend constexpr bool operator==(const Vec&, const Vec&) = default;

@@ -40,26 +40,26 @@ class LaunchError : public Error {
 
 /// What the simulator found.
 enum class Fault : std::uint8_t {
-  out_of_bounds,
-  misaligned,
-  data_race,
-  uninitialized_read,
-  barrier_divergence,  ///< A barrier or a shuffle that not all of its threads reach.
-  deadlock,            ///< Threads wait in loops for what no thread will do.
-  step_limit,
-  signed_overflow,
-  division_by_zero,
-  shift_out_of_range,
-  assertion,
+  out_of_bounds,          ///< An index outside its dimension, or a view outside its memory.
+  misaligned,             ///< A vector access at an address that does not suit its size.
+  data_race,              ///< Two accesses conflict, and nothing orders them.
+  uninitialized_read,     ///< A read of what nothing has written.
+  barrier_divergence,     ///< A barrier, a shuffle or a ballot that not all of its threads reach.
+  deadlock,               ///< Threads wait in loops for what no thread will do.
+  step_limit,             ///< A loop has not ended within the limit.
+  signed_overflow,        ///< Of 32 or 64 bits.
+  division_by_zero,       ///< Of integers.
+  shift_out_of_range,     ///< By a negative count, or by the width or more.
+  assertion,              ///< A failed `assert_`, or a loop's step that is not positive.
   read_before_wait,       ///< Memory is read while a copy to it may be in flight.
   stage_in_use,           ///< Memory is refilled while something may still be using it.
   wrong_byte_count,       ///< An mbarrier is told to expect other bytes than its copies bring.
   wrong_phase,            ///< A wait or an arrival at an mbarrier falls in another phase than its own.
   accumulator_in_flight,  ///< Registers are touched while a wgmma has them.
-  missing_wgmma_fence,
-  missing_proxy_fence,
-  exit_in_flight,       ///< A CTA may end while its shared memory is still the goal or the source of something.
-  invalid_instruction,  ///< An operand that is known only at run time breaks a rule of its instruction.
+  missing_wgmma_fence,    ///< A wgmma has registers that were touched after the last fence.
+  missing_proxy_fence,    ///< The copy engine or a wgmma uses memory with no fence after a thread's access.
+  exit_in_flight,         ///< A CTA may end while its shared memory is still the goal or the source of something.
+  invalid_instruction,    ///< An operand that is known only at run time breaks a rule of its instruction.
 };
 
 /// A fault of the kernel, found while simulating it.
@@ -67,6 +67,7 @@ class SimulationError : public Error {
  public:
   SimulationError(Fault kind, Span span, const std::string& message) : Error(span, message), kind_(kind) {}
 
+  /// Which fault it is.
   [[nodiscard]] Fault kind() const { return kind_; }
 
  private:

@@ -11,6 +11,7 @@ struct Span {
   /// As a default argument, the place of the call.
   static constexpr Span here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
 
+  /// Whether it names a place.
   [[nodiscard]] constexpr bool known() const { return file != nullptr; }
 };
 

@@ -25,10 +25,12 @@ class Layout {
   /// bytes are shuffled, so that the same chunk of 8 rows covers all the banks.
   static Layout swizzled(int rows, int columns, DataType dtype, Span span = Span::here());
 
+  /// How many values the first coordinate has, and the second.
   [[nodiscard]] int rows() const;
   [[nodiscard]] int columns() const;
   /// The bytes of a panel's row, or zero if nothing is shuffled.
   [[nodiscard]] int swizzle() const { return swizzle_; }
+  /// The same digits, with nothing shuffled.
   [[nodiscard]] Layout without_swizzle() const { return {first_, second_}; }
 
   /// The same layout, with more digits above those that it has.

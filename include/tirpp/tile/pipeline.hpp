@@ -11,6 +11,7 @@
 
 namespace tirpp::tile {
 
+/// What `prefetched` does at one step, in one stage.
 using Step = std::function<void(const Expr<int>& stage, const Expr<int>& step)>;
 
 /// A loop of `steps` for the whole CTA, on any target. `load(stage, step)` starts its copies with `copy_async`, and

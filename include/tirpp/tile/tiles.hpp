@@ -18,6 +18,7 @@ namespace tirpp::tile {
 /// Neighbouring threads that do an operation together: `tile::warp`, `tile::warpgroup` or `tile::cta(threads)`.
 struct Group {
   int threads = 0;
+  /// Whether they are all the threads of the CTA.
   bool is_cta = false;
 
   /// The most registers that each thread can start with, if a CTA is this large.
@@ -26,7 +27,9 @@ struct Group {
   friend bool operator==(Group, Group) = default;
 };
 
+/// 32 threads.
 inline constexpr Group warp{tirpp::detail::warp_size};
+/// Four warps, which `wgmma` needs.
 inline constexpr Group warpgroup{tirpp::detail::warpgroup_size};
 
 /// Declares a CTA of `threads`, a multiple of 32, and gives the group of them all.
@@ -113,6 +116,7 @@ struct RegisterTile {
 /// A place in a `Global`. What lies outside the matrix reads as zero, and is not written.
 template <class T>
 struct Window {
+  /// The library's own.
   detail::Window untyped;
 };
 
@@ -149,6 +153,7 @@ struct Shared {
       : untyped(detail::SharedTile::allocate(dtype_of<T>, stages, rows, columns, name, span)) {}
   explicit Shared(detail::SharedTile tile) : untyped(std::move(tile)) {}
 
+  /// Its sides.
   [[nodiscard]] int rows() const { return untyped.rows(); }
   [[nodiscard]] int columns() const { return untyped.columns(); }
 
@@ -168,6 +173,7 @@ struct Shared {
     return tirpp::detail::Access::make<Ref<T>>(tirpp::detail::Access::handle(element));
   }
 
+  /// The library's own.
   detail::SharedTile untyped;
 };
 
@@ -178,10 +184,13 @@ struct Registers {
   Registers(Group group, int rows, int columns, std::string_view name = "held", Span span = Span::here())
       : untyped(detail::RegisterTile::allocate(dtype_of<T>, group, rows, columns > 0 ? columns : -1, name, span)) {}
 
+  /// Its sides.
   [[nodiscard]] int rows() const { return untyped.rows; }
   [[nodiscard]] int columns() const { return untyped.columns; }
+  /// Which thread has each element.
   [[nodiscard]] Fragment fragment() const { return untyped.fragment(); }
 
+  /// The library's own.
   detail::RegisterTile untyped;
 };
 
@@ -190,6 +199,7 @@ struct Rows {
   Rows(Group group, int rows, std::string_view name = "rows", Span span = Span::here())
       : untyped(detail::RegisterTile::allocate(dtype_of<float>, group, rows, 0, name, span)) {}
 
+  /// The library's own.
   detail::RegisterTile untyped;
 };
 
