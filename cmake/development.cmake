@@ -8,6 +8,9 @@ find_package(CUDAToolkit 12)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 
+option(TIRPP_UNITY "Compile each folder of tests as one file, which takes less than half as long" OFF)
+include(${CMAKE_CURRENT_LIST_DIR}/gather.cmake)
+
 # What needs DLPack's header is built only when it is asked for. `./dev` installs the header first.
 set(DLPACK_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/build/dlpack CACHE PATH "The folder that has dlpack/dlpack.h")
 add_library(dlpack_header INTERFACE)

@@ -1,31 +1,26 @@
-# clang-tidy spends most of its time on a file's headers. So it reads the tests in two files, which hold each test in a
-# namespace of its own, and the library's bodies through the header-only test. `./dev lint` leaves out what those cover.
-file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/*/*_test.cpp)
-list(FILTER tests EXCLUDE REGEX "/tests/ir/") # They add to a namespace that they share.
-list(APPEND tests ${PROJECT_SOURCE_DIR}/tests/dlpack/exchange.cpp ${PROJECT_SOURCE_DIR}/examples/pytorch/swiglu.cpp)
-set(number 0)
-foreach(test IN LISTS tests)
-  math(EXPR number "${number} + 1")
-  math(EXPR half "${number} % 2")
-  cmake_path(GET test PARENT_PATH folder)
-  list(APPEND folders ${folder})
-  file(STRINGS ${test} includes REGEX "^#include")
-  list(APPEND includes_${half} ${includes})
-  list(APPEND tests_${half} "namespace test_${number} {\n#include \"${test}\"  // NOLINT\n}")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${test})
-endforeach()
-if(MPI_CXX_FOUND) # It has a `main`, which no namespace can hold.
-  list(APPEND tests_0 "#include \"${PROJECT_SOURCE_DIR}/examples/mpi.cpp\"  // NOLINT")
+# clang-tidy reads the tests and the examples gathered into two files, and the library's bodies through the header-only
+# test. tidy/covered is a pattern for the sources that `./dev lint` need not read again.
+file(GLOB gathered CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} tests/*/*_test.cpp tests/dlpack/*.cpp examples/*.cpp
+     examples/pytorch/*.cpp benchmarks/gpu/*.cpp)
+list(REMOVE_ITEM gathered examples/testing.cpp) # It configures doctest before including it.
+if(NOT MPI_CXX_FOUND)
+  list(REMOVE_ITEM gathered examples/mpi.cpp)
 endif()
+list(JOIN gathered "|/" covered)
+file(CONFIGURE OUTPUT tidy/covered CONTENT "/prebuilt/|/unity/|header_only_kernel|/${covered}")
 
-add_library(tests_to_tidy OBJECT EXCLUDE_FROM_ALL)
-target_link_libraries(tests_to_tidy PRIVATE tirpp::prebuilt dlpack_header $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>)
-target_include_directories(tests_to_tidy PRIVATE ${PROJECT_SOURCE_DIR}/tests ${folders})
-target_compile_definitions(tests_to_tidy PRIVATE TIRPP_TESTS_FOLDER="")
-target_include_directories(tests_to_tidy SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+set(half 0)
+foreach(file IN LISTS gathered)
+  list(APPEND files_${half} ${PROJECT_SOURCE_DIR}/${file})
+  math(EXPR half "1 - ${half}")
+endforeach()
+
+add_library(sources_to_tidy OBJECT EXCLUDE_FROM_ALL)
+target_link_libraries(sources_to_tidy PRIVATE tirpp::prebuilt dlpack_header $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>)
+target_include_directories(sources_to_tidy PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_definitions(sources_to_tidy PRIVATE TIRPP_TESTS_FOLDER="")
+target_include_directories(sources_to_tidy SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 foreach(half 0 1)
-  list(REMOVE_DUPLICATES includes_${half})
-  string(JOIN "\n" content ${includes_${half}} ${tests_${half}})
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/tidy/tests_${half}.cpp CONTENT "${content}\n")
-  target_sources(tests_to_tidy PRIVATE ${PROJECT_BINARY_DIR}/tidy/tests_${half}.cpp)
+  tirpp_gather(${PROJECT_BINARY_DIR}/tidy/half_${half}.cpp ${files_${half}})
+  target_sources(sources_to_tidy PRIVATE ${PROJECT_BINARY_DIR}/tidy/half_${half}.cpp)
 endforeach()

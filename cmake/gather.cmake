@@ -1,0 +1,28 @@
+# A compiler, and clang-tidy, spend most of their time on a file's headers. This writes `unit`, a source that holds
+# several files, each in a namespace of its own, after all that they include.
+function(tirpp_gather unit)
+  set(headers "")
+  set(files "")
+  foreach(file IN LISTS ARGN)
+    cmake_path(GET file PARENT_PATH folder)
+    file(STRINGS ${file} lines REGEX "^#include")
+    foreach(line IN LISTS lines)
+      string(REGEX MATCH "[<\"][^>\"]+[>\"]" header "${line}")
+      if(header MATCHES "^\"(.+)\"$")
+        if(EXISTS ${folder}/${CMAKE_MATCH_1})
+          set(header "\"${folder}/${CMAKE_MATCH_1}\"")
+        endif()
+      endif()
+      list(APPEND headers "#if __has_include(${header})\n#include ${header}  // NOLINT\n#endif")
+    endforeach()
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${file})
+    string(MAKE_C_IDENTIFIER ${name} name)
+    string(APPEND files "namespace ${name} {\n"
+                        "extern int main(), main(int, char**);  // NOLINT: an example's is no unused function here.\n"
+                        "#include \"${file}\"  // NOLINT\n}\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endforeach()
+  list(REMOVE_DUPLICATES headers)
+  list(JOIN headers "\n" headers)
+  file(CONFIGURE OUTPUT ${unit} CONTENT "@headers@\n@files@" @ONLY)
+endfunction()
