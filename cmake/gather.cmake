@@ -1,5 +1,5 @@
 # A compiler, and clang-tidy, spend most of their time on a file's headers. This writes `unit`, a source that holds
-# several files, each in a namespace of its own, after all that they include.
+# several files, after all that they include. Each is in a namespace named after its path: examples_demo_cpp.
 function(tirpp_gather unit)
   set(headers "")
   set(files "")

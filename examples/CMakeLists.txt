@@ -8,16 +8,12 @@ endforeach()
 # These share one program, which builds in a third of the time: `recipes histogram` runs that file's main.
 set(recipes gemv_int4 histogram layer_norm prefix_scan schedule_conv2d)
 foreach(name IN LISTS recipes)
-  file(STRINGS ${name}.cpp lines REGEX "^#include")
-  list(APPEND includes ${lines})
-  string(APPEND files "namespace ${name} {\n#include \"${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp\"  // NOLINT\n}\n")
-  string(APPEND calls "  if (name == \"${name}\") return ${name}::main();\n")
+  list(APPEND files ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
+  string(APPEND calls "  if (name == \"${name}\") return examples_${name}_cpp::main();\n")
   add_test(NAME example.${name} COMMAND ${launcher} $<TARGET_FILE:recipes> ${name})
 endforeach()
-list(REMOVE_DUPLICATES includes)
-list(JOIN includes "\n" includes)
-file(CONFIGURE OUTPUT recipes.cpp @ONLY CONTENT [[@includes@
-@files@
+tirpp_gather(${CMAKE_CURRENT_BINARY_DIR}/recipes.hpp ${files})
+file(CONFIGURE OUTPUT recipes.cpp @ONLY CONTENT [[#include "recipes.hpp"
 int main(int argc, char** argv) {
   const std::string_view name = argc > 1 ? argv[1] : "";
 @calls@  std::cerr << "give one of @recipes@\n";

@@ -48,4 +48,5 @@ int main() {
     const double expected = sum / (1 + std::exp(-sum));
     if (!(std::abs(result[i] - expected) <= 1e-6 * std::abs(expected))) return 1;
   }
+  return 0;
 }

@@ -76,4 +76,5 @@ int main() {
     for (int p = 0; p < k; ++p) sum += a[i / n * k + p] * b[p * n + i % n];
     if (result[i] != sum) return 1;
   }
+  return 0;
 }

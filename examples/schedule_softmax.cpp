@@ -70,4 +70,5 @@ int main() {
       if (!(std::abs(result[i * n + j] - expected) <= 1e-5 * expected)) return 1;
     }
   }
+  return 0;
 }

@@ -56,4 +56,5 @@ int main() {
       sum += pixels[std::clamp(i / w + k / 3 - 1, 0, h - 1) * w + std::clamp(i % w + k % 3 - 1, 0, w - 1)];
     if (result[i] != sum / 9) return 1;
   }
+  return 0;
 }

@@ -7,11 +7,11 @@
 namespace witness {
 namespace {
 
-using MatrixIn = const tp::Buffer<const float, 8, 8>&;
-using Matrix = const tp::Buffer<float, 8, 8>&;
+using SquareIn = const tp::Buffer<const float, 8, 8>&;
+using Square = const tp::Buffer<float, 8, 8>&;
 
 void blocks(Cases& cases) {
-  cases.run(tp::kernel("matmul(A, B, C)", [](MatrixIn A, MatrixIn B, Matrix C) {
+  cases.run(tp::kernel("matmul(A, B, C)", [](SquareIn A, SquareIn B, Square C) {
     for (auto [i, j, k] : tp::grid(8, 8, 8)) {
       tp::block("C", [&] {
         const auto [vi, vj, vk] = tp::axis::remap<"SSR">(i, j, k);
@@ -67,7 +67,7 @@ void blocks(Cases& cases) {
       });
     }
   }));
-  cases.run(tp::kernel("given_regions(A, B)", [](MatrixIn A, Matrix B) {
+  cases.run(tp::kernel("given_regions(A, B)", [](SquareIn A, Square B) {
     for (auto i : tp::serial(8)) {
       tp::block("row", [&] {
         const auto [vi] = tp::axis::remap<"S">(i);
@@ -78,7 +78,7 @@ void blocks(Cases& cases) {
       });
     }
   }));
-  cases.run(tp::kernel("nested_blocks(A, B)", [](MatrixIn A, Matrix B) {
+  cases.run(tp::kernel("nested_blocks(A, B)", [](SquareIn A, Square B) {
     for (auto i : tp::serial(8)) {
       tp::block("row", [&] {
         const auto [vi] = tp::axis::remap<"S">(i);
@@ -93,7 +93,7 @@ void blocks(Cases& cases) {
       });
     }
   }));
-  cases.run(tp::kernel("matched_regions(A, B)", [](MatrixIn A, Matrix B) {
+  cases.run(tp::kernel("matched_regions(A, B)", [](SquareIn A, Square B) {
     for (auto i : tp::serial(2)) {
       tp::block("tile", [&] {
         const auto [vi] = tp::axis::remap<"S">(i);
@@ -156,7 +156,7 @@ void threads(Cases& cases) {
     tp::if_(i >= A.extent(0), [] { tp::return_(); });
     A(i) = 1;
   }));
-  cases.print(tp::kernel("thread_bindings(A)", [](Matrix A) {
+  cases.print(tp::kernel("thread_bindings(A)", [](Square A) {
     for (auto i : tp::thread_binding(8, "blockIdx.y")) {
       for (auto j : tp::thread_binding(2, 8, "threadIdx.x")) A(i, j) = 1;
     }
@@ -215,7 +215,7 @@ void threads(Cases& cases) {
 }
 
 void cuda(Cases& cases) {
-  cases.print(tp::kernel("prefetch(A)", [](MatrixIn A) {
+  cases.print(tp::kernel("prefetch(A)", [](SquareIn A) {
     tp::prefetch(A(1, 2));
     tp::prefetch(A(tp::slice(0, 4), tp::slice(0, 8)));
   }));

@@ -121,7 +121,7 @@ void index_maps(Cases& cases) {
   })).forward().reverse(not_invertible);
 }
 
-void loops(Cases& cases) {
+void scheduled_loops(Cases& cases) {
   Trial(cases, tp::kernel("unit_loop(A, C)", [](const tp::Buffer<int, 6>& A, const tp::Buffer<int, 1, 2, 3>& C) {
     const auto B = tp::alloc_buffer<int>({6}, "B");
     doubles(A, B, 6);
@@ -374,7 +374,7 @@ void hazards(Cases& cases) {
 void add_inlinings(Cases& cases) {
   values(cases);
   index_maps(cases);
-  loops(cases);
+  scheduled_loops(cases);
   run_time_shapes(cases);
   pipelines(cases);
   reductions_and_nests(cases);

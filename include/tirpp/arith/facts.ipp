@@ -102,7 +102,7 @@ TIRPP_INLINE Knowledge Facts::about(const ir::Expr& expr) const {
     return exactly(dtype.is_signed() ? Wide{constant->value} : Wide{static_cast<Bits>(constant->value)});
   }
   if (const auto* var = expr.as<ir::Var>()) {
-    if (const auto known = variables_.find(var); known != variables_.end()) return known->second.second;
+    if (const auto* known = variables_.find(var); known != variables_.end()) return known->second.second;
     return var->is<ir::SizeVar>() ? Knowledge{0, whole_range(dtype).high} : whole_range(dtype);
   }
   if (!dtype.is_integer()) return whole_range(dtype);

@@ -119,7 +119,7 @@ class RegionFinder {
     for (int steps = 0; form && steps < 64; ++steps) {
       const auto term = ranges::find_if(form->terms, [&](const auto& each) { return varies(each.first); });
       if (term == form->terms.end()) return form;
-      const auto known = inner_.find(term->first.get());
+      const auto* known = inner_.find(term->first.get());
       if (known == inner_.end() || !known->second.min) return std::nullopt;
       const std::int64_t factor = term->second;
       form->terms.erase(term);
@@ -156,7 +156,7 @@ class RegionFinder {
   void add(Regions& regions, ir::BufferRegion access) {
     const ir::Var& data = *access.buffer->data;
     if (own_data_.contains(&data)) return;
-    if (const auto match = matches_.find(&data); match != matches_.end()) return add(regions, match->second->source);
+    if (const auto* match = matches_.find(&data); match != matches_.end()) return add(regions, match->second->source);
     if (own_views_.contains(access.buffer.get())) access = {owner_of_(data), {}};
     const auto known = find(regions, access.buffer);
     access.region.resize(access.buffer->shape.size());

@@ -57,7 +57,7 @@ std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<
                                                 CompileOptions options);
 /// Puts its launches on a stream.
 void launch_module(const LoadedModule& loaded, const BoundArguments& bound, void* stream);
-std::vector<Resources> resources_of(const LoadedModule& module, const BoundArguments& bound);
+std::vector<Resources> resources_of(const LoadedModule& loaded, const BoundArguments& bound);
 
 }  // namespace tirpp::detail::cuda
 

@@ -29,7 +29,7 @@ class Definitions {
  public:
   /// The number of `node`, or -1 if it is free.
   [[nodiscard]] int find(const ir::Node& node) const {
-    const auto known = numbers_.find(&node);
+    const auto* known = numbers_.find(&node);
     return known == numbers_.end() ? -1 : known->second;
   }
   /// Whether `node` is defined here. A match defines only what is new; anything else may define a node again.

@@ -213,7 +213,7 @@ class ExprScript {
 
   /// Whether the right side of an `And` or an `Or` loads, or may divide by zero: TVM's own evaluate both sides.
   bool needs_guard(const ir::Binary& logic) {
-    if (const auto known = guards_.find(&logic); known != guards_.end()) return known->second;
+    if (const auto* known = guards_.find(&logic); known != guards_.end()) return known->second;
     bool found = false;
     ir::visit(logic.b, [&](const ir::ExprNode& node, ir::Visitor& walk) {
       const auto* pair = node.as<ir::Binary>();

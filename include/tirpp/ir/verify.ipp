@@ -42,7 +42,7 @@ class Verifier {
   };
 
   [[nodiscard]] bool in_scope(const ir::Node& node) const {
-    const auto known = visible_.find(&node);
+    const auto* known = visible_.find(&node);
     return known != visible_.end() && known->second;
   }
 

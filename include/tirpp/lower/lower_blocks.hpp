@@ -51,7 +51,7 @@ class BlockLowering {
 
   /// A view of a matched buffer shows the memory of that buffer's source.
   [[nodiscard]] ir::Buffer moved(const ir::BufferNode& buffer) const {
-    if (const auto view = views_.find(buffer.data.get()); view != views_.end()) {
+    if (const auto* view = views_.find(buffer.data.get()); view != views_.end()) {
       const auto& [matched, lowered] = view->second;
       if (matched == &buffer) return lowered;
       ir::BufferNode copy = buffer;

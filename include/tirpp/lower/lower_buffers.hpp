@@ -61,7 +61,7 @@ class BufferLowering {
 
   /// Its shape holds no load, so the rewrite has left the buffer the very node that it was.
   ir::Buffer plain(const ir::BufferNode& buffer) {
-    const auto known = replaced_.find(&buffer);
+    const auto* known = replaced_.find(&buffer);
     if (buffer.scope() != "shared.dyn") return known != replaced_.end() ? known->second : nullptr;
     // All shared memory is dynamic here.
     ir::BufferNode copy = known != replaced_.end() ? *known->second : buffer;
@@ -120,7 +120,7 @@ class BufferLowering {
   ir::Ptr<family_t<Access>> reindexed(const Access& access, ir::Rewriter& walk) {
     const ir::Ptr<Access> rebuilt = walk.children(access);
     const ir::BufferNode& buffer = *access.buffer;
-    const auto starts = starts_.find(&buffer);
+    const auto* starts = starts_.find(&buffer);
     if (starts == starts_.end() && buffer.buffer_type != ir::BufferType::auto_broadcast) return rebuilt;
     Access copy = *rebuilt;
     for (std::size_t d = 0; d < copy.indices.size(); ++d) {

@@ -132,7 +132,7 @@ class ParamUses {
   }
 
   void access(Launch& launch, const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices, bool writes) {
-    const auto known = positions_.find(buffer.data.get());
+    const auto* known = positions_.find(buffer.data.get());
     if (known == positions_.end()) return;
     ParamUse& use = program_.params[known->second];
     ++by_threads_[known->second];

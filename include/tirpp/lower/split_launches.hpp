@@ -55,7 +55,7 @@ class LaunchSplitter {
       if (const auto* load = node.as<ir::BufferLoad>()) used = load->buffer->data.get();
       if (const auto* store = node.as<ir::BufferStore>()) used = store->buffer->data.get();
       if (const auto* view = node.as<ir::BufferNode>()) used = view->data.get();
-      if (const auto known = users_.find(used); known != users_.end()) found.push_back(&known->second);
+      if (auto* known = users_.find(used); known != users_.end()) found.push_back(&known->second);
     });
     return found;
   }

@@ -238,7 +238,7 @@ class Translator final : InstructionTranslator {
         },
         [&](const ir::Call& call) { polls = polls || call.twin; },
         [&](const ir::BufferLoad& load) {
-          const auto known = storages_.find(load.buffer->data.get());
+          const auto* known = storages_.find(load.buffer->data.get());
           const Storage storage = known != storages_.end() ? known->second : Storage{Space::local};
           reads = reads || storage.space == Space::shared ||
                   (storage.space == Space::global && launch_.writes[storage.position]);

@@ -167,7 +167,7 @@ class ExprTranslator {
 
   /// Its array is null if the buffer lives in memory.
   Part in_registers(const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices) {
-    const auto known = held_.find(&buffer);
+    auto* known = held_.find(&buffer);
     if (known == held_.end()) return {};
     Held& array = known->second;
     const auto* ramp = indices[0].as<ir::Ramp>();
