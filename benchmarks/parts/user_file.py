@@ -20,7 +20,7 @@ def compiler(file: str, *flags: str) -> Callable[[], float]:
     return partial(cpu_seconds, partial(subprocess.run, command, check=True, env=os.environ | {"CCACHE_DISABLE": "1"}))
 
 
-tirpp_file = partial(compiler, "examples/saxpy.cpp", f"-I{ROOT}/include")
+tirpp_file = partial(compiler, "benchmarks/user_file/saxpy.cpp", f"-I{ROOT}/include")
 standard_file = partial(compiler, "benchmarks/user_file/standard.cpp")
 halide_file = partial(
     compiler, "benchmarks/user_file/halide.cpp", f"-I{distribution('halide').locate_file('halide/include')}"

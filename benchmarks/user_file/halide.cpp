@@ -1,4 +1,4 @@
-// examples/saxpy.cpp, in Halide.
+// saxpy.cpp, in Halide.
 #include <Halide.h>
 
 int main() {
