@@ -10,7 +10,7 @@ from pathlib import Path
 from host_costs import HostCosts
 from report import Row, Samples, Table, verdict
 
-ROUNDS = 201
+ROUNDS = 4001
 
 
 def launches(tirpp: HostCosts, request: str) -> tuple[Samples, dict[str, Samples]]:

@@ -42,7 +42,7 @@ def compare(tirpp: HostCosts, kernel: str) -> tuple[Row, Row]:
         partial(cpu_seconds, lambda: cuda_source(tvm.script.from_source(script))),
         partial(cpu_seconds, lambda: cuda_source(parsed)),
     )
-    return Row(KERNELS[kernel], own, whole), Row(KERNELS[kernel], own, lowering)
+    return Row(KERNELS[kernel], own, whole), Row(KERNELS[kernel], lowering, own)
 
 
 def measure(program: Path) -> list[Table]:
@@ -50,5 +50,5 @@ def measure(program: Path) -> list[Table]:
         whole, lowering = map(list, zip(*(compare(tirpp, kernel) for kernel in KERNELS)))
     return [
         Table("lambda to CUDA source", ("tirpp", "TVM"), "ms", whole, times_as_fast=20),
-        Table("the same", ("tirpp", "TVM after parsing"), "ms", lowering, charted=False),
+        Table("the same", ("TVM after parsing", "tirpp"), "ms", lowering, charted=False),
     ]
