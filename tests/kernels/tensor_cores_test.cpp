@@ -262,7 +262,7 @@ TEST_CASE("the assembler takes gemm as it was meant") {
   const std::string producer = loop_with(hopper, ".multicast::cluster");
   CHECK(count(producer, "cp.async.bulk.tensor.2d.shared") == 3 * count(producer, "expect_tx"));
 
-  cleanly_built(kernels::gemm_kernel<bf16>({hopper_gemm, true, {true, true, false}}), sm_90);
+  cleanly_built(kernels::gemm_kernel<bf16>({.tiles = hopper_gemm, .transposed_b = true, .aligned_c = false}), sm_90);
 
   const std::string ampere = loop_with(cleanly_built(kernels::gemm_kernel<bf16>({ampere_gemm}), sm_80), "mma.sync");
   const int steps = count(ampere, "bar.sync");

@@ -49,8 +49,8 @@ void check_round_trip(const tp::Device& device, bool aligned, bool transposed) {
   const auto expected = [](int i, int j) { return i >= 1 && i + 2 < 60 && j >= 8 ? cell(i + 2, j) : 0; };
   check_tiles<T>(device, 60, columns, expected, [&](const Matrix<const T>& x, const Matrix<T>& y) {
     const tile::Group all = tile::cta(64);
-    const tile::Global in(x, aligned);
-    const tile::Global out(y, aligned);
+    const tile::Global in(x, {.aligned = aligned});
+    const tile::Global out(y, {.aligned = aligned});
     const tile::Shared<T> stages = transposed ? tile::Shared<T>(3, 32, 64).transposed() : tile::Shared<T>(3, 64, 32);
     const tile::Registers<Held> held(all, 64, 32);
     const tile::Registers<float> wide(all, 64, 32);

@@ -62,13 +62,12 @@ ir::Source gemm_with(const GemmVariant& variant, Function function,
 
 template <class T, class A, class B>
 GemmVariant choose_gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const GemmOptions& options) {
-  const std::array aligned{is_aligned(a), is_aligned(b), is_aligned(c)};
   // The launch names a wrong rank.
   const bool is_matrix = c.shape().size() == 2;
   const bool can_specialize = suits_copy_engine(a) && suits_copy_engine(b);
   return {options.tiles.value_or(choose_gemm_tiles(c.device(), is_matrix ? c.shape()[0] : 0,
                                                    is_matrix ? c.shape()[1] : 0, can_specialize)),
-          options.transposed_b, aligned};
+          options.transposed_b, is_aligned(a), is_aligned(b), is_aligned(c)};
 }
 
 }  // namespace detail

@@ -20,9 +20,9 @@ class Gemm {
       : tiles_(variant.tiles),
         transposed_(variant.transposed_b),
         finish_(std::move(finish)),
-        a_(a, variant.aligned[0]),
-        b_(b, variant.aligned[1]),
-        c_(c, variant.aligned[2]),
+        a_(a, {variant.aligned_a}),
+        b_(b, {variant.aligned_b}),
+        c_(c, {variant.aligned_c}),
         a_tiles_(tiles_.stages, tiles_.m, tiles_.k, "a_tiles"),
         b_tiles_(tiles_.stages, transposed_ ? tiles_.n : tiles_.k, transposed_ ? tiles_.k : tiles_.n, "b_tiles"),
         m_(c.extent(0)),
@@ -50,7 +50,8 @@ class Gemm {
       for (auto index : own_tiles()) {
         const auto [top, left] = corner(index, cta % tiles_.cluster);
         for (auto step : serial(steps_))
-          pipe.produce({{a_tiles_, a_.at(top, step * tiles_.k)}, {b_tiles_, b_at(step, left), true}});
+          pipe.produce(
+              {{a_tiles_, a_.at(top, step * tiles_.k)}, {b_tiles_, b_at(step, left), tile::LoadedBy::cluster}});
       }
       pipe.drain();
     };

@@ -1,7 +1,6 @@
 // The ways to run a GEMM, and the choice among them.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -39,8 +38,10 @@ struct GemmVariant {
   GemmTiles tiles{};
   /// `b` is `[n, k]`.
   bool transposed_b = false;
-  /// For `a`, `b` and `c`, whether the rows are whole, aligned chunks of 16 bytes.
-  std::array<bool, 3> aligned{true, true, true};
+  /// Whether each one's rows are whole, aligned chunks of 16 bytes.
+  bool aligned_a = true;
+  bool aligned_b = true;
+  bool aligned_c = true;
 
   friend bool operator==(const GemmVariant&, const GemmVariant&) = default;
 };

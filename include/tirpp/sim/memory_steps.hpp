@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tirpp/ir/instruction.hpp"
 #include "tirpp/sim/traffic.hpp"
 #include "tirpp/sim/watch.hpp"
 
@@ -75,16 +76,9 @@ inline void address(Active& lanes, const Step& step) {
   lanes.each([&](int lane) { lanes.out(at.access.values[0])[lane] = reinterpret_cast<std::uintptr_t>(at[lane]); });
 }
 
-inline MemoryOrder order_of(const ir::Call& call) {
-  return static_cast<MemoryOrder>(call.args[call.args.size() - 2].as<ir::IntImm>()->value);
-}
-inline MemoryScope scope_of(const ir::Call& call) {
-  return static_cast<MemoryScope>(call.args.back().as<ir::IntImm>()->value);
-}
-
 inline void fence(Active& lanes, const Step& step) {
   const ir::Call& call = *step.node->as<ir::Call>();
-  lanes.cta.ordering.fence(lanes.warp.index, lanes.mask, order_of(call), scope_of(call));
+  lanes.cta.ordering.fence(lanes.warp.index, lanes.mask, memory_order_of(call), memory_scope_of(call));
 }
 
 /// Leaves the old value in `result`, and stores what the access's function makes of it, `a` and `b`. Gives the lanes
@@ -119,7 +113,7 @@ inline LaneMask update(const Addresses& at, ir::Intrinsic op) {
 inline void atomic(Active& lanes, const Step& step) {
   const Addresses at(lanes, step);
   const ir::Call& call = *step.node->as<ir::Call>();
-  const bool narrow = scope_of(call) == MemoryScope::cta && at.view.storage.space == Space::global;
+  const bool narrow = memory_scope_of(call) == MemoryScope::cta && at.view.storage.space == Space::global;
   const bool reads = call.op != ir::Intrinsic::atomic_store;
   count_traffic(at);
   const LaneMask wrote = update(at, call.op);
@@ -132,8 +126,8 @@ inline void atomic(Active& lanes, const Step& step) {
   Messages* const device = at.view.storage.space == Space::global ? &lanes.grid.messages : nullptr;
   lanes.each([&](int lane) {
     lanes.cta.ordering.atomic(lanes.warp.thread(lane),
-                              {at[lane], device, lanes.grid.position(step), order_of(call), scope_of(call), reads,
-                               ((wrote >> lane) & 1) != 0, at.access.listens});
+                              {at[lane], device, lanes.grid.position(step), memory_order_of(call),
+                               memory_scope_of(call), reads, ((wrote >> lane) & 1) != 0, at.access.listens});
   });
 }
 

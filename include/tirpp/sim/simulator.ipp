@@ -2,7 +2,7 @@
 #pragma once
 
 #include <charconv>
-#include <cstdlib>
+
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -10,14 +10,14 @@
 #include "tirpp/sim/engine.hpp"
 #include "tirpp/sim/simulator.hpp"
 #include "tirpp/sim/translate.hpp"
+#include "tirpp/support/setting.hpp"
 
 namespace tirpp::detail {
 
 inline std::int64_t step_limit_or_default(std::int64_t limit) {
   if (limit < 0) throw LaunchError({}, concat("the step limit is ", limit, ", but it must be positive"));
   if (limit > 0) return limit;
-  const char* given = std::getenv("TIRPP_STEP_LIMIT");
-  const std::string_view text = trim(given != nullptr ? given : "");
+  const std::string_view text = trim(setting("TIRPP_STEP_LIMIT"));
   if (text.empty()) return 250'000'000;
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), limit);
   if (error == std::errc{} && stop == text.data() + text.size() && limit > 0) return limit;

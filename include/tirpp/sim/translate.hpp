@@ -313,7 +313,7 @@ class Translator final : InstructionTranslator {
   }
 
   Registers atomic_call(const ir::Call& call) {
-    if (order_of(call) != MemoryOrder::relaxed) code_.needs_clocks = true;
+    if (memory_order_of(call) != MemoryOrder::relaxed) code_.needs_clocks = true;
     const ir::BufferLoad& element = *addressed(call.args[0]);
     const Register result = fresh();
     const auto operand = [&](std::size_t i) { return i + 2 < call.args.size() ? value(call.args[i])[0] : 0; };

@@ -12,10 +12,13 @@
 
 namespace tirpp::tile {
 
-/// As an operand of `map`, each element's own row or column in its tile.
+namespace detail {
 enum class Coordinate : std::uint8_t { row, column };
-inline constexpr Coordinate row_index = Coordinate::row;
-inline constexpr Coordinate column_index = Coordinate::column;
+}  // namespace detail
+
+/// As an operand of `map`, each element's own row or column in its tile.
+inline constexpr auto row_index = detail::Coordinate::row;
+inline constexpr auto column_index = detail::Coordinate::column;
 
 namespace detail {
 

@@ -11,24 +11,32 @@
 
 namespace tirpp::tile {
 
+namespace detail {
 /// What `prefetched` does at one step, in one stage.
 using Step = std::function<void(const Expr<int>& stage, const Expr<int>& step)>;
+}  // namespace detail
 
 /// A loop of `steps` for the whole CTA, on any target. `load(stage, step)` starts its copies with `copy_async`, and
 /// `use(stage, step)` runs `stages - 1` steps later, when all threads can see them. It takes one barrier for each step,
 /// and one at its end.
-void prefetched(int stages, const Expr<int>& steps, const Step& load, const Step& use, Span span = Span::here());
+void prefetched(int stages, const Expr<int>& steps, const detail::Step& load, const detail::Step& use,
+                Span span = Span::here());
 
-/// One copy of `Pipeline::produce`, into the next stage of `to`. If `shared`, all the CTAs of the cluster ask for the
-/// same window, and each loads a part for all.
-struct Load {
+/// With `cluster`, all its CTAs ask for the same window, and each loads a part for all.
+enum class LoadedBy : std::uint8_t { cta, cluster };
+
+/// One copy of `Pipeline::produce`, into the next stage of `tiles`.
+class Load {
+ public:
   template <class T, detail::HasType<T> From>
-  Load(const Shared<T>& tiles, const Window<From>& window, bool is_shared = false)
-      : to(tiles.untyped), from(window.untyped), shared(is_shared) {}
+  Load(const Shared<T>& tiles, const Window<From>& window, LoadedBy loaders = LoadedBy::cta)
+      : to_(tiles.untyped), from_(window.untyped), loaders_(loaders) {}
 
-  detail::SharedTile to;
-  detail::Window from;
-  bool shared;
+ private:
+  friend class Pipeline;
+  detail::SharedTile to_;
+  detail::Window from_;
+  LoadedBy loaders_;
 };
 
 /// What has read a stage. If it was `wgmma` alone, its release needs no proxy fence.
@@ -38,6 +46,7 @@ enum class ReadBy : std::uint8_t { threads, wgmma };
 /// Make it with `tp::meta_class<Pipeline>(name, stages, consumers)`, in all threads, which it synchronizes.
 class Pipeline : public tirpp::detail::BlamesCaller {
  public:
+  // These are its own. They are public only so that `meta_class` can name them.
   BOOST_HANA_DEFINE_STRUCT(Pipeline, (BufferOf<std::uint64_t, 1>, full), (BufferOf<std::uint64_t, 1>, empty),
                            (Local<int>, stage), (Local<int>, parity), (Local<int>, oldest));
 

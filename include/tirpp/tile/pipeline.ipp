@@ -8,7 +8,8 @@
 
 namespace tirpp::tile {
 
-TIRPP_INLINE void prefetched(int stages, const Expr<int>& steps, const Step& load, const Step& use, Span span) {
+TIRPP_INLINE void prefetched(int stages, const Expr<int>& steps, const detail::Step& load, const detail::Step& use,
+                             Span span) {
   detail::AtCaller(span).require(stages >= 2, "a pipeline has at least 2 stages, not ", stages);
   const bool is_async = target(span).version() >= 80;
   // A step past the end commits an empty group, so that the count of the wait stays right.
@@ -59,21 +60,21 @@ TIRPP_INLINE void Pipeline::produce(std::initializer_list<Load> loads, Span span
   const detail::AtCaller caller(span);
   int bytes = 0;
   for (const Load& load : loads) {
-    caller.require(load.to.stages == stages_, "this pipeline has ", stages_, " stages, but a tile has ",
-                   load.to.stages);
-    caller.require(detail::suits_copy_engine(load.to, load.from),
+    caller.require(load.to_.stages == stages_, "this pipeline has ", stages_, " stages, but a tile has ",
+                   load.to_.stages);
+    caller.require(detail::suits_copy_engine(load.to_, load.from_),
                    "the copy engine needs an aligned tile::Global, and a tile of whole panels that is not transposed");
-    bytes += load.to.height * load.to.width * load.to.buffer.dtype().bytes();
+    bytes += load.to_.height * load.to_.width * load.to_.buffer.dtype().bytes();
   }
   mbarrier_wait(empty(stage), parity ^ 1);
   mbarrier_arrive_expect(full(stage), bytes);
   for (const Load& load : loads) {
-    const int sharers = load.shared ? cluster_ : 1;
+    const int sharers = load.loaders_ == LoadedBy::cluster ? cluster_ : 1;
     const auto start = [&](Ref<Any>&& to, Ref<Any>&& corner, const TmaBox& box) {
       sharers > 1 ? tma_multicast(std::move(to), std::move(corner), box, full(stage), (1 << sharers) - 1)
                   : tma_load(std::move(to), std::move(corner), box, full(stage));
     };
-    detail::each_box(load.to.at_stage(stage), load.from, sharers, cta_id() % sharers, start);
+    detail::each_box(load.to_.at_stage(stage), load.from_, sharers, cta_id() % sharers, start);
   }
   advance();
 }

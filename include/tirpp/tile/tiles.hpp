@@ -120,15 +120,20 @@ struct Window {
   detail::Window untyped;
 };
 
+/// How a `Global` is laid out.
+struct GlobalOptions {
+  /// Its rows are whole, aligned chunks of 16 bytes, which the launch checks and the fast copies need.
+  bool aligned = true;
+};
+
 /// A buffer whose last two dimensions are matrices. Make it at the top of a kernel.
 template <class T, std::size_t Rank>
   requires(Rank >= 2) && detail::a_tile_holds_float_f16_or_bf16<std::remove_const_t<T>>
 class Global {
  public:
-  /// `aligned` says that rows are whole, aligned chunks of 16 bytes, which the launch checks and the fast copies need.
-  explicit Global(const BufferOf<T, Rank>& buffer, bool aligned = true, Span span = Span::here())
-      : buffer_(buffer), aligned_(aligned) {
-    detail::check_global(buffer_, aligned, span);
+  explicit Global(const BufferOf<T, Rank>& buffer, GlobalOptions options = {}, Span span = Span::here())
+      : buffer_(buffer), aligned_(options.aligned) {
+    detail::check_global(buffer_, aligned_, span);
   }
 
   /// The window whose first element this is. If `aligned`, its column is a multiple of 16 bytes.
