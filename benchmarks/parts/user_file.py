@@ -11,7 +11,7 @@ from report import Row, Table, alternate, cpu_seconds
 
 ROOT = Path(__file__).parents[2]
 LEVELS = ("-O0", "-O2")
-ROUNDS = 5
+ROUNDS = 11
 
 
 def compiler(file: str, *flags: str) -> Callable[[], float]:
