@@ -6,37 +6,14 @@
 
 #include "tirpp/arith/evaluate.hpp"
 #include "tirpp/arith/operations.hpp"
+#include "tirpp/arith/pure_operands.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
-/// The operands of a node that computes one scalar from up to three.
-struct ScalarOperands {
-  std::array<const ir::Expr*, 3> slots{};
-  std::size_t count = 0;
-
-  [[nodiscard]] auto begin() const { return slots.begin(); }
-  [[nodiscard]] auto end() const { return slots.begin() + count; }
-  const ir::Expr& operator[](std::size_t index) const { return *slots[index]; }
-};
-
 inline bool is_runnable_scalar(DataType dtype) { return dtype.is_scalar() && is_runnable(dtype); }
 
-/// None if `node` is a leaf, or anything that needs memory or threads.
-inline ScalarOperands pure_operands(const ir::ExprNode& node) {
-  if (const auto* binary = node.as<ir::Binary>()) return {{&binary->a, &binary->b}, 2};
-  if (const auto* cast = node.as<ir::Cast>()) return {{&cast->value}, 1};
-  if (const auto* negation = node.as<ir::Not>()) return {{&negation->a}, 1};
-  if (const auto* select = node.as<ir::Select>())
-    return {{&select->condition, &select->true_value, &select->false_value}, 3};
-  ScalarOperands operands;
-  if (const auto* call = node.as<ir::Call>(); call != nullptr && row_of(call->op).signature <= Signature::choice) {
-    for (const ir::Expr& arg : call->args) operands.slots.at(operands.count++) = &arg;
-  }
-  return operands;
-}
-
-/// The same, but none unless the node and its operands are all scalars that can be computed with.
+/// `pure_operands`, but none unless the node and its operands are all scalars that can be computed with.
 inline ScalarOperands scalar_operands(const ir::ExprNode& node) {
   if (!is_runnable_scalar(node.dtype)) return {};
   const ScalarOperands operands = pure_operands(node);

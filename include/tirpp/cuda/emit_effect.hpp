@@ -7,7 +7,7 @@
 #include "tirpp/cuda/atomic_code.hpp"
 #include "tirpp/cuda/emit_expr.hpp"
 #include "tirpp/ir/instruction.hpp"
-#include "tirpp/lower/print_format.hpp"
+#include "tirpp/ir/print_format.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -93,21 +93,12 @@ class EffectEmitter : protected ExprEmitter {
 
   void print(const ir::Call& node) {
     std::string arguments;
-    const auto escaped = [](const std::string& text) {
-      std::string format;
-      for (const char letter : text) format.append(letter == '%' ? 2 : 1, letter);
-      return format;
-    };
-    const std::string format = printed_line(node, escaped, [&](const ir::Expr& value, int which) {
+    const std::string format = printed_line(node, printf_text, [&](const ir::Expr& value, int which) {
       const DataType dtype = value->dtype.scalar();
       const Text number = lane(value, {concat(which)});
-      const DataType passed = dtype.is_float() ? dtype_of<double> : dtype.with_bits(64);
       arguments += concat(", ", dtype.is_bool() ? conditional(number, {"\"true\""}, {"\"false\""})
-                                                : scalars_.convert(number, dtype, passed));
-      return dtype.is_float()    ? concat("%.", printed_digits(dtype), 'g')
-             : dtype.is_bool()   ? "%s"
-             : dtype.is_signed() ? "%lld"
-                                 : "%llu";
+                                                : scalars_.convert(number, dtype, printf_type(dtype)));
+      return dtype.is_bool() ? "%s" : printf_conversion(dtype);
     });
     line("::printf(", string_literal(format), arguments, ");");
   }

@@ -3,9 +3,9 @@
 
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include "tirpp/ir/print_format.hpp"
 #include "tirpp/ir/script_expr.hpp"
 
 namespace tirpp::detail {
@@ -91,32 +91,14 @@ inline void ExprScript::inline_ptx(const ir::Call& call) {
 
 /// The line that both back ends print, as a format and its arguments. TVM passes no strings, so a bool is a digit.
 inline void ExprScript::print_line(const ir::Call& call) {
-  std::string format;
   std::vector<ir::Expr> args;
-  const auto number = [&](const ir::Expr& value) {
-    const DataType dtype = type(value);
-    const int digits = dtype.bits() == 64 ? 17 : dtype.bits() == 32 ? 9 : 5;
-    format += dtype.is_float() ? concat("%.", digits, 'g') : dtype.is_signed() ? "%lld" : "%llu";
-    const DataType passed = dtype.is_float()    ? dtype_of<double>
-                            : dtype.is_signed() ? DataType::int_(64)
-                                                : DataType::uint_(64);
-    args.push_back(passed == dtype || !value ? value : ir::make<ir::Cast>(passed, value));
-  };
-  for (const ir::Expr& item : call.args) {
-    if (const auto* text = item.as<ir::StringImm>()) {
-      // As in C, text ends at its first zero.
-      for (const char letter : text->value.substr(0, text->value.find('\0')))
-        format.append(letter == '%' ? 2 : 1, letter);
-      continue;
-    }
-    std::string_view lead = type(item).is_vector() ? "[" : "";
-    for (const ir::Expr& lane : script_lanes(item)) {
-      format += std::exchange(lead, ", ");
-      number(lane);
-    }
-    if (type(item).is_vector()) format += ']';
-  }
-  put("T.cuda.printf(", python_string(format + '\n'), args.empty() ? "" : ", ", args, ')');
+  const std::string format = printed_line(call, printf_text, [&](const ir::Expr& item, int lane) {
+    const ir::Expr value = script_lanes(item)[lane];
+    const DataType passed = printf_type(type(value));
+    args.push_back(passed == type(value) || !value ? value : ir::make<ir::Cast>(passed, value));
+    return printf_conversion(type(value));
+  });
+  put("T.cuda.printf(", python_string(format), args.empty() ? "" : ", ", args, ')');
 }
 
 }  // namespace tirpp::detail

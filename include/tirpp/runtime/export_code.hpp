@@ -5,8 +5,8 @@
 #include <bit>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "tirpp/arith/pure_operands.hpp"
 #include "tirpp/lower/program.hpp"
 #include "tirpp/support/ranges.hpp"
 
@@ -37,7 +37,8 @@ class HostCode {
     if (const auto* var = expr.as<ir::Var>()) return concat(variable(*var), dtype.is_float() ? ".real" : ".integer");
     if (const auto constant = constant_of(expr)) return literal(*constant);
     if (as_call(expr, ir::Intrinsic::sm_count) != nullptr) return "(tirpp_int)gpu->sm_count";
-    const std::vector<ir::Expr> operands = operands_of(*expr);
+    const ScalarOperands operands = pure_operands(*expr);
+    if (operands.count == 0) refuse(*expr);
     std::array<std::string, 3> values{value(operands[0])};
     std::string name = concat('t', temporaries_++);
     const char* type = dtype.is_float() ? "double " : "tirpp_int ";
@@ -52,7 +53,7 @@ class HostCode {
       arm(values[0], operands[1]);
       arm('!' + values[0], operands[2]);
     } else {
-      for (std::size_t i = 1; i < operands.size(); ++i) values[i] = value(operands[i]);
+      for (std::size_t i = 1; i < operands.count; ++i) values[i] = value(operands[i]);
       line("const ", type, name, " = ", operation(*expr, operands[0]->dtype, values), ';');
     }
     return name;
@@ -85,16 +86,6 @@ class HostCode {
                        concat("cannot export ", program_.function.name(),
                               ": this value decides a launch's size or an assertion, and the launcher cannot "
                               "compute it; cast small floats to float first, and do not reinterpret floats"));
-  }
-
-  [[nodiscard]] std::vector<ir::Expr> operands_of(const ir::ExprNode& node) const {
-    if (const auto* binary = node.as<ir::Binary>()) return {binary->a, binary->b};
-    if (const auto* cast = node.as<ir::Cast>()) return {cast->value};
-    if (const auto* negation = node.as<ir::Not>()) return {negation->a};
-    if (const auto* select = node.as<ir::Select>()) return {select->condition, select->true_value, select->false_value};
-    const auto* call = node.as<ir::Call>();
-    if (call == nullptr || row_of(call->op).signature > Signature::choice) refuse(node);
-    return call->args;
   }
 
   static std::string literal(Number number) {

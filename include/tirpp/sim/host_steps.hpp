@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tirpp/lower/print_format.hpp"
+#include "tirpp/ir/print_format.hpp"
 #include "tirpp/sim/state.hpp"
 
 namespace tirpp::detail::sim {
@@ -14,7 +14,7 @@ namespace tirpp::detail::sim {
 inline std::string printed(Number value) {
   if (!value.dtype.is_float()) return to_string(value);
   std::array<char, 32> text{};
-  std::snprintf(text.data(), text.size(), "%.*g", printed_digits(value.dtype), float_value(value.dtype, value.bits));
+  std::snprintf(text.data(), text.size(), printf_conversion(value.dtype), float_value(value.dtype, value.bits));
   return text.data();
 }
 

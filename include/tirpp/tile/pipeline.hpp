@@ -14,6 +14,12 @@ namespace tirpp::tile {
 namespace detail {
 /// What `prefetched` does at one step, in one stage.
 using Step = std::function<void(const Expr<int>& stage, const Expr<int>& step)>;
+
+/// What `meta_class` names of a `Pipeline`.
+struct Ring : tirpp::detail::BlamesCaller {
+  BOOST_HANA_DEFINE_STRUCT(Ring, (BufferOf<std::uint64_t, 1>, full), (BufferOf<std::uint64_t, 1>, empty),
+                           (Local<int>, stage), (Local<int>, parity), (Local<int>, oldest));
+};
 }  // namespace detail
 
 /// A loop of `steps` for the whole CTA, on any target. `load(stage, step)` starts its copies with `copy_async`, and
@@ -44,12 +50,8 @@ enum class ReadBy : std::uint8_t { threads, wgmma };
 
 /// A ring of stages between one thread, which has the copy engine fill them, and the warps that use them. From sm_90.
 /// Make it with `tp::meta_class<Pipeline>(name, stages, consumers)`, in all threads, which it synchronizes.
-class Pipeline : public tirpp::detail::BlamesCaller {
+class Pipeline : public detail::Ring {
  public:
-  // These are its own. They are public only so that `meta_class` can name them.
-  BOOST_HANA_DEFINE_STRUCT(Pipeline, (BufferOf<std::uint64_t, 1>, full), (BufferOf<std::uint64_t, 1>, empty),
-                           (Local<int>, stage), (Local<int>, parity), (Local<int>, oldest));
-
   /// `consumers` is how many threads of each CTA use every stage. With a `cluster`, a stage is free once all CTAs'
   /// have released it.
   Pipeline(int stages, int consumers, int cluster = 1, Span span = Span::here());
@@ -66,6 +68,8 @@ class Pipeline : public tirpp::detail::BlamesCaller {
   void release(ReadBy readers = ReadBy::threads, Span span = Span::here());
 
  private:
+  using Ring::full, Ring::empty, Ring::stage, Ring::parity, Ring::oldest;
+
   void advance();
 
   int stages_;

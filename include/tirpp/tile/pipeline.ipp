@@ -29,11 +29,12 @@ TIRPP_INLINE void prefetched(int stages, const Expr<int>& steps, const detail::S
 }
 
 TIRPP_INLINE Pipeline::Pipeline(int stages, int consumers, int cluster, Span span)
-    : full(alloc_shared<std::uint64_t>({stages}, "full")),
-      empty(alloc_shared<std::uint64_t>({stages}, "empty")),
-      stage(0, "stage"),
-      parity(0, "parity"),
-      oldest(0, "oldest"),
+    : Ring{{},
+           alloc_shared<std::uint64_t>({stages}, "full"),
+           alloc_shared<std::uint64_t>({stages}, "empty"),
+           Local<int>(0, "stage"),
+           Local<int>(0, "parity"),
+           Local<int>(0, "oldest")},
       stages_(stages),
       cluster_(cluster) {
   const detail::AtCaller caller(span);
