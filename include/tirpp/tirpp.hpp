@@ -1,4 +1,4 @@
-// All of tirpp but the ready kernels: the language, the IR, schedules, the simulator and the runtime.
+// The language, the IR, schedules, the simulator and the runtime.
 #pragma once
 
 #include "tirpp/cuda/build.hpp"

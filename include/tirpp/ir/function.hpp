@@ -75,7 +75,7 @@ struct Tree {
     requires(!std::convertible_to<F, Ptr<Node>>)
   Tree(const F& function) : root(PrimFunc(function).node()) {}
 
-  Ptr<Node> root;
+  Ptr<Node> root;  ///< The node that was given.
 };
 
 /// What `compile`, `build` and `emit_cuda` take: a kernel, which they trace for their own target, or a `PrimFunc`.

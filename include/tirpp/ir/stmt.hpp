@@ -197,7 +197,7 @@ struct Block : detail::NodeOf<Kind::Block, StmtNode> {
   std::vector<Buffer> alloc_buffers{};
   std::vector<MatchBuffer> match_buffers{};
   std::vector<Annotation> annotations{};
-  std::uint64_t identity = 0;  ///< What a schedule's handles know it by. No part of the structure.
+  std::uint64_t identity = 0;  ///< Internal: what a schedule's handles know it by. No part of the structure.
   static constexpr auto fields(auto list) {
     return list(detail::field("name", &Block::name, detail::Role::label), detail::field("axes", &Block::axes),
                 detail::field("alloc_buffers", &Block::alloc_buffers, detail::Role::allocate),

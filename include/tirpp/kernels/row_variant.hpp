@@ -19,7 +19,7 @@ struct RowVariant {
   enum class Access : std::uint8_t {
     chunks,  ///< 16 bytes at a time. Every row is aligned, and is whole chunks.
     ragged,  ///< The same, but for the two ends of a row. Both matrices start aligned, and their rows are skewed alike.
-    elements,
+    elements,  ///< One at a time, at any alignment.
   };
 
   int threads = 256;  ///< For each row: a power of two, and at least two if it is ragged.

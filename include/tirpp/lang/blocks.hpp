@@ -115,8 +115,11 @@ namespace axis {
 /// `spatial(extent, value)` or `spatial(start, stop, value)` gives the block an axis, and that its value. It has 64
 /// bits if one of the three is traced in a type that `int` does not hold.
 inline constexpr detail::AxisFunction<ir::AxisKind::spatial> spatial;
+/// The same for an axis whose iterations add to one result.
 inline constexpr detail::AxisFunction<ir::AxisKind::reduce> reduce;
+/// The same for an axis whose iterations must keep their order, and so cannot run across threads.
 inline constexpr detail::AxisFunction<ir::AxisKind::scan> scan;
+/// The same for an axis of which nothing is promised.
 inline constexpr detail::AxisFunction<ir::AxisKind::opaque> opaque;
 
 /// An axis for each loop variable, over that loop's range: `auto [vi, vk] = remap<"SR">(i, k)`, with S for spatial and
@@ -136,6 +139,7 @@ auto remap(detail::Operand<First> first, const Rest&... rest) {
   }
 }
 
+/// The same, with the letters and the loops given at run time.
 inline std::vector<Expr<Any>> remap(std::string_view kinds, const detail::Integers& loops, Span span = Span::here()) {
   return detail::untyped(detail::build::remap(kinds, loops, span));
 }

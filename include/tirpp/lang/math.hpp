@@ -99,7 +99,7 @@ inline constexpr detail::IntegerFunction<ir::Intrinsic::ceildiv> ceildiv;
 /// The magnitude of a float or an integer.
 inline constexpr detail::Absolute abs;
 
-/// The functions of `<cmath>`, and `rsqrt`, for every float type and lane by lane. `popcount` and `clz` count the
+/// Common functions of `<cmath>`, and `rsqrt`, for every float type and lane by lane. `popcount` and `clz` count the
 /// ones and the leading zeros of an integer.
 // clang-format off
 #define TIRPP_FUNCTION(name) inline constexpr detail::Function<ir::Intrinsic::name> name;

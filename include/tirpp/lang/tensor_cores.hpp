@@ -13,9 +13,11 @@ namespace tirpp {
 
 /// The "matrix descriptor" of PTX: where the 8-row blocks of an operand of `wgmma` lie.
 struct SharedMatrix {
+  /// Its first element, in shared memory.
   detail::Address start;
   /// 0, 32, 64 or 128 bytes.
   int swizzle = 0;
+  /// PTX's "stride dimension byte offset" and "leading dimension byte offset", in bytes and not encoded.
   int stride_bytes = 0;
   int leading_bytes = 0;
   /// Whether m or n, and not k, is its contiguous dimension.

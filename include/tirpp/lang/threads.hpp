@@ -96,6 +96,7 @@ inline Expr<int> env_thread(std::string_view tag, Span span = Span::here()) {
   return detail::typed<dtype_of<int>>(detail::build::env_thread(tag, span));
 }
 
+/// Declares the axis of an `env_thread`, for the rest of the scope or for `body()` alone.
 inline void launch_thread(const Expr<int>& index, const Expr<int>& extent, Span span = Span::here()) {
   detail::build::launch_thread({.variable = detail::argument(index, span).value}, detail::argument(extent, span),
                                nullptr, span);

@@ -67,6 +67,7 @@ class Executable {
     detail::launch(*loaded_, std::array<detail::LaunchArgument, sizeof...(Arguments)>{arguments...}, stream_);
   }
 
+  /// The same, for arguments whose number and types are known only at run time.
   void operator()(const std::vector<AnyArgument>& arguments) const;
 
   /// The same kernel, on the caller's stream: `run.on(stream)(x, y)`.
@@ -104,6 +105,7 @@ Report simulate(const ir::PrimFunc& function, Arguments&&... arguments) {
   return simulate(SimulationOptions{}, function, arguments...);
 }
 
+/// The same, for arguments whose number and types are known only at run time.
 Report simulate(SimulationOptions options, const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments);
 Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments);
 

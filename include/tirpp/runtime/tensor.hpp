@@ -71,6 +71,7 @@ class Tensor {
     write(values, span);
   }
 
+  /// The same memory, read-only.
   template <class U>
     requires std::same_as<const U, T> && (!std::is_const_v<U>)
   Tensor(const Tensor<U>& other) : array_(array_of(other)) {}

@@ -36,7 +36,7 @@ enum class Refusal : std::uint8_t {
   not_covered,          ///< It is not proved that all that is needed is computed, or which part is.
   overwritten,          ///< Memory that the moved block uses changes on its way.
   not_nested,           ///< The loops are not nested as the step needs.
-  loop_kind,            ///< The loop is already bound, unrolled, vectorized or annotated, or has a jump.
+  loop_kind,            ///< The step does not take the loop's kind, annotations, jumps or type of counter.
   dependent_bounds,     ///< A loop's bounds depend on a loop or on memory that the step would move.
   dependence,           ///< Iterations that touch one element would change their order, or race.
   not_a_reduction,      ///< The block is not a reduction that the step can take apart.
@@ -47,6 +47,7 @@ enum class Refusal : std::uint8_t {
 /// A step that would not provably keep the result. The schedule is as it was. `what()` is one line.
 class ScheduleError : public Error {
  public:
+  /// Internal: only a `Schedule` throws one.
   ScheduleError(Refusal reason, Span span, const std::string& message, const ir::PrimFunc& function, ir::Stmt culprit)
       : Error(span, message), reason_(reason), function_(function), culprit_(std::move(culprit)) {}
 

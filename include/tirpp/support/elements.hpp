@@ -21,11 +21,13 @@ class SmallFloat {
   constexpr explicit operator float() const { return static_cast<float>(decode(Format, bits_)); }
   constexpr explicit operator double() const { return decode(Format, bits_); }
 
+  /// The value with this encoding.
   static constexpr SmallFloat from_bits(Storage bits) {
     SmallFloat value;
     value.bits_ = bits;
     return value;
   }
+  /// Its encoding.
   [[nodiscard]] constexpr Storage bits() const { return bits_; }
 
   /// IEEE equality: zeros are equal, and a NaN equals nothing.

@@ -154,8 +154,10 @@ void copy_async(const Window<T>& to, const Registers<From>& from, const Shared<T
   detail::copy_through(to.untyped, from.untyped, through.untyped, span);
 }
 
-/// Waits until those copies have written their windows, or only until they have read their shared memory.
+/// How far a copy to a window has come: it has written the window, or has only read its shared memory.
 enum class Until : std::uint8_t { written, read };
+
+/// Waits until the group's `copy_async`s to windows have come that far.
 void finish_copies(Group group, Until until = Until::written, Span span = Span::here());
 
 /// Starts `c[m, n] += a[m, k] b[k, n]`, or `=` unless `accumulate`. On sm_90, if a warpgroup holds `c`, that is
