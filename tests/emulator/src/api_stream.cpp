@@ -1,0 +1,386 @@
+// Streams, events, stream capture and graph replay.
+#include <ctime>
+
+#include "driver.hpp"
+
+namespace ptxrun {
+namespace {
+
+constexpr size_t kQueueDepth = 1024;
+
+struct Event {
+  Context* context;
+  unsigned flags;
+  Marker marker{};                    // no stream until it is recorded
+  std::shared_ptr<double> seconds{};  // when the record ran
+  bool queried = false;
+  std::shared_ptr<Capture> capture{};  // if it was recorded during one
+  std::map<Stream*, size_t> captured{};
+};
+using Graph = std::vector<Task>;
+
+Registry<Stream, CUstream> streams{"stream"};
+Registry<Event, CUevent> events{"event"};
+Registry<Graph, CUgraph> graphs{"graph", CUDA_ERROR_INVALID_VALUE};
+Registry<Graph, CUgraphExec> executables{"executable graph", CUDA_ERROR_INVALID_VALUE};
+thread_local CUstreamCaptureMode threadCaptureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+std::shared_ptr<Stream> newStream(Context& c, Stream::Kind kind) {
+  auto s = c.streams.emplace_back(std::make_shared<Stream>());
+  s->context = &c;
+  s->kind = kind;
+  return s;
+}
+
+[[noreturn]] void invalidate(Capture& capture, CUresult code, const char* why) {
+  capture.invalid = true;
+  fail(code, "%s", why);
+}
+
+// The legacy stream and the blocking streams wait for each other.
+std::vector<Marker> implicitDependencies(Stream& s) {
+  std::vector<Marker> markers;
+  for (auto& other : s.context->streams) {
+    if (!(s.kind == Stream::Legacy && other->kind == Stream::Blocking) &&
+        !(s.kind == Stream::Blocking && other->kind == Stream::Legacy))
+      continue;
+    if (other->capture)
+      invalidate(*other->capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+                 "the legacy stream was used while a blocking stream is capturing");
+    if (!other->queue.empty()) markers.push_back(other->end());
+  }
+  return markers;
+}
+
+// The first query of unfinished work says "not ready"; the next one runs it.
+void query(const Marker& marker, bool& queried) {
+  if (!marker.reached() && !std::exchange(queried, true)) throw Error{CUDA_ERROR_NOT_READY, ""};
+  marker.reach();
+  queried = false;
+  marker.stream->context->reportFault();
+}
+
+Event& uncapturedEvent(CUevent handle) {
+  Event& e = *events[handle];
+  if (e.capture) invalidate(*e.capture, CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capturing stream");
+  e.context->check();
+  return e;
+}
+
+void waitInCapture(Stream& s, Event& e) {
+  if (!e.capture)
+    invalidate(*s.capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a capturing stream cannot wait for uncaptured work");
+  if (e.capture->ended) fail(CUDA_ERROR_CAPTURED_EVENT, "the event belongs to a capture that has ended");
+  if (s.capture && s.capture != e.capture)
+    invalidate(*s.capture, CUDA_ERROR_STREAM_CAPTURE_MERGE, "the event belongs to another capture");
+  if (s.kind == Stream::Legacy)
+    invalidate(*e.capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the legacy stream cannot join a capture");
+  s.capture = e.capture;
+  for (auto [other, count] : e.captured) s.capture->seen[&s][other] = std::max(s.capture->seen[&s][other], count);
+}
+
+}  // namespace
+
+u64 threadId() {
+  thread_local u64 id = newHandle();
+  return id;
+}
+
+bool Marker::reached() const { return stream->done >= count; }
+
+void Marker::reach() const {
+  Context& c = *stream->context;
+  while (!reached()) {
+    for (const Marker& earlier : std::exchange(stream->queue.front().after, {})) earlier.reach();
+    Task task = std::move(stream->queue.front().task);
+    stream->queue.pop_front();
+    ++stream->done;
+    try {
+      if (task && !c.fault) task();
+    } catch (const Error& e) {
+      const char* name;
+      cuGetErrorName(c.fault = e.code, &name);
+      say(format("%s: %s", name, e.text.c_str()));
+    }
+  }
+}
+
+void Stream::enqueue(Task task, std::vector<Marker> after) {
+  if (capture) {
+    if (capture->invalid) fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error invalidated the capture");
+    capture->tasks.push_back(std::move(task));
+    capture->last[this] = capture->seen[this][this] = capture->tasks.size();
+    return;
+  }
+  for (Marker& m : implicitDependencies(*this)) after.push_back(std::move(m));
+  queue.push_back({std::move(after), std::move(task)});
+  queried = false;
+  if (settings().early || queue.size() > kQueueDepth) end().reach();
+}
+
+void Stream::refuseIfCapturing(const char* what) {
+  if (capture)
+    invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+               format("%s is not possible in a capturing stream", what).c_str());
+}
+
+void Stream::synchronize() {
+  refuseIfCapturing("synchronising");
+  if (kind == Legacy) enqueue({});
+  end().reach();
+  context->reportFault();
+}
+
+Stream& stream(CUstream handle) {
+  if (handle && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) {
+    streams[handle]->context->check();
+    return *streams[handle];
+  }
+  bool perThread = handle == CU_STREAM_PER_THREAD;
+  auto& s = context().defaultStreams[perThread ? threadId() : 0];
+  if (!s) s = newStream(context(), perThread ? Stream::Blocking : Stream::Legacy);
+  return *s;
+}
+
+void drain(Context& c) {
+  for (size_t i = c.streams.size(); i-- > 0;)
+    c.streams[i]->end().reach();  // newest first, to expose a missing dependency
+}
+
+void synchronize(Context& c) {
+  for (auto& s : c.streams) s->refuseIfCapturing("synchronising the context");
+  drain(c);
+  c.reportFault();
+}
+
+void refuseDuringCapture() {
+  if (threadCaptureMode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  for (auto& s : context().streams) {
+    Capture* c = s->capture.get();
+    if (!c || c->mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
+    if (c->thread == threadId() ||
+        (c->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && threadCaptureMode == CU_STREAM_CAPTURE_MODE_GLOBAL))
+      invalidate(*c, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this call is not allowed during stream capture");
+  }
+}
+
+void releaseStreams(Context& c) {
+  streams.removeIf([&](Stream& s) { return s.context == &c; });
+  events.removeIf([&](Event& e) { return e.context == &c; });
+  c.streams.clear();
+  c.defaultStreams.clear();
+}
+
+}  // namespace ptxrun
+
+using namespace ptxrun;
+
+CUresult cuStreamCreate(CUstream* handle, unsigned flags) { return cuStreamCreateWithPriority(handle, flags, 0); }
+CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int priority) {
+  return api("cuStreamCreate", [&] {
+    require(flags <= CU_STREAM_NON_BLOCKING, "unknown flags"), out(handle);
+    *handle = streams.add(newStream(context(), flags ? Stream::NonBlocking : Stream::Blocking));
+    streams[*handle]->priority = std::clamp(priority, -5, 0);
+  });
+}
+
+CUresult cuStreamDestroy(CUstream handle) {
+  return api(__func__, [&] {
+    auto s = streams[handle];
+    s->end().reach();
+    std::erase(s->context->streams, s);
+    streams.remove(handle);
+    s->context->check();
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  return api(__func__, [&] { stream(handle).synchronize(); });
+}
+
+CUresult cuStreamQuery(CUstream handle) {
+  return api(__func__, [&] {
+    Stream& s = stream(handle);
+    s.refuseIfCapturing("querying");
+    if (s.kind == Stream::Legacy && s.queue.empty() && !implicitDependencies(s).empty()) s.enqueue({});
+    query(s.end(), s.queried);
+  });
+}
+
+CUresult cuStreamGetFlags(CUstream handle, unsigned* flags) {
+  return api(__func__, [&] { out(flags) = stream(handle).kind == Stream::NonBlocking; });
+}
+
+CUresult cuStreamGetPriority(CUstream handle, int* priority) {
+  return api(__func__, [&] { out(priority) = stream(handle).priority; });
+}
+
+CUresult cuStreamGetDevice(CUstream handle, CUdevice* device) {
+  return api(__func__, [&] { out(device) = stream(handle).context->device; });
+}
+
+CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) { return cuStreamGetCtx_v2(handle, context, nullptr); }
+CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext* context, CUgreenCtx* green) {
+  return api("cuStreamGetCtx", [&] {
+    out(context) = stream(handle).context->handle;
+    if (green) *green = nullptr;
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
+  return api(__func__, [&] {
+    require(!flags, "flags must be 0");
+    Stream& s = stream(handle);
+    Event& e = *events[event];
+    if (e.capture || (s.capture && e.marker.stream))
+      waitInCapture(s, e);
+    else if (e.marker.stream)
+      s.enqueue({}, {e.marker});
+  });
+}
+
+// Runs at once, since the caller may wait for it without calling the driver.
+CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
+  return api(__func__, [&] {
+    require(function, "the function is null");
+    Stream& s = stream(handle);
+    s.enqueue([=] { function(data); });
+    if (!s.capture) s.end().reach();
+  });
+}
+
+// ---- Events ----
+
+CUresult cuEventCreate(CUevent* handle, unsigned flags) {
+  return api(__func__, [&] {
+    require(flags < 8, "unknown flags"), out(handle);
+    *handle = events.add(std::make_shared<Event>(Event{&context(), flags}));
+  });
+}
+
+CUresult cuEventDestroy(CUevent handle) {
+  return api(__func__, [&] { events.remove(handle); });
+}
+
+CUresult cuEventRecord(CUevent handle, CUstream on) { return cuEventRecordWithFlags(handle, on, 0); }
+CUresult cuEventRecordWithFlags(CUevent handle, CUstream on, unsigned flags) {
+  return api("cuEventRecord", [&] {
+    require(!flags, "flags must be 0");
+    Event& e = *events[handle];
+    Stream& s = stream(on);
+    if (e.context != s.context) fail(CUDA_ERROR_INVALID_HANDLE, "the event and the stream are in different contexts");
+    if ((e.capture = s.capture)) return void(e.captured = s.capture->seen[&s]);
+    s.enqueue([seconds = e.seconds = std::make_shared<double>()] {
+      timespec t;
+      clock_gettime(CLOCK_MONOTONIC, &t);
+      *seconds = t.tv_sec + t.tv_nsec * 1e-9;
+    });
+    e.marker = s.end();
+    e.queried = false;
+  });
+}
+
+CUresult cuEventQuery(CUevent handle) {
+  return api(__func__, [&] {
+    if (Event& e = uncapturedEvent(handle); e.marker.stream) query(e.marker, e.queried);
+  });
+}
+
+CUresult cuEventSynchronize(CUevent handle) {
+  return api(__func__, [&] {
+    Event& e = uncapturedEvent(handle);
+    if (e.marker.stream) e.marker.reach();
+    e.context->reportFault();
+  });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent second) {
+  return api(__func__, [&] {
+    Event &start = uncapturedEvent(first), &end = uncapturedEvent(second);
+    if (!start.marker.stream || !end.marker.stream) fail(CUDA_ERROR_INVALID_HANDLE, "an event has not been recorded");
+    if ((start.flags | end.flags) & CU_EVENT_DISABLE_TIMING)
+      fail(CUDA_ERROR_INVALID_HANDLE, "an event has timing disabled");
+    if (start.context != end.context) fail(CUDA_ERROR_INVALID_HANDLE, "the events are in different contexts");
+    if (!start.marker.reached() || !end.marker.reached())
+      fail(CUDA_ERROR_NOT_READY, "an event has not completed; synchronise first");
+    out(milliseconds) = (*end.seconds - *start.seconds) * 1e3;
+  });
+}
+
+// ---- Capture and graphs ----
+
+CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
+  return api(__func__, [&] {
+    Stream& s = stream(handle);
+    require(mode >= 0 && mode <= CU_STREAM_CAPTURE_MODE_RELAXED, "unknown capture mode");
+    if (s.kind == Stream::Legacy) fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot be captured");
+    if (s.capture) fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
+    s.capture = std::make_shared<Capture>(Capture{{}, {}, {}, &s, mode, threadId(), newHandle()});
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
+  return api(__func__, [&] {
+    Stream& s = stream(handle);
+    auto capture = s.capture;
+    out(graph) = nullptr;
+    if (!capture) fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
+    if (capture->origin != &s)
+      invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "the capture began in another stream");
+    if (capture->thread != threadId() && capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+      invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began on another thread");
+    capture->ended = true;
+    for (auto& [h, c] : contexts.objects)
+      for (auto& member : c->streams)
+        if (member->capture == capture) member->capture = nullptr;
+    if (capture->invalid) fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error invalidated the capture");
+    for (auto [member, last] : capture->last)
+      if (capture->seen[&s][member] < last)
+        fail(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "work in a forked stream was not joined back");
+    *graph = graphs.add(std::make_shared<Graph>(std::move(capture->tasks)));
+  });
+}
+
+CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
+  return api(__func__, [&] {
+    Capture* c = stream(handle).capture.get();
+    out(status) = !c           ? CU_STREAM_CAPTURE_STATUS_NONE
+                  : c->invalid ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                               : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return api(__func__, [&] { std::swap(out(mode), threadCaptureMode); });
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+  return api(__func__, [&] {
+    if (nodes) fail(CUDA_ERROR_NOT_SUPPORTED, "ptxrun can count a graph's nodes but has no node handles");
+    out(count) = graphs[graph]->size();
+  });
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  return api(__func__, [&] { context(), out(executable), *executable = executables.add(graphs[graph]); });
+}
+
+CUresult cuGraphUpload(CUgraphExec executable, CUstream handle) {
+  return api(__func__, [&] { executables[executable], stream(handle); });
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
+  return api(__func__, [&] {
+    stream(handle).enqueue([graph = executables[executable]] {
+      for (const Task& task : *graph) task();
+    });
+  });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return api(__func__, [&] { executables.remove(executable); });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  return api(__func__, [&] { graphs.remove(graph); });
+}

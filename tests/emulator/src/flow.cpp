@@ -1,0 +1,69 @@
+// Orders a function's basic blocks topologically, with every loop contiguous and its header first.
+// Compilers move cold blocks to the end, so the order in the text would not reconverge a warp.
+#include "program.hpp"
+
+namespace ptxrun {
+namespace {
+
+struct BasicBlock {
+  u32 first = 0, end = 0;
+  std::vector<u32> next;
+  u32 visit = 0;  // depth-first number; 0 before the visit, kPlaced after
+};
+constexpr u32 kPlaced = ~u32(0);
+
+// Bourdoncle's weak topological order, produced back to front.
+struct Sorter {
+  std::vector<BasicBlock> blocks;
+  std::vector<u32> stack, reversed;
+  u32 counter = 0;
+
+  u32 visit(u32 b) {
+    stack.push_back(b);
+    u32 head = blocks[b].visit = ++counter;
+    bool loop = false;
+    for (u32 n : blocks[b].next) {
+      u32 reached = blocks[n].visit ? blocks[n].visit : visit(n);
+      if (reached <= head) head = reached, loop = true;
+    }
+    if (head != blocks[b].visit) return head;
+    blocks[b].visit = kPlaced;
+    for (; stack.back() != b; stack.pop_back()) blocks[stack.back()].visit = 0;
+    stack.pop_back();
+    if (loop)
+      for (u32 n : blocks[b].next)
+        if (!blocks[n].visit) visit(n);
+    reversed.push_back(b);
+    return head;
+  }
+};
+
+}  // namespace
+
+std::vector<u32> rankByFlow(u32 count, const std::map<u32, std::vector<u32>>& jumps) {
+  std::map<u32, u32> blockAt{{0, 0}};
+  for (auto& [from, targets] : jumps) {
+    if (from + 1 < count) blockAt[from + 1];
+    for (u32 target : targets) blockAt[target];
+  }
+  Sorter sorter;
+  for (auto& [first, index] : blockAt) {
+    index = sorter.blocks.size();
+    if (index) sorter.blocks.back().end = first;
+    sorter.blocks.push_back({first, count, {}});
+  }
+  for (BasicBlock& b : sorter.blocks) {
+    if (auto jump = jumps.find(b.end - 1); jump != jumps.end())
+      for (u32 target : jump->second) b.next.push_back(blockAt[target]);
+    else if (b.end < count)
+      b.next.push_back(blockAt[b.end]);
+  }
+  sorter.visit(0);
+  std::vector<u32> ranks(count);
+  u32 rank = count;
+  for (u32 b : sorter.reversed)
+    for (u32 i = sorter.blocks[b].end; i-- > sorter.blocks[b].first;) ranks[i] = --rank;
+  return ranks;
+}
+
+}  // namespace ptxrun

@@ -1,0 +1,35 @@
+// The allocations a kernel may touch.
+//
+// Device addresses lie above 2^48, where the host has nothing mapped, so dereferencing one on the host
+// crashes. Each allocation has a 128 GB slot to itself and slots are never reused, so an overrun or a
+// use after free never lands in other data.
+#pragma once
+#include "base.hpp"
+
+namespace ptxrun {
+
+struct Allocation {
+  enum Kind { Device, Global, Constant, Pinned, Registered, Managed } kind;  // Global, Constant: module variables
+  u64 address, bytes;
+  u8* host;  // where the bytes really are
+  int device;
+  u64 id;
+  const void* owner;  // the context or module whose end releases it
+  bool hostVisible() const { return kind >= Pinned; }
+  bool contains(u64 at, u64 n) const { return at - address <= bytes && n <= bytes - (at - address); }
+};
+
+constexpr u64 kFirstDeviceAddress = u64(1) << 48;
+
+Allocation& allocate(Allocation::Kind, u64 bytes, int device, const void* owner, u32 align = 256);
+Allocation& registerHost(void* host, u64 bytes, int device, const void* owner);
+void release(Allocation&);
+void releaseOwnedBy(const void* owner);
+Allocation* findAllocation(u64 address);  // null unless `address` is inside a live allocation
+u64 allocatedBytes(int device);
+std::string describeAddress(u64 address);  // where a bad address lies, for messages
+
+// Like fillPattern, but leaves large ranges unbacked until they are written.
+void fillAllocation(Allocation&, u64 offset, u64 bytes, u32 pattern);
+
+}  // namespace ptxrun

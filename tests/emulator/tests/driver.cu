@@ -1,0 +1,247 @@
+// The driver API, and what it refuses.
+#include "harness.hpp"
+
+#ifdef __CUDACC__
+__device__ int offset = 3;
+KERNEL add(int* p, int v) { p[threadIdx.x] += v + offset - 3; }
+KERNEL __launch_bounds__(64) bounded() {}
+KERNEL empty() {}
+KERNEL clusterSize(int* out) { *out = __clusterSizeInBlocks(); }
+#else
+#include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <thread>
+
+constexpr CUresult kInvalid = CUDA_ERROR_INVALID_VALUE;
+
+static int attribute(CUdevice_attribute which) {
+  int value;
+  OK(cuDeviceGetAttribute(&value, which, 0));
+  return value;
+}
+
+static CUstream newStream(unsigned flags = CU_STREAM_NON_BLOCKING) {
+  CUstream s;
+  OK(cuStreamCreate(&s, flags));
+  return s;
+}
+
+TEST(needsInitAndContext, NoContext) {
+  CUdeviceptr p;
+  CUcontext c;
+  CHECK(cuMemAlloc(&p, 4) == CUDA_ERROR_NOT_INITIALIZED && cuInit(1) == kInvalid);
+  OK(cuInit(0)), OK(cuDevicePrimaryCtxRetain(&c, 0));
+  CHECK(cuMemAlloc(&p, 4) == CUDA_ERROR_INVALID_CONTEXT);
+  OK(cuCtxPushCurrent(c)), OK(cuMemAlloc(&p, 4));
+  std::thread([&] { CHECK(cuMemAlloc(&p, 4) == CUDA_ERROR_INVALID_CONTEXT); }).join();
+  OK(cuDevicePrimaryCtxRelease(0));
+  CHECK(cuMemFree(p) == CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  OK(cuCtxPopCurrent(nullptr));
+  CHECK(cuCtxPopCurrent(nullptr) == CUDA_ERROR_INVALID_CONTEXT);
+}
+
+TEST(describesAnH100) {
+  char name[64];
+  CUdevice d;
+  OK(cuDeviceGetName(name, sizeof name, 0));
+  CHECK(name == std::string("ptxrun emulated sm_90") && cuDeviceGet(&d, 1) == CUDA_ERROR_INVALID_DEVICE);
+  CHECK(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) == 132 &&
+        attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) == 232448);
+}
+
+TEST(noDevices, NoContext) { setenv("PTXRUN_DEVICES", "0", 1), CHECK(cuInit(0) == CUDA_ERROR_NO_DEVICE); }
+
+TEST(describesAnA100, NoContext) {
+  setenv("PTXRUN_ARCH", "80", 1), setenv("PTXRUN_SMS", "4", 1);
+  CUcontext c;
+  OK(cuInit(0)), OK(cuCtxCreate(&c, nullptr, 0, 0));
+  CHECK(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) == 8 &&
+        attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) == 4);
+  CHECK(handWritten("ret;", "sm_80") && !handWritten("ret;", "sm_90"));
+}
+
+TEST(twoDevices, NoContext) {
+  setenv("PTXRUN_DEVICES", "2", 1);
+  CUcontext first, second;
+  OK(cuInit(0)), OK(cuCtxCreate(&first, nullptr, 0, 0));
+  Buffer<int> data(1);
+  CUfunction f = kernel("add");
+  OK(cuCtxCreate(&second, nullptr, 0, 1));
+  CHECK(start(f, {1, 1}, data, 1) == CUDA_ERROR_INVALID_HANDLE);
+  OK(start(handWritten("st.u32 [d0], 1;"), {1, 1}, data));
+  CHECK(cuCtxSynchronize() == CUDA_ERROR_ILLEGAL_ADDRESS && printed("memory of device 0"));
+  OK(cuCtxDestroy(second)), OK(run("add", {1, 1}, data, 1));
+}
+
+TEST(launchLimits) {
+  CUfunction f = kernel("empty");
+  CHECK(start(f, {0, 1}) == kInvalid && start(f, {1, 0}) == kInvalid && start(f, {1, 1025}) == kInvalid &&
+        start(f, {1u << 31, 1}) == kInvalid);
+  CHECK(cuLaunchKernel(f, 1, 65536, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr) == kInvalid);
+  CHECK(cuLaunchKernel(f, 1, 1, 1, 1, 1, 65, 0, nullptr, nullptr, nullptr) == kInvalid);
+  CHECK(cuLaunchKernel(kernel("add"), 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr) == kInvalid);
+  CHECK(run("bounded", {1, 65}) == kInvalid && run("bounded", {1, 64}) == CUDA_SUCCESS);
+}
+
+TEST(sharedMemoryOptIn) {
+  CUfunction f = kernel("empty");
+  auto limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+  int blocks;
+  CHECK(run("empty", {1, 1, 49152}) == CUDA_SUCCESS && run("empty", {1, 1, 49153}) == kInvalid &&
+        cuFuncSetAttribute(f, limit, 232449) == kInvalid);
+  OK(cuFuncSetAttribute(f, limit, 232448)), OK(run("empty", {1, 1, 232448}));
+  OK(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, f, 128, 100000));
+  CHECK(blocks == 2);
+}
+
+TEST(clusterLaunch) {
+  Buffer<int> out(1);
+  void* arguments[] = {&out};
+  CUlaunchAttribute cluster{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+  CUlaunchConfig config{4, 4, 1, 1, 1, 1, 0, nullptr, &cluster, 1};
+  cluster.value.clusterDim = {4, 2, 1};
+  OK(cuLaunchKernelEx(&config, kernel("clusterSize"), arguments, nullptr));
+  CHECK(out.read()[0] == 8);
+  cluster.value.clusterDim = {4, 4, 1};
+  CHECK(cuLaunchKernelEx(&config, kernel("clusterSize"), arguments, nullptr) == CUDA_ERROR_INVALID_CLUSTER_SIZE);
+}
+
+TEST(modules) {
+  CUmodule m;
+  CUfunction f = kernel("add");
+  CUdeviceptr global;
+  size_t bytes;
+  CHECK(cuModuleLoadData(&m, "\177ELF....") == CUDA_ERROR_NO_BINARY_FOR_GPU && printed("cubin"));
+  CHECK(cuModuleGetFunction(&f, module(), "missing") == CUDA_ERROR_NOT_FOUND);
+  OK(cuModuleGetGlobal(&global, &bytes, module(), "offset")), OK(cuMemsetD32(global, 13, 1));
+  Buffer data(std::vector{0});
+  OK(start(f, {1, 1}, data, 1)), OK(cuModuleUnload(module()));
+  CHECK(bytes == 4 && data.read()[0] == 11 && start(f, {1, 1}, data, 1) == CUDA_ERROR_INVALID_HANDLE);
+}
+
+TEST(libraries) {
+  CUlibrary library;
+  CUkernel k;
+  CUfunction f;
+  Buffer data(std::vector{0});
+  OK(cuLibraryLoadData(&library, ptx().c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0)),
+      OK(cuLibraryGetKernel(&k, library, "add"));
+  CHECK(start(CUfunction(k), {1, 1, 60000}, data, 1) == kInvalid);
+  OK(cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 60000, k, 0)),
+      OK(cuKernelGetFunction(&f, k));
+  OK(start(CUfunction(k), {1, 1, 60000}, data, 1)), OK(start(f, {1, 1, 60000}, data, 2)), OK(cuLibraryUnload(library));
+  CHECK(data.read()[0] == 3 && cuKernelGetFunction(&f, k) == CUDA_ERROR_INVALID_HANDLE);
+}
+
+TEST(ptxasIsConsultedOnRequest, NoContext) {
+  setenv("PTXRUN_PTXAS", (std::string(cudaHome) + "/bin/ptxas").c_str(), 1);
+  CUcontext c;
+  int registers;
+  OK(cuInit(0)), OK(cuCtxCreate(&c, nullptr, 0, 0)),
+      OK(cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel("empty")));
+  CHECK(registers < 32 && !handWritten(".reg .f32 f; add.s32 r0, f, 1;"));
+}
+
+TEST(allocationRules) {
+  CUdeviceptr p;
+  char host[32];
+  unsigned type;
+  CHECK(cuMemAlloc(&p, 0) == kInvalid && cuMemAlloc(&p, 1ull << 40) == CUDA_ERROR_OUT_OF_MEMORY);
+  OK(cuMemAlloc(&p, 16));
+  CHECK(cuMemcpyHtoD(p, host, 17) == kInvalid && cuMemcpyDtoH(host, p + 1, 16) == kInvalid &&
+        cuMemsetD32(p + 2, 0, 1) == kInvalid);
+  CHECK(cuMemcpyHtoD(CUdeviceptr(host), host, 1) == kInvalid && cuMemcpyDtoH((void*)p, p, 1) == kInvalid);
+  CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUdeviceptr(host)) == kInvalid);
+  CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, p + 3) == CUDA_SUCCESS &&
+        type == CU_MEMORYTYPE_DEVICE);
+  CHECK(cuMemFree(p + 4) == kInvalid && cuMemFree(p) == CUDA_SUCCESS && cuMemFree(p) == kInvalid);
+}
+
+TEST(devicePointerCrashesTheHost) {
+  Buffer<int> data(1);
+  if (!fork()) _exit(*(volatile int*)data.address * 0);
+  int status;
+  wait(&status);
+  CHECK(status != 0);
+}
+
+TEST(faultsAreStickyAndLate) {
+  CUdeviceptr p;
+  OK(start(kernel("add"), {1, 1}, nullptr, 1)), OK(cuMemAlloc(&p, 4));
+  CHECK(cuStreamSynchronize(nullptr) == CUDA_ERROR_ILLEGAL_ADDRESS);
+  CHECK(cuMemAlloc(&p, 4) == CUDA_ERROR_ILLEGAL_ADDRESS && cuCtxSynchronize() == CUDA_ERROR_ILLEGAL_ADDRESS);
+  CUcontext c;
+  OK(cuDevicePrimaryCtxReset(0)), OK(cuDevicePrimaryCtxRetain(&c, 0)), OK(cuMemAlloc(&p, 4));
+}
+
+TEST(entryPointsByName) {
+  void* found;
+  CUdeviceptr p;
+  auto old = reinterpret_cast<CUresult (*)(CUdeviceptr*, size_t)>(dlsym(RTLD_DEFAULT, "cuMemAlloc"));
+  CHECK(old(&p, 4) != CUDA_SUCCESS && printed("cuMemAlloc_v2"));
+  OK(cuGetProcAddress("cuMemAlloc", &found, 13000, 0, nullptr));
+  CHECK(found == dlsym(RTLD_DEFAULT, "cuMemAlloc_v2"));
+  OK(cuGetProcAddress("cuLaunchKernel", &found, 13000, 0, nullptr));
+  CHECK(found == dlsym(RTLD_DEFAULT, "cuLaunchKernel"));
+}
+
+TEST(streamsRunOnlyWhenAwaited, OnlyDefault) {
+  int* pinned;
+  OK(cuMemAllocHost((void**)&pinned, 4));
+  *pinned = 0;
+  CUstream s = newStream(), other = newStream();
+  OK(start(kernel("add"), {1, 1, 0, s}, pinned, 5)), OK(cuStreamSynchronize(other)), OK(cuStreamSynchronize(nullptr));
+  CHECK(*pinned == 0 && cuStreamQuery(s) == CUDA_ERROR_NOT_READY && cuStreamQuery(s) == CUDA_SUCCESS && *pinned == 5);
+}
+
+TEST(eventsAndTheLegacyStreamOrderWork) {
+  CUstream first = newStream(), second = newStream(CU_STREAM_DEFAULT);
+  CUevent begin, end;
+  CUdeviceptr p;
+  int value = 1;
+  float milliseconds;
+  OK(cuEventCreate(&begin, 0)), OK(cuEventCreate(&end, 0));
+  CHECK(cuEventElapsedTime(&milliseconds, begin, end) == CUDA_ERROR_INVALID_HANDLE);
+  OK(cuEventRecord(begin, first)), OK(cuMemAllocAsync(&p, 4, first)), OK(cuMemcpyHtoDAsync(p, &value, 4, first));
+  value = 0;
+  OK(cuEventRecord(end, first)), OK(cuStreamWaitEvent(second, end, 0)),
+      OK(start(kernel("add"), {1, 1, 0, second}, p, 2));
+  OK(cuMemcpyDtoH(&value, p, 4)), OK(cuMemFreeAsync(p, second)), OK(cuEventElapsedTime(&milliseconds, begin, end));
+  CHECK(value == 3 && milliseconds >= 0);
+  OK(cuStreamDestroy(second));
+  CHECK(cuStreamSynchronize(second) == CUDA_ERROR_INVALID_HANDLE);
+}
+
+TEST(captureAndReplay) {
+  Buffer data(std::vector{0});
+  CUfunction f = kernel("add");
+  CUstream s = newStream(CU_STREAM_DEFAULT);
+  CUgraph graph;
+  CUgraphExec executable;
+  OK(cuStreamBeginCapture(s, CU_STREAM_CAPTURE_MODE_GLOBAL)), OK(start(f, {1, 1, 0, s}, data, 4)),
+      OK(cuStreamEndCapture(s, &graph));
+  OK(cuGraphInstantiate(&executable, graph, 0)), OK(cuGraphDestroy(graph)), OK(cuGraphLaunch(executable, s)),
+      OK(cuGraphLaunch(executable, s));
+  CHECK(data.read()[0] == 8);
+  OK(cuStreamBeginCapture(s, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  CHECK(cuStreamSynchronize(s) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
+        cuStreamEndCapture(s, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
+TEST(manyThreads) {
+  CUcontext c;
+  OK(cuCtxGetCurrent(&c));
+  CUfunction f = kernel("add");
+  auto threads = generate(4, [=](int) {
+    return std::thread([=] {
+      OK(cuCtxSetCurrent(c));
+      Buffer data(std::vector{0});
+      for (int i = 0; i < 2000; ++i) OK(start(f, {1, 1, 0, CU_STREAM_PER_THREAD}, data, 1));
+      CHECK(data.read()[0] == 2000);
+    });
+  });
+  for (auto& t : threads) t.join();
+}
+#endif
