@@ -209,8 +209,8 @@ DEVICE_TEST("a warp_sync meets one in another branch, and orders global memory")
 }
 
 DEVICE_TEST("every atomic gives the old value and leaves the new, for every type, order, scope and memory") {
-  for (const DataType type : {i32, dtype_of<unsigned>, i64, dtype_of<std::uint64_t>, dtype_of<tp::f16>,
-                              dtype_of<tp::bf16>, f32, dtype_of<double>}) {
+  for (const DataType type : {dtype_of<std::int16_t>, i32, dtype_of<unsigned>, i64, dtype_of<std::uint64_t>,
+                              dtype_of<tp::f16>, dtype_of<tp::bf16>, f32, dtype_of<double>}) {
     for (const std::string space : {"global", "shared"}) {
       const auto [atomics, expected] = every_atomic(type, space);
       Ints got(expected.size());
@@ -239,6 +239,27 @@ DEVICE_TEST("contended atomics lose no update, an addition wraps, and a maximum 
   CHECK(ints == table(194, [](int i) { return i == 0 ? 192 : i == 1 ? INT32_MIN + 191 : 1; }));
   CHECK(reals == std::vector<float>{-10, 1});
   CHECK(small == std::vector(2, tp::bf16(96)));
+}
+
+DEVICE_TEST("contended atomics of 16 bits lose no update, and leave the other half of their word alone") {
+  const auto contend =
+      tp::kernel("halves", [](const tp::Buffer<tp::f16, 3>& halves, const tp::Buffer<tp::bf16, 2>& small,
+                              const tp::Buffer<std::uint16_t, 4>& counts) {
+        const auto i = tp::cta_id(4) * 48 + tp::thread_id(48);
+        tp::atomic_max(halves(0), tp::cast<tp::f16>(tp::select(i % 2 == 0, tp::cast<float>(i) - 200, NAN)));
+        tp::atomic_min(halves(2), tp::cast<tp::f16>(100 - i));
+        tp::atomic_max(small(1), tp::cast<tp::bf16>(i));
+        tp::atomic_add(counts(0), 1);
+        tp::if_(tp::atomic_cas(counts(2), 40'000, tp::cast<std::uint16_t>(i)) == 40'000,
+                [&] { tp::atomic_add(counts(3), 1); });
+      });
+  std::vector halves{tp::f16(-INFINITY), tp::f16(7), tp::f16(NAN)};
+  std::vector small(2, tp::bf16(-1));
+  std::vector<std::uint16_t> counts{65'500, 7, 40'000, 0};
+  test::run(contend, {halves, small, counts});
+  CHECK(halves == std::vector{tp::f16(-10), tp::f16(7), tp::f16(-91)});
+  CHECK(small == std::vector{tp::bf16(-1), tp::bf16(191)});
+  CHECK((counts[0] == 156 && counts[1] == 7 && counts[2] < 192 && counts[3] == 1));
 }
 
 DEVICE_TEST("a spin lock works among the lanes of one warp") {
@@ -314,7 +335,7 @@ TEST_CASE("an atomic reaches the CUDA with its order and its scope") {
 #if __has_include(<nvrtc.h>)
 TEST_CASE("the assembler takes every atomic, for old and new targets") {
   for (const int version : {75, 89, 120}) {
-    for (const DataType type : {i64, dtype_of<tp::f16>, dtype_of<tp::bf16>, f32}) {
+    for (const DataType type : {i64, dtype_of<std::int16_t>, dtype_of<tp::f16>, dtype_of<tp::bf16>, f32}) {
       const auto atomics = every_atomic(type, version == 89 ? "shared" : "global").first;
       CHECK_FALSE(tp::build(atomics, tp::Target::sm(version)).cubin().empty());
     }

@@ -81,7 +81,10 @@ struct AtomicCode {
   }
 
   [[nodiscard]] bool has_instruction() const {
-    if (op == ir::Intrinsic::atomic_add) return dtype.code() != TypeCode::bfloat || prelude.target.version() >= 90;
+    if (op == ir::Intrinsic::atomic_load || op == ir::Intrinsic::atomic_cas) return true;
+    if (op == ir::Intrinsic::atomic_add && dtype.is_float())
+      return dtype.code() != TypeCode::bfloat || prelude.target.version() >= 90;
+    if (dtype.bits() == 16) return false;
     return !dtype.is_float() || (op != ir::Intrinsic::atomic_min && op != ir::Intrinsic::atomic_max);
   }
 
@@ -98,14 +101,26 @@ struct AtomicCode {
     return fetching("atom", concat(verb, '.', type), {"value"});
   }
 
-  [[nodiscard]] std::string by_compare_and_swap() const {
-    const ir::Kind kind = op == ir::Intrinsic::atomic_add   ? ir::Kind::Add
-                          : op == ir::Intrinsic::atomic_min ? ir::Kind::Min
-                                                            : ir::Kind::Max;
+  /// What the element is to become if its bits are `seen`.
+  [[nodiscard]] Text updated() const {
     ScalarCode scalars(prelude);
-    const Text updated = scalars.apply(kind, dtype, {scalars.reinterpret({"seen"}, dtype), {"value"}});
+    const auto combined = [&](Operation operation) {
+      return scalars.apply(operation, dtype, {scalars.reinterpret({"seen"}, dtype), {"value"}});
+    };
+    switch (op) {
+      case ir::Intrinsic::atomic_add: return combined(ir::Kind::Add);
+      case ir::Intrinsic::atomic_min: return combined(ir::Kind::Min);
+      case ir::Intrinsic::atomic_max: return combined(ir::Kind::Max);
+      case ir::Intrinsic::atomic_and: return combined(ir::Intrinsic::bitwise_and);
+      case ir::Intrinsic::atomic_or: return combined(ir::Intrinsic::bitwise_or);
+      case ir::Intrinsic::atomic_xor: return combined(ir::Intrinsic::bitwise_xor);
+      default: return {"value"};
+    }
+  }
+
+  [[nodiscard]] std::string by_compare_and_swap() const {
     return concat("  ", word(), " seen;\n  do {\n    seen = old;\n  ",
-                  fetching("atom", "cas." + bits(), {"seen", updated.code}), "\n  } while (old != seen);");
+                  fetching("atom", "cas." + bits(), {"seen", updated().code}), "\n  } while (old != seen);");
   }
 };
 

@@ -158,13 +158,7 @@ constexpr bool is_instruction(ir::Intrinsic op) { return row_of(op).signature ==
 /// Whether the GPU has this atomic for this type.
 constexpr bool has_atomic(ir::Intrinsic op, DataType dtype) {
   if (dtype.is_vector() || dtype.bits() < 16) return false;
-  switch (op) {
-    case ir::Intrinsic::atomic_add: return dtype.is_float() || dtype.bits() >= 32;
-    case ir::Intrinsic::atomic_and:
-    case ir::Intrinsic::atomic_or:
-    case ir::Intrinsic::atomic_xor: return dtype.is_integer() && dtype.bits() >= 32;
-    default: return dtype.bits() >= 32;
-  }
+  return dtype.is_integer() || op < ir::Intrinsic::atomic_and || op > ir::Intrinsic::atomic_xor;
 }
 
 inline constexpr std::array order_names{"relaxed", "acquire", "release", "acq_rel", "seq_cst"};

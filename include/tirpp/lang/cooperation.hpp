@@ -74,8 +74,8 @@ inline Expr<unsigned> ballot(const detail::Integer& condition, const detail::Int
 }
 
 /// `atomic_add(A(i), value, order, scope)` updates an element of global or shared memory, and gives its old value.
-/// The order is relaxed and the scope is the device unless given. All take 32- and 64-bit integers; all but the three
-/// bitwise ones take float and double; `atomic_add` also takes f16 and bf16.
+/// The order is relaxed and the scope is the device unless given. All take integers of 16 to 64 bits, and all but the
+/// three bitwise ones take f16, bf16, float and double.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_add> atomic_add;
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_min> atomic_min;
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_max> atomic_max;
