@@ -227,7 +227,7 @@ struct Erased : std::conditional<std::is_enum_v<T>, int, T> {
 template <class T>
 struct Erased<T*> : std::conditional<std::is_class_v<T>, void*, typename Erased<T>::type*> {};
 template <class T>
-struct Erased<const T*> : std::type_identity<const T*> {};
+struct Erased<const T*> : std::conditional<std::is_class_v<T>, const void*, const T*> {};
 template <class Result, class... Parameters>
 struct Erased<Result(Parameters...)>
     : std::type_identity<typename Erased<Result>::type(typename Erased<Parameters>::type...)> {};
@@ -239,6 +239,11 @@ TIRPP_DRIVER_FUNCTIONS(SAME_FUNCTION)
 TIRPP_NVRTC_FUNCTIONS(SAME_FUNCTION)
 TIRPP_DRIVER_CONSTANTS(SAME_CONSTANT)
 static_assert(CUDA_SUCCESS == 0 && NVRTC_SUCCESS == 0);
+static_assert(sizeof(cuda::LaunchAttribute) == sizeof(CUlaunchAttribute) &&
+              offsetof(cuda::LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(sizeof(cuda::LaunchConfig) == sizeof(CUlaunchConfig) &&
+              offsetof(cuda::LaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes) &&
+              offsetof(cuda::LaunchConfig, attributes) == offsetof(CUlaunchConfig, attrs));
 
 }  // namespace
 

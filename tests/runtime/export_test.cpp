@@ -1,6 +1,4 @@
 // Exported kernels, built by the C compiler and run. Their checks are held against those of an `Executable`.
-#include <dlfcn.h>
-
 #include <cmath>
 #include <filesystem>
 #include <future>
@@ -12,63 +10,16 @@
 
 #include "devices.hpp"
 #include "process.hpp"
-#include "tirpp/export.hpp"
+#include "runtime/exported.hpp"
 
 namespace {
 
 using std::int64_t;
 using test::check_has;
+using test::CTensor;
+using test::Exported;
+using test::to_c;
 using tp::detail::concat;
-
-/// As the header declares `tirpp_input` and `tirpp_output`.
-struct CTensor {
-  const void* data;
-  int type;
-  int rank;
-  const int64_t* shape;
-  const int64_t* strides;
-};
-
-template <class T>
-CTensor to_c(const tp::Tensor<T>& tensor) {
-  constexpr tp::DataType dtype = tp::dtype_of<T>;
-  return {tensor.data(), static_cast<int>(dtype.code()) | dtype.bits() << 8 | dtype.lanes() << 16,
-          static_cast<int>(tensor.shape().size()), tensor.shape().data(), tensor.strides().data()};
-}
-CTensor to_c(CTensor tensor) { return tensor; }
-int64_t to_c(int64_t number) { return number; }
-double to_c(double number) { return number; }
-
-/// A kernel as a loaded shared library. A call gives its message, which is empty if it was launched.
-class Exported {
- public:
-  explicit Exported(const tp::ir::Source& kernel, const std::vector<tp::Target>& targets = {test::device().target()},
-                    const char* compiler = "cc -std=c11") {
-    tp::export_kernel(kernel, "int", {.folder = folder_.path, .targets = targets});
-    REQUIRE(std::system(concat("cd ", test::shell_word(folder_.path), " && ", compiler,
-                               " -Wall -Wextra -Wpedantic -Wshadow -Werror",
-                               " -shared -fPIC -Wl,--no-undefined int_launch.c -ldl -lm -pthread -o kernel.so")
-                            .c_str()) == 0);
-    function_ = dlsym(dlopen((folder_.path + "/kernel.so").c_str(), RTLD_NOW), "int_launch");
-    REQUIRE(function_ != nullptr);
-  }
-
-  template <class... Arguments>
-  std::string on(int device, const Arguments&... arguments) const {
-    const char* message = reinterpret_cast<const char* (*)(int, void*, decltype(to_c(arguments))...)>(function_)(
-        device, nullptr, to_c(arguments)...);
-    return message != nullptr ? message : "";
-  }
-
-  template <class... Arguments>
-  std::string operator()(const Arguments&... arguments) const {
-    return on(0, arguments...);
-  }
-
- private:
-  test::TemporaryFolder folder_;
-  void* function_ = nullptr;
-};
 
 /// What a message says is wrong, without its place and its numbers.
 std::string gist(std::string message) {
@@ -187,7 +138,8 @@ DEVICE_TEST("an exported kernel takes and refuses the same layouts as a compiled
   check_has(with([](CTensor& odd) { odd.shape = &sizes[2]; }), {"'x' is too large"});
   static constexpr std::array<int64_t, 2> far{int64_t{1} << 46, 1};
   check_has(with([](CTensor& odd) { odd.strides = far.data(); }), {"'x' spans", "ends before that"});
-  for (const int device : {-1, 63}) check_has(twins.exported.on(device, int64_t{0}, x, bias, y), {"no CUDA device"});
+  for (const int device : {-1, 63})
+    check_has(twins.exported.on(device, nullptr, int64_t{0}, x, bias, y), {"no CUDA device"});
 }
 
 DEVICE_TEST("an exported kernel gets the same tensor maps and clusters as a compiled one") {
@@ -300,28 +252,13 @@ DEVICE_TEST("a GPU takes the newest export that it can run, from any thread") {
   CHECK(out.to_vector()[0] == (own == 90 ? 90 : 75));
   if (tp::Device::cuda_count() > 1) {
     const tp::Tensor<int> other(tp::Device::cuda(1), {1});
-    CHECK(both.on(1, other).empty());
+    CHECK(both.on(1, nullptr, other).empty());
     CHECK(other.to_vector()[0] != 0);
   }
   CHECK(Exported(version, {tp::Target::sm(75)})(out).empty());
   CHECK(out.to_vector()[0] == 75);
   if (own < 100)
     check_has(Exported(version, {tp::Target::sm(100)})(out), {concat("is sm_", own), "exported for sm_100"});
-}
-
-DEVICE_TEST("an author's own CUDA may declare shared memory beside the kernel's") {
-  if (test::device().is_simulator()) return;
-  Twins twins(tp::kernel("both(out)", [](const tp::Buffer<int, 1>& out) {
-    const tp::DeviceFunction<int(int)> next(
-        "next", "int next(int i) { __shared__ volatile int own[64]; own[i] = i + 1; return own[i]; }");
-    const auto kept = tp::alloc_shared<int>({1}, "kept");
-    kept(0) = next(out(0));
-    out(0) = kept(0);
-  }));
-  const tp::Tensor<int> out(test::device(), {1}, {3});
-  twins.compiled(out);
-  CHECK(twins.exported(out).empty());
-  CHECK(out.to_vector()[0] == 5);
 }
 
 DEVICE_TEST("an author's text stays text in an export, which is also C++") {

@@ -95,7 +95,7 @@ std::pair<ir::PrimFunc, Ints> every_atomic(DataType type, const std::string& spa
 TEST_CASE("every intrinsic is one whose meaning a test holds the emitter and the simulator to") {
   // The arithmetic, the shuffles and the atomics are tested by walking the table. These have tests of their own.
   const std::string_view by_name =
-      " reinterpret if_then_else address_of sm_count may_alias cta_sync warp_sync fence ballot "
+      " reinterpret if_then_else address_of sm_count max_active_clusters may_alias cta_sync warp_sync fence ballot "
       "prefetch print inline_ptx call_extern ";
   for (const auto& row : intrinsic_table) {
     const bool walked =

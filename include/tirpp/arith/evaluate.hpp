@@ -9,10 +9,11 @@
 
 namespace tirpp::detail {
 
-/// The values of some variables, and of `sm_count()`.
+/// The values of some variables, and of `sm_count()` and `max_active_clusters()`.
 struct Environment {
   std::vector<std::pair<const ir::Var*, Bits>> values;
   int sm_count = 0;
+  int max_active_clusters = 0;
 
   [[nodiscard]] const Bits* find(const ir::Var& var) const {
     for (const auto& [known, bits] : values) {

@@ -51,7 +51,8 @@ TIRPP_INLINE const char* describe(Fault fault) {
 TIRPP_INLINE bool is_host_computable(const ir::Expr& expr, const Environment& known) {
   if (!is_runnable(expr->dtype)) return false;
   if (const auto* var = expr.as<ir::Var>()) return known.find(*var) != nullptr;
-  if (constant_of(expr) || as_call(expr, ir::Intrinsic::sm_count) != nullptr) return true;
+  const auto* call = expr.as<ir::Call>();
+  if (constant_of(expr) || (call != nullptr && row_of(call->op).signature == Signature::query)) return true;
   const ScalarOperands operands = scalar_operands(*expr);
   return operands.count > 0 &&
          ranges::all_of(operands, [&](const ir::Expr* operand) { return is_host_computable(*operand, known); });
@@ -61,7 +62,10 @@ TIRPP_INLINE Number evaluate(const ir::Expr& expr, const Environment& environmen
   if (const auto* var = expr.as<ir::Var>()) return {expr->dtype, *environment.find(*var)};
   if (const auto* integer = expr.as<ir::IntImm>()) return {expr->dtype, static_cast<Bits>(integer->value)};
   const ScalarOperands operands = pure_operands(*expr);
-  if (operands.count == 0) return constant_of(expr).value_or(environment.sm_count);
+  if (operands.count == 0) {
+    const bool clusters = as_call(expr, ir::Intrinsic::max_active_clusters) != nullptr;
+    return constant_of(expr).value_or(clusters ? environment.max_active_clusters : environment.sm_count);
+  }
   std::array<Bits, 3> values{evaluate(operands[0], environment).bits};
   if (as_call(expr, ir::Intrinsic::if_then_else) != nullptr)
     return evaluate(operands[values[0] != 0 ? 1 : 2], environment);

@@ -115,7 +115,7 @@ TIRPP_INLINE Knowledge Facts::about(const ir::Expr& expr) const {
     return either(about(select->true_value), about(select->false_value));
   } else if (const auto* call = expr.as<ir::Call>()) {
     const Signature signature = row_of(call->op).signature;
-    if (call->op == ir::Intrinsic::sm_count) return {1, 1 << 16};
+    if (signature == Signature::query) return {1, 1 << 16};
     if (signature == Signature::choice) return either(about(call->args[1]), about(call->args[2]));
     if ((signature == Signature::int_binary || signature == Signature::shift) && is_runnable(call->args[1]->dtype)) {
       if (const auto ideal = combine(call->op, about(call->args[0]), about(call->args[1])))

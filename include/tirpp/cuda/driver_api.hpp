@@ -1,6 +1,7 @@
 // The part of the CUDA driver that tirpp calls. A test holds it against the toolkit's cuda.h.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -43,6 +44,7 @@
   X(cuModuleGetFunction, int, void**, void*, const char*)                                                            \
   X(cuFuncGetAttribute, int, int*, int, void*)                                                                       \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, int*, void*, int, std::size_t)                                 \
+  X(cuOccupancyMaxActiveClusters, int, int*, void*, const void*)                                                     \
   X(cuFuncSetAttribute, int, void*, int, int)                                                                        \
   X(cuTensorMapEncodeTiled, int, void*, int, unsigned, void*, const std::uint64_t*, const std::uint64_t*,            \
     const unsigned*, const unsigned*, int, int, int, int)                                                            \
@@ -58,6 +60,7 @@
   X(static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                        \
   X(local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                                 \
   X(register_count, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                      \
+  X(cluster_dimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                        \
   X(not_capturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                    \
   X(invalid_handle, CUDA_ERROR_INVALID_HANDLE, 400)                                     \
   X(illegal_address, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                   \
@@ -82,6 +85,22 @@
   X(device_pointer, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)
 
 namespace tirpp::detail::cuda {
+
+/// A `CUlaunchAttribute`.
+struct LaunchAttribute {
+  int id = 0;
+  alignas(8) std::array<unsigned, 16> value{};
+};
+
+/// A `CUlaunchConfig`.
+struct LaunchConfig {
+  std::array<unsigned, 3> grid{};
+  std::array<unsigned, 3> threads{};
+  unsigned shared_bytes = 0;
+  void* stream = nullptr;
+  const LaunchAttribute* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
 
 struct Driver {
   SharedLibrary library{{"libcuda.so.1"}};

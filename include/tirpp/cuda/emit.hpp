@@ -31,7 +31,7 @@ namespace detail::cuda {
 
 /// Where a parameter of a `__global__` function gets its value.
 struct KernelArgument {
-  enum class From : std::uint8_t { buffer, variable, sm_count, shared_offset, tensor_map };
+  enum class From : std::uint8_t { buffer, variable, sm_count, max_active_clusters, shared_offset, tensor_map };
 
   From from{};
   std::size_t position = 0;

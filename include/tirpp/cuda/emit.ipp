@@ -95,6 +95,7 @@ class KernelEmitter final : StmtEmitter {
     }
     for (std::size_t position = scalars; position < program_.variables.size(); ++position) add_variable(position);
     if (!sm_count_.empty()) parameters_.push_back({{From::sm_count}, "int " + sm_count_});
+    if (!clusters_.empty()) parameters_.push_back({{From::max_active_clusters}, "int " + clusters_});
     parameters_.insert(parameters_.end(), hidden_.begin(), hidden_.end());
   }
 

@@ -147,7 +147,8 @@ class ExprEmitter {
   const Text lane_;
   std::string out_;
   int indent_ = 1;
-  std::string sm_count_;  // The hidden parameter's name, once it is used.
+  std::string sm_count_;  // The names of two hidden parameters, once they are used.
+  std::string clusters_;
   NodeMap<std::string> names_;
   std::unordered_set<const ir::Node*> used_;
   std::unordered_set<const ir::Node*> plain_variables_;  // Local buffers of one element.
@@ -168,8 +169,10 @@ class ExprEmitter {
     if (const auto* shuffle = expr.as<ir::Shuffle>()) return shuffled(*shuffle);
     if (const auto* reduce = expr.as<ir::Reduce>()) return reduced(*reduce);
     const auto& called = *expr.as<ir::Call>();
-    if (called.op == ir::Intrinsic::sm_count)
-      return {sm_count_.empty() ? sm_count_ = table_.fresh("sm_count") : sm_count_};
+    if (row_of(called.op).signature == Signature::query) {
+      std::string& hidden = called.op == ir::Intrinsic::sm_count ? sm_count_ : clusters_;
+      return {hidden.empty() ? hidden = table_.fresh(std::string(row_of(called.op).name)) : hidden};
+    }
     if (called.op == ir::Intrinsic::reinterpret) return reinterpreted(called.args[0], expr->dtype);
     const Text condition = whole(called.args[0]);
     const Text yes = guarded(called.args[1]);

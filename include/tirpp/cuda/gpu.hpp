@@ -55,6 +55,7 @@ struct Gpu {
 /// Compiles `program`, and loads it on `gpu`.
 std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<const Program> program,
                                                 CompileOptions options);
+const LoadFacts& facts_of(const LoadedModule& loaded);
 /// Puts its launches on a stream.
 void launch_module(const LoadedModule& loaded, const BoundArguments& bound, void* stream);
 std::vector<Resources> resources_of(const LoadedModule& loaded, const BoundArguments& bound);

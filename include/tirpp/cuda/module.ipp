@@ -76,17 +76,20 @@ class LoadedModule {
       most_maps_ = std::max(most_maps_, program_->launches[i].tensor_maps.size());
       gpu.check(driver->cuModuleGetFunction(&functions_[i], code_->handle(), kernel.name.c_str()), "loading ",
                 kernel.name);
+      int& taken = facts_.static_shared_bytes.emplace_back();
       if (program_->launches[i].shared.empty()) continue;
       // This only raises the limit, from 48 KB. Each launch says how much it takes. The author's own CUDA may have
       // taken some already.
-      int taken = 0;
       gpu.check(driver->cuFuncGetAttribute(&taken, Driver::static_shared_bytes, functions_[i]), "describing ",
                 kernel.name);
       gpu.check(driver->cuFuncSetAttribute(functions_[i], Driver::max_dynamic_shared_bytes,
                                            static_cast<int>(gpu.target.max_shared_bytes()) - taken),
                 "allowing shared memory for ", kernel.name);
     }
+    if (const auto& query = program_->cluster_query) facts_.max_active_clusters = count_clusters(driver, *query);
   }
+
+  [[nodiscard]] const LoadFacts& facts() const { return facts_; }
 
   void launch(const BoundArguments& bound, void* stream) const {
     const Current driver(gpu_);
@@ -154,6 +157,19 @@ class LoadedModule {
     });
   }
 
+  [[nodiscard]] int count_clusters(const Current& driver, const ClusterQuery& query) const {
+    // With too much shared memory, it is for the launch to say so.
+    if (query.shared_bytes + facts_.static_shared_bytes[query.launch] > gpu_.target.max_shared_bytes()) return 1;
+    const auto size = static_cast<unsigned>(query.cluster);
+    const LaunchAttribute cluster{Driver::cluster_dimension, {size, 1, 1}};
+    const LaunchConfig config{{size, 1, 1}, query.threads, static_cast<unsigned>(query.shared_bytes),
+                              nullptr,      &cluster,      1};
+    int count = 0;
+    gpu_.check(driver->cuOccupancyMaxActiveClusters(&count, functions_[query.launch], &config),
+               "counting the clusters of ", emitted_.kernels[query.launch].name);
+    return std::max(count, 1);
+  }
+
   /// Nothing tells tirpp when a graph runs or ends, so what one has captured stays loaded, and under suspicion.
   void note_capture(const Current& driver, void* stream) const {
     int status = Driver::not_capturing;
@@ -169,6 +185,7 @@ class LoadedModule {
       case KernelArgument::From::buffer: return &bound.buffers[argument.position].address;
       case KernelArgument::From::variable: return &bound.environment.values[argument.position].second;
       case KernelArgument::From::sm_count: return &bound.environment.sm_count;
+      case KernelArgument::From::max_active_clusters: return &bound.environment.max_active_clusters;
       default: return &size.shared_offsets[argument.position];
     }
   }
@@ -180,6 +197,7 @@ class LoadedModule {
   std::shared_ptr<Code> code_;
   std::shared_ptr<Suspects::Kernel> record_;
   std::vector<void*> functions_;
+  LoadFacts facts_;
   std::size_t most_arguments_ = 1;
   std::size_t most_maps_ = 0;
   mutable std::atomic<bool> captured_ = false;
@@ -189,6 +207,8 @@ TIRPP_INLINE std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std
                                                              CompileOptions options) {
   return std::make_shared<const LoadedModule>(gpu, std::move(program), options);
 }
+
+TIRPP_INLINE const LoadFacts& facts_of(const LoadedModule& loaded) { return loaded.facts(); }
 
 TIRPP_INLINE void launch_module(const LoadedModule& loaded, const BoundArguments& bound, void* stream) {
   loaded.launch(bound, stream);

@@ -28,7 +28,7 @@
   X(ceildiv, int_binary, none) X(shift_left, shift, none) X(shift_right, shift, none) \
   X(bitwise_not, int_unary, none) X(popcount, int_unary, none) X(clz, int_unary, none) \
   X(reinterpret, reinterpret, none) X(if_then_else, choice, none) X(address_of, address, none) \
-  X(sm_count, query, none) X(may_alias, alias, hint) \
+  X(sm_count, query, none) X(max_active_clusters, query, none) X(may_alias, alias, hint) \
   X(prefetch, prefetch, hint) X(print, print, writes) \
   X(inline_ptx, external, writes) X(call_extern, external, writes) \
   X(cta_sync, barrier, synchronizes) X(warp_sync, warp_barrier, synchronizes) X(fence, fence, synchronizes) \

@@ -144,10 +144,10 @@ TIRPP_INLINE Handle thread_index(ThreadIndex index, Span span) {
   return launch_value(in, in.trace.add({.dtype = dtype_of<int>, .span = span, .make = make, .uniform = uniform}));
 }
 
-TIRPP_INLINE Handle sm_count(Span span) {
+TIRPP_INLINE Handle query(ir::Intrinsic op, Span span) {
   const Compute in(span);
-  return in.handle(in.trace.add(
-      {.dtype = dtype_of<int>, .span = span, .make = Compute::call_maker(ir::Intrinsic::sm_count), .uniform = true}));
+  return in.handle(
+      in.trace.add({.dtype = dtype_of<int>, .span = span, .make = Compute::call_maker(op), .uniform = true}));
 }
 
 TIRPP_INLINE void min_ctas_per_sm(int count, Span span) {

@@ -235,7 +235,7 @@ struct ThreadAxis {
 Handle launch_thread(const ThreadAxis& axis, const Argument& extent, Callback<void(const Handle&)> body, Span span);
 Handle env_thread(std::string_view tag, Span span);
 Handle thread_index(ThreadIndex index, Span span);
-Handle sm_count(Span span);
+Handle query(ir::Intrinsic op, Span span);
 void min_ctas_per_sm(int count, Span span);
 void declare_cluster(int size, Span span);
 void cta_sync(Span span);

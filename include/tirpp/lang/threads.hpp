@@ -123,7 +123,14 @@ inline Expr<int> cta_size(Span span = Span::here()) {
 
 /// How many multiprocessors the device has. It is known at the launch, so a grid can depend on it.
 inline Expr<int> sm_count(Span span = Span::here()) {
-  return detail::typed<dtype_of<int>>(detail::build::sm_count(span));
+  return detail::typed<dtype_of<int>>(detail::build::query(ir::Intrinsic::sm_count, span));
+}
+
+/// How many of a launch's clusters the device runs at once, and at least 1. It is known where `sm_count()` is.
+/// Compiling throws `CompileError` unless exactly one launch of the kernel has a `cluster_rank`, and the sizes of its
+/// CTA and its shared memory are constants.
+inline Expr<int> max_active_clusters(Span span = Span::here()) {
+  return detail::typed<dtype_of<int>>(detail::build::query(ir::Intrinsic::max_active_clusters, span));
 }
 
 /// Limits the registers, so that `count` CTAs fit on one multiprocessor.

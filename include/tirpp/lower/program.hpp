@@ -48,6 +48,7 @@ struct Launch {
   int cluster = 1;             ///< How many neighbouring CTAs along x are one.
   std::vector<TensorMap> tensor_maps{};
   bool mixes_proxies = false;  ///< Threads and the copy engine may meet in global memory.
+  bool has_clusters = false;   ///< It declares them, if only of one CTA.
 };
 
 /// What the launches need of one buffer parameter.
@@ -60,6 +61,14 @@ struct ParamUse {
   std::vector<std::size_t> may_alias{};
 };
 
+/// The launch that `max_active_clusters()` is about.
+struct ClusterQuery {
+  std::size_t launch = 0;
+  int cluster = 1;
+  std::array<unsigned, 3> threads{};
+  std::int64_t shared_bytes = 0;
+};
+
 struct Program {
   ir::PrimFunc function;
   Target target;
@@ -68,6 +77,14 @@ struct Program {
   std::vector<Launch> launches{};
   std::vector<ParamUse> params{};
   std::size_t given = 0;  ///< How many of the parameters take arguments. The rest are workspaces.
+  std::optional<ClusterQuery> cluster_query{};
+};
+
+/// What is known of a program only once it is compiled and on its device.
+struct LoadFacts {
+  int max_active_clusters = 0;
+  /// For each launch, what the author's own CUDA declares. It is empty on the simulator, which runs none of that.
+  std::vector<int> static_shared_bytes{};
 };
 
 /// A launch with its sizes worked out.
@@ -75,6 +92,7 @@ struct LaunchSize {
   PerAxis<std::int64_t> extents{};
   std::vector<std::int64_t> shared_offsets{};
   std::int64_t shared_bytes = 0;
+  int static_shared_bytes = 0;  ///< Beside those. No argument changes it.
 
   [[nodiscard]] std::int64_t ctas() const { return extents[0] * extents[1] * extents[2]; }
   [[nodiscard]] int threads() const { return static_cast<int>(extents[3] * extents[4] * extents[5]); }

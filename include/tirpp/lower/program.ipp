@@ -8,6 +8,7 @@
 #include "tirpp/arith/specialize.hpp"
 #include "tirpp/lower/param_use.hpp"
 #include "tirpp/lower/program.hpp"
+#include "tirpp/lower/refuse.hpp"
 #include "tirpp/lower/tensor_map.hpp"
 #include "tirpp/support/ranges.hpp"
 
@@ -64,12 +65,48 @@ inline Launch describe_launch(const ir::AttrStmt& entry) {
     } else if (attribute->key == min_ctas_key) {
       launch.min_ctas = static_cast<int>(constant_of(attribute->value).value_or(0).integer());
     } else if (attribute->key == cluster_key) {
+      launch.has_clusters = true;
       launch.cluster = static_cast<int>(constant_of(attribute->value).value_or(1).integer());
     }
     launch.body = ir::Stmt(attribute->body);
   }
   place_shared(launch);
   return launch;
+}
+
+/// The driver is asked once, when the code is loaded, so nothing that it is told may depend on the arguments.
+inline std::optional<ClusterQuery> find_cluster_query(const Program& program) {
+  const ir::Call* asked = nullptr;
+  const auto note = [&](const ir::Call& call) {
+    if (asked == nullptr && call.op == ir::Intrinsic::max_active_clusters) asked = &call;
+  };
+  ir::visit(program.function.body(), note);
+  for (const ir::Param& param : program.function.params()) {
+    if (!param.buffer) continue;
+    for (const ir::Expr& extent : param.buffer->shape) ir::visit(extent, note);
+    for (const ir::Expr& stride : param.buffer->strides) ir::visit(stride, note);
+  }
+  if (asked == nullptr) return {};
+  const auto require = [&](bool holds, const auto&... why) {
+    if (!holds) refuse_lowering(*asked, "max_active_clusters(): ", why...);
+  };
+  const auto has_clusters = [](const Launch& launch) { return launch.has_clusters; };
+  const auto count = std::ranges::count_if(program.launches, has_clusters);
+  require(count > 0, "no launch declares clusters; call tp::cluster_rank, or use tp::sm_count()");
+  require(count == 1, count, " launches declare clusters, and it can be about only one; make them separate kernels");
+  const auto launch = std::ranges::find_if(program.launches, has_clusters);
+  ClusterQuery query{static_cast<std::size_t>(launch - program.launches.begin()), launch->cluster};
+  for (std::size_t i = 0; i < query.threads.size(); ++i) {
+    const ir::Expr& extent = launch->extents[3 + i];
+    require(!extent || constant_of(extent), "the extent of ", thread_tags[3 + i], " must be a constant");
+    query.threads[i] = extent ? static_cast<unsigned>(constant_of(extent).value_or(1).integer()) : 1;
+  }
+  for (const SharedBuffer& shared : launch->shared) {
+    require(has_constant_shape(*shared.buffer), "the shared buffer '", shared.buffer->name,
+            "' must have constant extents");
+    query.shared_bytes = align_up(shared.offset.value_or(0) + allocation_bytes(*shared.buffer, {}), 16);
+  }
+  return query;
 }
 
 TIRPP_INLINE Program describe_program(const ir::PrimFunc& original, const ir::PrimFunc& function, Target target) {
@@ -79,6 +116,7 @@ TIRPP_INLINE Program describe_program(const ir::PrimFunc& original, const ir::Pr
     if (const auto* entry = stmt.as<ir::AttrStmt>()) program.launches.push_back(describe_launch(*entry));
   }
   ParamUses(program).find();
+  program.cluster_query = find_cluster_query(program);
   program.given = original.params().size();
   for (std::size_t i = 0; i < program.given; ++i) {
     const auto& [var, buffer] = original.params()[i];
@@ -117,10 +155,13 @@ TIRPP_INLINE void size_launch(const Launch& launch, const Environment& environme
   for (const SharedBuffer& shared : launch.shared) {
     size.shared_offsets.push_back(align_up(size.shared_bytes, shared.alignment));
     size.shared_bytes = size.shared_offsets.back() + allocation_bytes(*shared.buffer, environment);
-    if (size.shared_bytes <= target.max_shared_bytes()) continue;
-    throw LaunchError(shared.buffer->span,
-                      concat("with '", shared.buffer->name, "', a CTA needs ", size.shared_bytes,
-                             " bytes of shared memory, but ", target.name(), " has ", target.max_shared_bytes()));
+    if (align_up(size.shared_bytes, 16) + size.static_shared_bytes <= target.max_shared_bytes()) continue;
+    const std::string beside = size.static_shared_bytes > 0 ? concat(" beside the ", size.static_shared_bytes,
+                                                                     " that its device functions declare")
+                                                            : "";
+    throw LaunchError(shared.buffer->span, concat("with '", shared.buffer->name, "', a CTA needs ", size.shared_bytes,
+                                                  " bytes of shared memory", beside, ", but ", target.name(), " has ",
+                                                  target.max_shared_bytes()));
   }
   // NVRTC may join three neighbouring loads into one of 16 bytes, which then reads past the last buffer.
   size.shared_bytes = align_up(size.shared_bytes, 16);

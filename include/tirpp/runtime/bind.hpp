@@ -44,13 +44,16 @@ inline bool may_overlap(const Array& a, const Array& b) {
 /// One thread uses it at a time.
 class Binder {
  public:
-  Binder(const Program& program, const Device& device)
+  Binder(const Program& program, const Device& device, const LoadFacts& facts)
       : program_(program), params_(std::span(program.function.params()).first(program.given)), device_(device) {
     bound_.environment.sm_count = device.sm_count();
+    bound_.environment.max_active_clusters = facts.max_active_clusters;
     bound_.environment.values.reserve(program.variables.size());
     bound_.buffers.resize(program.function.params().size());
     for (const Launch& launch : program.launches)
       bound_.sizes.emplace_back().shared_offsets.reserve(launch.shared.size());
+    for (std::size_t i = 0; i < facts.static_shared_bytes.size(); ++i)
+      bound_.sizes[i].static_shared_bytes = facts.static_shared_bytes[i];
     // In the order of `launch_variables`.
     for (std::size_t i = 0; i < params_.size(); ++i) {
       if (!params_[i].buffer) scalars_.push_back({i, params_[i].var.get(), &define(*params_[i].var)});

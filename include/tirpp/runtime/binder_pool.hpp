@@ -12,7 +12,7 @@ namespace tirpp::detail {
 /// A list that only grows, so it needs no lock. A `thread_local` would end before the static objects that may launch.
 class BinderPool {
   struct Node {
-    Node(const Program& program, const Device& device) : binder(program, device) {}
+    Node(const Program& program, const Device& device, const LoadFacts& facts) : binder(program, device, facts) {}
 
     Binder binder;
     std::atomic<bool> taken = false;
@@ -36,8 +36,8 @@ class BinderPool {
     Node* node_;
   };
 
-  BinderPool(const Program& program, const Device& device)
-      : program_(program), device_(device), first_(program, device) {}
+  BinderPool(const Program& program, const Device& device, LoadFacts facts)
+      : program_(program), device_(device), facts_(std::move(facts)), first_(program, device, facts_) {}
   BinderPool(const BinderPool&) = delete;
   BinderPool& operator=(const BinderPool&) = delete;
   ~BinderPool() {
@@ -48,12 +48,13 @@ class BinderPool {
   Node* after(Node& node) {
     Node* next = node.next;
     if (next != nullptr) return next;
-    auto made = std::make_unique<Node>(program_, device_);
+    auto made = std::make_unique<Node>(program_, device_, facts_);
     return node.next.compare_exchange_strong(next, made.get()) ? made.release() : next;
   }
 
   const Program& program_;
   Device device_;
+  LoadFacts facts_;
   Node first_;
 };
 

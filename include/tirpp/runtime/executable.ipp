@@ -15,26 +15,32 @@
 
 namespace tirpp::detail {
 
+inline LoadFacts simulated_facts(const Program& program) {
+  return {program.cluster_query ? std::max(simulated_sm_count / program.cluster_query->cluster, 1) : 0};
+}
+
 struct Loaded {
-  Loaded(const Device& its_device, std::shared_ptr<const Program> its_program)
-      : device(its_device), program(std::move(its_program)), binders(*program, device) {}
+  Loaded(const Device& its_device, std::shared_ptr<const Program> its_program,
+         std::shared_ptr<const cuda::LoadedModule> its_module = nullptr)
+      : device(its_device),
+        program(std::move(its_program)),
+        module(std::move(its_module)),
+        binders(*program, device, module ? cuda::facts_of(*module) : simulated_facts(*program)) {}
 
   Device device;
   std::shared_ptr<const Program> program;
-  mutable BinderPool binders;
   std::shared_ptr<const cuda::LoadedModule> module;      ///< On a GPU,
   std::function<void(const BoundArguments&)> simulated;  ///< or else this.
+  mutable BinderPool binders;
 };
 
 TIRPP_INLINE std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, const Device& device,
                                                 CompileOptions options) {
   const auto program = std::make_shared<const Program>(lower(function, device.target(), Pipeline::optimized));
+  if (const cuda::Gpu* gpu = DeviceAccess::gpu(device))
+    return std::make_shared<Loaded>(device, program, cuda::load_module(*gpu, program, options));
   const auto loaded = std::make_shared<Loaded>(device, program);
-  if (const cuda::Gpu* gpu = DeviceAccess::gpu(device)) {
-    loaded->module = cuda::load_module(*gpu, program, options);
-  } else {
-    loaded->simulated = [run = load_simulated(program)](const BoundArguments& bound) { run(bound, 0, nullptr); };
-  }
+  loaded->simulated = [run = load_simulated(program)](const BoundArguments& bound) { run(bound, 0, nullptr); };
   return loaded;
 }
 

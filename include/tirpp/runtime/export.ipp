@@ -112,7 +112,9 @@ extern "C"
                  ") {\n", Launcher(program, kernels).body(), "}\n");
       binaries += concat("    {", program.target.version(), ", tirpp_cubin_", target, ", tirpp_ptx_", target, ", {");
       for (const cuda::KernelEntry& entry : kernels) binaries += c_string(entry.name) + ", ";
-      binaries += "NULL}},\n";
+      const ClusterQuery query = program.cluster_query.value_or(ClusterQuery{.cluster = 0});
+      binaries += concat("NULL}, {", query.launch, ", ", query.cluster, ", {", join(query.threads), "}, ",
+                         query.shared_bytes, "}},\n");
     }
     std::string text = concat(opening(most_kernels), numbers_text, tensors_text, driver_text(code), code);
     for (std::size_t t = 0; t < programs_.size(); ++t) {

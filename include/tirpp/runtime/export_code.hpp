@@ -36,7 +36,8 @@ class HostCode {
     const DataType dtype = expr->dtype;
     if (const auto* var = expr.as<ir::Var>()) return concat(variable(*var), dtype.is_float() ? ".real" : ".integer");
     if (const auto constant = constant_of(expr)) return literal(*constant);
-    if (as_call(expr, ir::Intrinsic::sm_count) != nullptr) return "(tirpp_int)gpu->sm_count";
+    if (const auto* call = expr.as<ir::Call>(); call != nullptr && row_of(call->op).signature == Signature::query)
+      return concat("(tirpp_int)gpu->", row_of(call->op).name);
     const ScalarOperands operands = pure_operands(*expr);
     if (operands.count == 0) refuse(*expr);
     std::array<std::string, 3> values{value(operands[0])};

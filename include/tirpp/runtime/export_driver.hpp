@@ -9,17 +9,22 @@
 namespace tirpp::detail::exported {
 
 inline constexpr std::string_view devices_text = R"c(
+/* The launch that max_active_clusters() is about. With none, `cluster` is zero. */
+typedef struct { int launch; unsigned cluster, threads[3]; int64_t shared_bytes; } tirpp_cluster_query;
+
 typedef struct {
   int version;
   const unsigned char *cubin, *ptx;
   const char* kernels[tirpp_most_kernels + 1]; /* Up to a null. */
+  tirpp_cluster_query query;
 } tirpp_binary;
 
 typedef struct {
-  int ready, ordinal, sm_count, shared_limit;
+  int ready, ordinal, sm_count, max_active_clusters, shared_limit;
   const tirpp_binary* binary;
   void* context;
   void* functions[tirpp_most_kernels + 1];
+  int static_shared_bytes[tirpp_most_kernels + 1]; /* What the author's own CUDA declares. */
 } tirpp_gpu;
 
 static int tirpp_went_well(int status, const char* doing) {
@@ -48,6 +53,19 @@ static int tirpp_attribute(int device, int which) {
   return value;
 }
 
+static int tirpp_count_clusters(const tirpp_gpu* gpu, const tirpp_cluster_query* query) {
+  /* With too much shared memory, it is for the launch to say so. */
+  if (query->shared_bytes + gpu->static_shared_bytes[query->launch] > gpu->shared_limit) return 1;
+  const struct { int id; __attribute__((aligned(8))) unsigned value[16]; } cluster = {
+      tirpp_cu_cluster_dimension, {query->cluster, 1, 1}};
+  const struct { unsigned extents[6], shared_bytes; const void *stream, *attributes; unsigned attribute_count; } config = {
+      {query->cluster, 1, 1, query->threads[0], query->threads[1], query->threads[2]},
+      (unsigned)query->shared_bytes, NULL, &cluster, 1};
+  int count = 0;
+  tirpp_went_well(tirpp_cuda.cuOccupancyMaxActiveClusters(&count, gpu->functions[query->launch], &config), "counting clusters");
+  return count > 1 ? count : 1;
+}
+
 static void tirpp_load(tirpp_gpu* gpu, int version) {
   const tirpp_binary* binary = gpu->binary;
   const char* forced = getenv("CUDA_FORCE_PTX_JIT");
@@ -58,11 +76,12 @@ static void tirpp_load(tirpp_gpu* gpu, int version) {
   for (int i = 0; binary->kernels[i] != NULL && !tirpp_message[0]; ++i) {
     if (!tirpp_went_well(tirpp_cuda.cuModuleGetFunction(&gpu->functions[i], module, binary->kernels[i]), "loading")) break;
     void* function = gpu->functions[i];
-    int taken = 0; /* By the author's own CUDA. */
-    tirpp_went_well(tirpp_cuda.cuFuncGetAttribute(&taken, tirpp_cu_static_shared_bytes, function), "loading");
-    tirpp_went_well(tirpp_cuda.cuFuncSetAttribute(function, tirpp_cu_max_dynamic_shared_bytes, gpu->shared_limit - taken),
+    int* taken = &gpu->static_shared_bytes[i];
+    tirpp_went_well(tirpp_cuda.cuFuncGetAttribute(taken, tirpp_cu_static_shared_bytes, function), "loading");
+    tirpp_went_well(tirpp_cuda.cuFuncSetAttribute(function, tirpp_cu_max_dynamic_shared_bytes, gpu->shared_limit - *taken),
                     "allowing shared memory");
   }
+  if (!tirpp_message[0] && binary->query.cluster > 0) gpu->max_active_clusters = tirpp_count_clusters(gpu, &binary->query);
   if (tirpp_message[0] && module != NULL) tirpp_cuda.cuModuleUnload(module);
 }
 
@@ -144,12 +163,15 @@ static void tirpp_check_cluster(const tirpp_size* size, unsigned cluster) {
 }
 
 /* Adds a buffer to the CTA's shared memory, and gives its offset. */
-static int64_t tirpp_share(const tirpp_gpu* gpu, tirpp_size* size, const char* name, tirpp_int bytes, int alignment) {
+static int64_t tirpp_share(const tirpp_gpu* gpu, int launch, tirpp_size* size, const char* name, tirpp_int bytes, int alignment) {
   const int64_t offset = (size->shared_bytes + alignment - 1) / alignment * alignment;
+  const int taken = gpu->static_shared_bytes[launch];
   size->shared_bytes = offset + (int64_t)bytes;
-  if (size->shared_bytes > gpu->shared_limit) {
-    tirpp_fail("with '%s', a CTA needs %lld bytes of shared memory, but device %d has %d", name,
-               (long long)size->shared_bytes, gpu->ordinal, gpu->shared_limit);
+  if ((size->shared_bytes + 15) / 16 * 16 + taken > gpu->shared_limit) {
+    char beside[64] = "";
+    if (taken > 0) snprintf(beside, sizeof beside, " beside the %d that its device functions declare", taken);
+    tirpp_fail("with '%s', a CTA needs %lld bytes of shared memory%s, but device %d has %d", name,
+               (long long)size->shared_bytes, beside, gpu->ordinal, gpu->shared_limit);
   }
   return offset;
 }

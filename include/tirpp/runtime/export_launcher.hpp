@@ -143,8 +143,8 @@ class Launcher : HostCode {
       for (std::size_t j = 0; j < launch.tensor_maps.size(); ++j) measure_map(map_name(k, j), launch.tensor_maps[j]);
       for (std::size_t j = 0; j < launch.shared.size(); ++j) {
         const ir::BufferNode& buffer = *launch.shared[j].buffer;
-        line("offsets", k, '[', j, "] = tirpp_share(gpu, &", size, ", ", c_string(buffer.name), ", ", bytes(buffer),
-             ", ", launch.shared[j].alignment, ");");
+        line("offsets", k, '[', j, "] = tirpp_share(gpu, ", k, ", &", size, ", ", c_string(buffer.name), ", ",
+             bytes(buffer), ", ", launch.shared[j].alignment, ");");
       }
     });
     line("while (0);");
@@ -195,6 +195,7 @@ class Launcher : HostCode {
         case From::buffer: values += '&' + address(position); break;
         case From::variable: values += concat("&v", position, ".bits"); break;
         case From::sm_count: values += "(void*)&gpu->sm_count"; break;
+        case From::max_active_clusters: values += "(void*)&gpu->max_active_clusters"; break;
         case From::tensor_map: values += map_name(k, position) + ".encoded"; break;
         case From::shared_offset: values += concat("&offsets", k, '[', position, ']'); break;
       }

@@ -26,12 +26,14 @@ class ExprTranslator {
   /// A `Reduce` needs statements.
   virtual Registers reduced(const ir::Reduce& reduce) = 0;
 
-  explicit ExprTranslator(const Program& program) : sm_count_(~static_cast<Register>(program.variables.size())) {
+  explicit ExprTranslator(const Program& program)
+      : sm_count_(~static_cast<Register>(program.variables.size())),
+        max_active_clusters_(~static_cast<Register>(program.variables.size() + 1)) {
     for (const auto& variable : program.variables) {
       variables_[variable.get()] = {~static_cast<Register>(code_.constants.size())};
       code_.constants.push_back(0);
     }
-    code_.constants.push_back(0);
+    code_.constants.resize(program.variables.size() + 2);
   }
 
   Register fresh() {
@@ -218,6 +220,7 @@ class ExprTranslator {
 
   Registers pure_call(const ir::Call& call) {
     if (call.op == ir::Intrinsic::sm_count) return {sm_count_};
+    if (call.op == ir::Intrinsic::max_active_clusters) return {max_active_clusters_};
     if (call.op == ir::Intrinsic::if_then_else) return guarded(call, call.args[0], call.args[1], call.args[2]);
     return call.op == ir::Intrinsic::reinterpret ? reinterpreted(call) : lanewise(call, call.op, call.args);
   }
@@ -296,6 +299,7 @@ class ExprTranslator {
   }
 
   Register sm_count_;
+  Register max_active_clusters_;
   std::unordered_map<Bits, Register> constants_;
 };
 
