@@ -49,7 +49,7 @@ struct Window {
 
 Window globalWindow(const Request& r) {
   Allocation* a = findAllocation(r.address);
-  if (!a || !a->contains(r.address, r.bytes)) r.outOfBounds(describeAddress(r.address));
+  if (!a || !a->mapped || !a->contains(r.address, r.bytes)) r.outOfBounds(describeAddress(r.address));
   if (!a->hostVisible() && !(r.w.grid->reachableDevices >> a->device & 1))
     r.illegal(format("memory of device %d", a->device));
   if (r.space == Space::Const && a->kind != Allocation::Constant) r.illegal("not constant memory");

@@ -25,10 +25,17 @@ struct Region {
     require(side != Host || a->hostVisible(), "a device pointer was given where a host pointer is expected");
     return a->host + (address - a->address);
   }
+
+  // When the stream reaches the work, a graph's memory must be there too.
+  u8* reach(u64 width, u64 height) const {
+    if (Allocation* a = findAllocation(address); a && !a->mapped)
+      fail(CUDA_ERROR_ILLEGAL_ADDRESS, "%#lx is %s", address, describeAddress(address).c_str());
+    return host(width, height);
+  }
 };
 
 void copyRows(Region to, Region from, u64 width, u64 height) {
-  u8 *target = to.host(width, height), *source = from.host(width, height);
+  u8 *target = to.reach(width, height), *source = from.reach(width, height);
   for (u64 row = 0; row < height; ++row) std::memmove(target + row * to.pitch, source + row * from.pitch, width);
 }
 
@@ -78,13 +85,13 @@ CUresult set(const char* name, u64 address, u64 pitch, T value, u64 count, u64 h
     Stream& s = stream(on);
     if (!count || !height) return;
     require((address | pitch) % sizeof(T) == 0, "the pointer or pitch is not aligned to the element size");
-    require(count <= settings().memoryBytes(), "the count is larger than the device's memory");
+    require(count <= settings().memoryBytes, "the count is larger than the device's memory");
     Region region{address, Device, pitch};
     u64 width = count * sizeof(T);
     region.host(width, height);
     u32 pattern = value * (0xFFFFFFFF / lowBits(8 * sizeof(T)));
     s.enqueue([=] {
-      region.host(width, height);
+      region.reach(width, height);
       Allocation& a = *findAllocation(address);
       for (u64 row = 0; row < height; ++row) fillAllocation(a, address - a.address + row * pitch, width, pattern);
     });

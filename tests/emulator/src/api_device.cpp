@@ -38,6 +38,7 @@ static int deviceAttribute(CUdevice_attribute attribute, int device) {
     A(SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO) : return 2;
     A(PCI_BUS_ID) : return device + 1;
     A(CLUSTER_LAUNCH) : A(TENSOR_MAP_ACCESS_SUPPORTED) : return hopper;
+    A(MEMORY_POOLS_SUPPORTED) : return s.pools;
     A(UNIFIED_ADDRESSING)
         : A(CAN_MAP_HOST_MEMORY)
         : A(CONCURRENT_KERNELS)
@@ -45,7 +46,6 @@ static int deviceAttribute(CUdevice_attribute attribute, int device) {
         : A(MANAGED_MEMORY)
         : A(CONCURRENT_MANAGED_ACCESS)
         : A(COOPERATIVE_LAUNCH)
-        : A(MEMORY_POOLS_SUPPORTED)
         : A(STREAM_PRIORITIES_SUPPORTED)
         : A(HOST_REGISTER_SUPPORTED)
         : A(CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)
@@ -71,7 +71,7 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return api(__func__, [&] { out(version) = CUDA_VERSION; }, false);
+  return api(__func__, [&] { out(version) = settings().driverVersion; }, false);
 }
 
 CUresult cuDeviceGetCount(int* count) {
@@ -101,7 +101,7 @@ CUresult cuDeviceGetPCIBusId(char* id, int size, CUdevice device) {
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
-  return api(__func__, [&] { checkedDevice(device), out(bytes) = settings().memoryBytes(); });
+  return api(__func__, [&] { checkedDevice(device), out(bytes) = settings().memoryBytes; });
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {

@@ -12,6 +12,14 @@ int blocksPerSm(const LoadedFunction& f, u64 threads, u64 dynamicShared) {
   return std::min({u64(32), 64 / warps, warpsByRegisters / warps, settings().sharedPerSm() / shared});
 }
 
+// A cluster lies within one GPC. This models a device whose GPCs are all full, but for the last: 132 = 7 * 18 + 6.
+u64 residentClusters(u64 blocksOnOneSm, u64 clusterSize) {
+  constexpr u64 kSmsPerGpc = 18;
+  u64 sms = settings().sms;
+  auto within = [=](u64 gpcSms) { return gpcSms * blocksOnOneSm / clusterSize; };
+  return std::max<u64>(1, sms / kSmsPerGpc * within(kSmsPerGpc) + within(sms % kSmsPerGpc));
+}
+
 void checkShape(const LoadedFunction& f, const Launch& l) {
   const Function& declared = *f.kernel->function;
   auto refuse = [&](const std::string& why, CUresult code = CUDA_ERROR_INVALID_VALUE) {
@@ -86,9 +94,8 @@ Launch describeLaunch(const LoadedFunction& f, const CUlaunchConfig& c) {
   }
   checkShape(f, l);
   chooseCluster(f, l);
-  u64 blocks = u64(settings().sms) * blocksPerSm(f, l.block.count(), l.dynamicSharedBytes);
-  l.residentClusters = std::max<u64>(1, blocks / l.cluster.count());
-  if (l.cooperative && l.grid.count() > blocks)
+  l.residentClusters = residentClusters(blocksPerSm(f, l.block.count(), l.dynamicSharedBytes), l.cluster.count());
+  if (u64 blocks = l.residentClusters * l.cluster.count(); l.cooperative && l.grid.count() > blocks)
     fail(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, "%lu blocks, but only %lu can be resident", l.grid.count(), blocks);
   return l;
 }
@@ -185,7 +192,12 @@ CUresult cuOccupancyMaxPotentialBlockSizeWithFlags(int* grid, int* block, CUfunc
 }
 
 CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction f, const CUlaunchConfig* config) {
-  return api(__func__, [&] { out(clusters) = describeLaunch(launchable(f, context()), out(config)).residentClusters; });
+  return api(__func__, [&] {
+    Launch l = describeLaunch(launchable(f, context()), out(config));
+    if (!l.explicitCluster)
+      fail(CUDA_ERROR_INVALID_CLUSTER_SIZE, "neither the kernel nor the launch has a cluster size");
+    out(clusters) = l.residentClusters;
+  });
 }
 
 CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction f, const CUlaunchConfig*) {

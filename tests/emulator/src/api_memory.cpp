@@ -1,5 +1,6 @@
 // Allocation, pointer queries and tensor maps.
 #include "driver.hpp"
+#include "pools.hpp"
 #include "tensormap.hpp"
 
 namespace ptxrun {
@@ -10,12 +11,10 @@ u64 allocateIn(Context& c, Allocation::Kind kind, size_t bytes) {
   return bytes ? allocate(kind, bytes, c.device, &c).address : 0;
 }
 
-Allocation& allocationAt(u64 address, std::initializer_list<Allocation::Kind> kinds) {
-  Allocation* a = findAllocation(address);
-  if (!a || a->address != address || std::find(kinds.begin(), kinds.end(), a->kind) == kinds.end())
-    fail(CUDA_ERROR_INVALID_VALUE, "%#lx is not the start of an allocation of this kind (%s)", address,
-         describeAddress(address).c_str());
-  return *a;
+// What the program may ask about. cuda.h promises no answer for memory that is freed, or whose graph is not launched.
+const Allocation* queried(u64 address) {
+  const Allocation* a = findAllocation(address);
+  return a && a->owned ? a : nullptr;
 }
 
 // Freeing waits for the device, as it does on hardware.
@@ -35,7 +34,8 @@ void pointerAttribute(void* data, CUpointer_attribute attribute, u64 address, co
     case CU_POINTER_ATTRIBUTE_CONTEXT: {
       CUcontext owner = nullptr;
       for (auto& [handle, c] : contexts.objects)
-        if (a && (a->owner == c.get() || (!owner && c->active && c->device == a->device))) owner = handle;
+        if (a && !a->streamOrdered() && (a->owner == c.get() || (!owner && c->active && c->device == a->device)))
+          owner = handle;
       return put(owner);
     }
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
@@ -45,6 +45,7 @@ void pointerAttribute(void* data, CUpointer_attribute attribute, u64 address, co
     case CU_POINTER_ATTRIBUTE_BUFFER_ID: return put(a ? a->id : 0);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: return put(unsigned(a && a->kind == Allocation::Managed));
     case CU_POINTER_ATTRIBUTE_MAPPED: return put(unsigned(a != nullptr));
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: return put(poolOf(a));
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return put(a ? a->device : int(CU_DEVICE_INVALID));
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return put(a ? a->address : 0);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return put(a ? a->bytes : 0);
@@ -95,24 +96,11 @@ CUresult cuMemAllocManaged(CUdeviceptr* pointer, size_t bytes, unsigned flags) {
 }
 
 CUresult cuMemFree(CUdeviceptr pointer) {
-  return api(__func__, [&] { freeNow(pointer, {Allocation::Device, Allocation::Managed}); });
-}
-
-// Memory allocated during a capture lives as long as the context, and a captured free does nothing.
-CUresult cuMemAllocAsync(CUdeviceptr* pointer, size_t bytes, CUstream on) {
   return api(__func__, [&] {
-    Stream& s = stream(on);
-    out(pointer) = 0;
-    if (bytes) *pointer = allocateIn(*s.context, Allocation::Device, bytes);
-  });
-}
-
-CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream on) {
-  return api(__func__, [&] {
-    Stream& s = stream(on);
-    if (!pointer) return;
-    allocationAt(pointer, {Allocation::Device});
-    if (!s.capture) s.enqueue([=] { release(allocationAt(pointer, {Allocation::Device})); });
+    if (const Allocation* a = findAllocation(pointer); !a || !a->streamOrdered())
+      return freeNow(pointer, {Allocation::Device, Allocation::Managed});
+    refuseDuringCapture();
+    beginFree(pointer)();  // waits for nothing
   });
 }
 
@@ -157,15 +145,15 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* device, void* host, unsigned fla
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return api(__func__, [&] {
     u64 used = allocatedBytes(context().device);
-    if (free) *free = settings().memoryBytes() - used;
-    if (total) *total = settings().memoryBytes();
+    if (free) *free = settings().memoryBytes - used;
+    if (total) *total = settings().memoryBytes;
   });
 }
 
 CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr pointer) {
   return api(__func__, [&] {
     context();
-    Allocation* a = findAllocation(pointer);
+    const Allocation* a = queried(pointer);
     if (!a) throw Error{CUDA_ERROR_NOT_FOUND, ""};
     if (base) *base = a->address;
     if (bytes) *bytes = a->bytes;
@@ -174,7 +162,7 @@ CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr poin
 
 CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdeviceptr pointer) {
   return api(__func__, [&] {
-    Allocation* a = findAllocation(pointer);
+    const Allocation* a = queried(pointer);
     if (!a || (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER && !a->hostVisible()))
       throw Error{CUDA_ERROR_INVALID_VALUE, ""};
     pointerAttribute(data, attribute, pointer, a);
@@ -185,7 +173,7 @@ CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdevi
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** data, CUdeviceptr pointer) {
   return api(__func__, [&] {
     require(count && attributes && data, "no attributes");
-    for (unsigned i = 0; i < count; ++i) pointerAttribute(data[i], attributes[i], pointer, findAllocation(pointer));
+    for (unsigned i = 0; i < count; ++i) pointerAttribute(data[i], attributes[i], pointer, queried(pointer));
   });
 }
 

@@ -1,7 +1,7 @@
-// Streams, events, stream capture and graph replay.
+// Streams and events.
 #include <ctime>
 
-#include "driver.hpp"
+#include "pools.hpp"
 
 namespace ptxrun {
 namespace {
@@ -17,12 +17,9 @@ struct Event {
   std::shared_ptr<Capture> capture{};  // if it was recorded during one
   std::map<Stream*, size_t> captured{};
 };
-using Graph = std::vector<Task>;
 
 Registry<Stream, CUstream> streams{"stream"};
 Registry<Event, CUevent> events{"event"};
-Registry<Graph, CUgraph> graphs{"graph", CUDA_ERROR_INVALID_VALUE};
-Registry<Graph, CUgraphExec> executables{"executable graph", CUDA_ERROR_INVALID_VALUE};
 thread_local CUstreamCaptureMode threadCaptureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 std::shared_ptr<Stream> newStream(Context& c, Stream::Kind kind) {
@@ -30,11 +27,6 @@ std::shared_ptr<Stream> newStream(Context& c, Stream::Kind kind) {
   s->context = &c;
   s->kind = kind;
   return s;
-}
-
-[[noreturn]] void invalidate(Capture& capture, CUresult code, const char* why) {
-  capture.invalid = true;
-  fail(code, "%s", why);
 }
 
 // The legacy stream and the blocking streams wait for each other.
@@ -45,8 +37,8 @@ std::vector<Marker> implicitDependencies(Stream& s) {
         !(s.kind == Stream::Blocking && other->kind == Stream::Legacy))
       continue;
     if (other->capture)
-      invalidate(*other->capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
-                 "the legacy stream was used while a blocking stream is capturing");
+      other->capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+                                 "the legacy stream was used while a blocking stream is capturing");
     if (!other->queue.empty()) markers.push_back(other->end());
   }
   return markers;
@@ -62,19 +54,19 @@ void query(const Marker& marker, bool& queried) {
 
 Event& uncapturedEvent(CUevent handle) {
   Event& e = *events[handle];
-  if (e.capture) invalidate(*e.capture, CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capturing stream");
+  if (e.capture) e.capture->invalidate(CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capturing stream");
   e.context->check();
   return e;
 }
 
 void waitInCapture(Stream& s, Event& e) {
   if (!e.capture)
-    invalidate(*s.capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a capturing stream cannot wait for uncaptured work");
+    s.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a capturing stream cannot wait for uncaptured work");
   if (e.capture->ended) fail(CUDA_ERROR_CAPTURED_EVENT, "the event belongs to a capture that has ended");
   if (s.capture && s.capture != e.capture)
-    invalidate(*s.capture, CUDA_ERROR_STREAM_CAPTURE_MERGE, "the event belongs to another capture");
+    s.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_MERGE, "the event belongs to another capture");
   if (s.kind == Stream::Legacy)
-    invalidate(*e.capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the legacy stream cannot join a capture");
+    e.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the legacy stream cannot join a capture");
   s.capture = e.capture;
   for (auto [other, count] : e.captured) s.capture->seen[&s][other] = std::max(s.capture->seen[&s][other], count);
 }
@@ -84,6 +76,11 @@ void waitInCapture(Stream& s, Event& e) {
 u64 threadId() {
   thread_local u64 id = newHandle();
   return id;
+}
+
+void Capture::invalidate(CUresult code, const char* why) {
+  invalid = true;
+  fail(code, "%s", why);
 }
 
 bool Marker::reached() const { return stream->done >= count; }
@@ -108,8 +105,8 @@ void Marker::reach() const {
 void Stream::enqueue(Task task, std::vector<Marker> after) {
   if (capture) {
     if (capture->invalid) fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error invalidated the capture");
-    capture->tasks.push_back(std::move(task));
-    capture->last[this] = capture->seen[this][this] = capture->tasks.size();
+    capture->graph.tasks.push_back(std::move(task));
+    capture->last[this] = capture->seen[this][this] = capture->graph.tasks.size();
     return;
   }
   for (Marker& m : implicitDependencies(*this)) after.push_back(std::move(m));
@@ -120,8 +117,8 @@ void Stream::enqueue(Task task, std::vector<Marker> after) {
 
 void Stream::refuseIfCapturing(const char* what) {
   if (capture)
-    invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-               format("%s is not possible in a capturing stream", what).c_str());
+    capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                        format("%s is not possible in a capturing stream", what).c_str());
 }
 
 void Stream::synchronize() {
@@ -151,6 +148,7 @@ void synchronize(Context& c) {
   for (auto& s : c.streams) s->refuseIfCapturing("synchronising the context");
   drain(c);
   c.reportFault();
+  releaseSpareMemory();
 }
 
 void refuseDuringCapture() {
@@ -160,7 +158,7 @@ void refuseDuringCapture() {
     if (!c || c->mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
     if (c->thread == threadId() ||
         (c->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && threadCaptureMode == CU_STREAM_CAPTURE_MODE_GLOBAL))
-      invalidate(*c, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this call is not allowed during stream capture");
+      c->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this call is not allowed during stream capture");
   }
 }
 
@@ -195,7 +193,10 @@ CUresult cuStreamDestroy(CUstream handle) {
 }
 
 CUresult cuStreamSynchronize(CUstream handle) {
-  return api(__func__, [&] { stream(handle).synchronize(); });
+  return api(__func__, [&] {
+    stream(handle).synchronize();
+    releaseSpareMemory();
+  });
 }
 
 CUresult cuStreamQuery(CUstream handle) {
@@ -249,6 +250,10 @@ CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
   });
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return api(__func__, [&] { std::swap(out(mode), threadCaptureMode); });
+}
+
 // ---- Events ----
 
 CUresult cuEventCreate(CUevent* handle, unsigned flags) {
@@ -291,6 +296,7 @@ CUresult cuEventSynchronize(CUevent handle) {
     Event& e = uncapturedEvent(handle);
     if (e.marker.stream) e.marker.reach();
     e.context->reportFault();
+    releaseSpareMemory();
   });
 }
 
@@ -305,82 +311,4 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent second) 
       fail(CUDA_ERROR_NOT_READY, "an event has not completed; synchronise first");
     out(milliseconds) = (*end.seconds - *start.seconds) * 1e3;
   });
-}
-
-// ---- Capture and graphs ----
-
-CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
-  return api(__func__, [&] {
-    Stream& s = stream(handle);
-    require(mode >= 0 && mode <= CU_STREAM_CAPTURE_MODE_RELAXED, "unknown capture mode");
-    if (s.kind == Stream::Legacy) fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot be captured");
-    if (s.capture) fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
-    s.capture = std::make_shared<Capture>(Capture{{}, {}, {}, &s, mode, threadId(), newHandle()});
-  });
-}
-
-CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
-  return api(__func__, [&] {
-    Stream& s = stream(handle);
-    auto capture = s.capture;
-    out(graph) = nullptr;
-    if (!capture) fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
-    if (capture->origin != &s)
-      invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "the capture began in another stream");
-    if (capture->thread != threadId() && capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED)
-      invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began on another thread");
-    capture->ended = true;
-    for (auto& [h, c] : contexts.objects)
-      for (auto& member : c->streams)
-        if (member->capture == capture) member->capture = nullptr;
-    if (capture->invalid) fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error invalidated the capture");
-    for (auto [member, last] : capture->last)
-      if (capture->seen[&s][member] < last)
-        fail(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "work in a forked stream was not joined back");
-    *graph = graphs.add(std::make_shared<Graph>(std::move(capture->tasks)));
-  });
-}
-
-CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
-  return api(__func__, [&] {
-    Capture* c = stream(handle).capture.get();
-    out(status) = !c           ? CU_STREAM_CAPTURE_STATUS_NONE
-                  : c->invalid ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
-                               : CU_STREAM_CAPTURE_STATUS_ACTIVE;
-  });
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  return api(__func__, [&] { std::swap(out(mode), threadCaptureMode); });
-}
-
-CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
-  return api(__func__, [&] {
-    if (nodes) fail(CUDA_ERROR_NOT_SUPPORTED, "ptxrun can count a graph's nodes but has no node handles");
-    out(count) = graphs[graph]->size();
-  });
-}
-
-CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long) {
-  return api(__func__, [&] { context(), out(executable), *executable = executables.add(graphs[graph]); });
-}
-
-CUresult cuGraphUpload(CUgraphExec executable, CUstream handle) {
-  return api(__func__, [&] { executables[executable], stream(handle); });
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
-  return api(__func__, [&] {
-    stream(handle).enqueue([graph = executables[executable]] {
-      for (const Task& task : *graph) task();
-    });
-  });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  return api(__func__, [&] { executables.remove(executable); });
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  return api(__func__, [&] { graphs.remove(graph); });
 }

@@ -67,6 +67,10 @@ static Settings readSettings() {
   if (s.arch != 80 && s.arch != 90) badSetting("PTXRUN_ARCH", "80 or 90");
   s.devices = number("PTXRUN_DEVICES", 1, 0, 16);
   s.sms = number("PTXRUN_SMS", s.arch == 90 ? 132 : 108, 1, 1024);
+  s.driverVersion = number("PTXRUN_DRIVER", 13000, 0, ~u32(0));
+  if (!s.newestPtx()) badSetting("PTXRUN_DRIVER", "a version from 12000, 12010 and so on to 12090, or 13000");
+  s.memoryBytes = number("PTXRUN_MEMORY", 80 << 10, 1, 80 << 10) << 20;
+  s.pools = number("PTXRUN_POOLS", 1, 0, 1);
   Text async = variable("PTXRUN_ASYNC");
   if (async != "" && async != "early" && async != "late") badSetting("PTXRUN_ASYNC", "early or late");
   s.early = async == "early";
@@ -80,6 +84,16 @@ static Settings readSettings() {
   s.timeoutSeconds = number("PTXRUN_TIMEOUT", 600, 0, ~u32(0));
   s.ptxas = variable("PTXRUN_PTXAS");
   return s;
+}
+
+// The release history in the PTX manual.
+int Settings::newestPtx() const {
+  static constexpr std::pair<int, int> kReleases[] = {{12000, 80}, {12010, 81}, {12020, 82}, {12030, 83},
+                                                      {12040, 84}, {12050, 85}, {12060, 85}, {12070, 86},
+                                                      {12080, 87}, {12090, 88}, {13000, 90}};
+  for (auto [driver, ptx] : kReleases)
+    if (driver == driverVersion) return ptx;
+  return 0;
 }
 
 const Settings& settings() {

@@ -182,7 +182,7 @@ CUresult cuGetProcAddress(const char* symbol, void** address, int version, cuuin
       __func__,
       [&] {
         require(symbol, "the symbol is null");
-        require(version <= CUDA_VERSION, "cudaVersion is newer than this driver");
+        require(version <= settings().driverVersion, "cudaVersion is newer than this driver");
         if (flags > CU_GET_PROC_ADDRESS_LEGACY_STREAM)
           fail(CUDA_ERROR_NOT_SUPPORTED, "ptxrun has no per-thread-stream entry points");
         Text name = symbol;  // the real driver knows base names only

@@ -82,14 +82,24 @@ struct Marker {  // the first `count` tasks of a stream
   void reach() const;
 };
 
+struct GraphAllocation;  // api_graph.cpp
+
+struct Graph {
+  std::vector<Task> tasks;  // in an order that respects every dependency
+  std::vector<std::shared_ptr<GraphAllocation>> allocates, frees;
+  bool instantiated = false;
+};
+
 struct Capture {
-  std::vector<Task> tasks;                            // in an order that respects every dependency
+  Graph graph;
   std::map<Stream*, size_t> last;                     // for each stream, one past its last task
   std::map<Stream*, std::map<Stream*, size_t>> seen;  // how much of the others each stream waits for
   Stream* origin;
   CUstreamCaptureMode mode;
   u64 thread, id;
   bool invalid = false, ended = false;
+
+  [[noreturn]] void invalidate(CUresult code, const char* why);
 };
 
 struct Stream : std::enable_shared_from_this<Stream> {

@@ -138,8 +138,9 @@ void initialize(const Module& module, const Variable& v) {
 }
 
 void checkTarget(const Syntax& s) {
-  if (s.version > 90)
-    fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "PTX version %d.%d is newer than 9.0", s.version / 10, s.version % 10);
+  if (int newest = settings().newestPtx(); s.version > newest)
+    fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "PTX version %d.%d is newer than %d.%d", s.version / 10, s.version % 10,
+         newest / 10, newest % 10);
   int arch = settings().arch;
   if (s.target > arch || (s.archSpecific && s.target != arch))
     fail(CUDA_ERROR_INVALID_PTX, "PTX for sm_%d%s cannot run on an sm_%d device", s.target, s.archSpecific ? "a" : "",

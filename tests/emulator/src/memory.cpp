@@ -21,8 +21,14 @@ struct Tables {
 };
 Tables& tables = *new Tables;  // outlives the program's static destructors
 
-bool isMapped(const Allocation& a) { return a.bytes >= kChunk && a.kind != Allocation::Registered; }
+bool isLazy(const Allocation& a) { return a.bytes >= kChunk && a.kind != Allocation::Registered; }
 u64 slotOf(u64 address) { return (address - kFirstDeviceAddress) >> kSlotBits; }
+u64 deviceBytes(const Allocation& a) { return a.hostVisible() || a.kind == Allocation::Pooled ? 0 : a.bytes; }
+
+void requireRoom(int device, u64 bytes) {
+  u64 available = settings().memoryBytes - allocatedBytes(device);
+  if (bytes > available) fail(CUDA_ERROR_OUT_OF_MEMORY, "%lu bytes requested, %lu free", bytes, available);
+}
 
 Allocation& enter(Allocation a) {
   a.id = tables.nextId++;
@@ -30,7 +36,8 @@ Allocation& enter(Allocation a) {
   if (a.hostVisible())
     tables.hostSide[a.address] = &stored;
   else
-    tables.slots.push_back(&stored), tables.used[a.device] += a.bytes;
+    tables.slots.push_back(&stored);
+  tables.used[a.device] += deviceBytes(a);
   return stored;
 }
 
@@ -38,7 +45,7 @@ Allocation& enter(Allocation a) {
 
 void fillAllocation(Allocation& a, u64 offset, u64 bytes, u32 pattern) {
   u64 first = roundUp(offset, kChunk), last = (offset + bytes) / kChunk * kChunk;
-  if (!isMapped(a) || first >= last) return fillPattern(a.host + offset, bytes, pattern);
+  if (!isLazy(a) || first >= last) return fillPattern(a.host + offset, bytes, pattern);
   // Map one chunk of the pattern, copy-on-write, over every whole chunk of the range.
   int file = memfd_create("ptxrun", MFD_CLOEXEC);
   bool ok = file >= 0 && ftruncate(file, kChunk) == 0;
@@ -55,10 +62,9 @@ void fillAllocation(Allocation& a, u64 offset, u64 bytes, u32 pattern) {
 }
 
 Allocation& allocate(Allocation::Kind kind, u64 bytes, int device, const void* owner, u32 align) {
-  u64 available = settings().memoryBytes() - allocatedBytes(device);
-  if (bytes > available) fail(CUDA_ERROR_OUT_OF_MEMORY, "%lu bytes requested, %lu free", bytes, available);
+  if (kind != Allocation::Pooled) requireRoom(device, bytes);
   Allocation a{kind, 0, bytes, nullptr, device, 0, owner};
-  void* host = isMapped(a)
+  void* host = isLazy(a)
                    ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
                    : std::aligned_alloc(256, roundUp(bytes + 1, 256));
   if (!host || host == MAP_FAILED) fail(CUDA_ERROR_OUT_OF_MEMORY, "the host cannot provide %lu bytes", bytes);
@@ -78,8 +84,9 @@ void release(Allocation& a) {
   if (a.hostVisible())
     tables.hostSide.erase(a.address);
   else
-    tables.slots[slotOf(a.address)] = nullptr, tables.used[a.device] -= a.bytes;
-  if (isMapped(a))
+    tables.slots[slotOf(a.address)] = nullptr;
+  returnBytes(a.device, deviceBytes(a));
+  if (isLazy(a))
     munmap(a.host, a.bytes);
   else if (a.kind != Allocation::Registered)
     std::free(a.host);
@@ -101,7 +108,23 @@ Allocation* findAllocation(u64 address) {
   return a && a->contains(address, 1) ? a : nullptr;
 }
 
+Allocation& allocationAt(u64 address, std::initializer_list<Allocation::Kind> kinds) {
+  Allocation* a = findAllocation(address);
+  if (!a || a->address != address || std::find(kinds.begin(), kinds.end(), a->kind) == kinds.end())
+    fail(CUDA_ERROR_INVALID_VALUE, "%#lx is not the start of an allocation of this kind (%s)", address,
+         describeAddress(address).c_str());
+  if (!a->owned) fail(CUDA_ERROR_INVALID_VALUE, "%#lx has been freed, or its graph has not been launched", address);
+  return *a;
+}
+
 u64 allocatedBytes(int device) { return tables.used[device]; }
+
+void reserveBytes(int device, u64 bytes) {
+  requireRoom(device, bytes);
+  tables.used[device] += bytes;
+}
+
+void returnBytes(int device, u64 bytes) { tables.used[device] -= bytes; }
 
 std::string describeAddress(u64 address) {
   const Allocation* a = findAllocation(address);
@@ -112,6 +135,7 @@ std::string describeAddress(u64 address) {
     a = tables.slots[slotOf(address)];
     if (!a) return "in memory that has been freed";
   }
+  if (!a->mapped) return "in a graph's allocation, before its allocation node or after its free";
   return format("offset %ld in the %lu-byte allocation at %#lx", s64(address - a->address), a->bytes, a->address);
 }
 

@@ -9,13 +9,17 @@
 namespace ptxrun {
 
 struct Allocation {
-  enum Kind { Device, Global, Constant, Pinned, Registered, Managed } kind;  // Global, Constant: module variables
+  // Pooled and InGraph come from the stream-ordered allocator. Global and Constant are a module's variables.
+  enum Kind { Device, Pooled, InGraph, Global, Constant, Pinned, Registered, Managed } kind;
   u64 address, bytes;
   u8* host;  // where the bytes really are
   int device;
   u64 id;
-  const void* owner;  // the context or module whose end releases it
+  const void* owner;   // the context or module whose end releases it, if any
+  bool owned = true;   // by the program, as the host's calls have it: not after a free, nor before its graph's launch
+  bool mapped = true;  // as the streams have it: a graph's memory is there only between its two nodes
   bool hostVisible() const { return kind >= Pinned; }
+  bool streamOrdered() const { return kind == Pooled || kind == InGraph; }
   bool contains(u64 at, u64 n) const { return at - address <= bytes && n <= bytes - (at - address); }
 };
 
@@ -26,7 +30,11 @@ Allocation& registerHost(void* host, u64 bytes, int device, const void* owner);
 void release(Allocation&);
 void releaseOwnedBy(const void* owner);
 Allocation* findAllocation(u64 address);  // null unless `address` is inside a live allocation
+Allocation& allocationAt(u64 address, std::initializer_list<Allocation::Kind>);  // that starts there, or it fails
 u64 allocatedBytes(int device);
+// A pool takes device memory ahead of its allocations, which take none themselves.
+void reserveBytes(int device, u64 bytes);
+void returnBytes(int device, u64 bytes);
 std::string describeAddress(u64 address);  // where a bad address lies, for messages
 
 // Like fillPattern, but leaves large ranges unbacked until they are written.

@@ -154,6 +154,7 @@ void decodeBulk(Decoder& d, bool reduce) {
   bool isLoad = (to == Space::Shared || to == Space::Cluster) && from == Space::Global && !reduce;
   d.require(isStore || isLoad || (to == Space::Cluster && from == Space::Shared && !c.rank),
             "unsupported pair of state spaces");
+  d.require(to != Space::Shared || d.module.syntax->version >= 86, "a .shared::cta destination needs PTX 8.6");
   d.choose({isStore ? "bulk_group" : "mbarrier::complete_tx::bytes"});
   if (isStore)
     takeOther(to), c.shared = d.address(from);
@@ -161,7 +162,7 @@ void decodeBulk(Decoder& d, bool reduce) {
     c.shared = d.address(to), takeOther(from);
   if (!c.rank) c.size = d.src(U32);
   if (!isStore) c.barrier = d.address(to);
-  if (isLoad && d.has("multicast::cluster")) c.multicast = d.src(B16);
+  if (isLoad && to == Space::Cluster && d.has("multicast::cluster")) c.multicast = d.src(B16);
   if (policy) d.src(B64);
   d.emit([=](Warp& w) {
     for (int l : Lanes{w.mask}) isStore ? c.store(w, l) : c.load(w, l);

@@ -291,6 +291,13 @@ TEST(bulkCopiesInEveryDirection) {
   CHECK(out.read() == generate(32, [](int i) { return i < 28 ? 2.f * (i + 4) : 0.f; }));
 }
 
+TEST(aLoadIntoTheOwnBlockNeedsPtx86AndHasNoMulticast) {
+  std::string load = "cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::bytes",
+              operands = " [r0], [d0, {r1}], [r2]";
+  CHECK(handWritten(load + operands + ";", "sm_90", "8.6") && !handWritten(load + operands + ";", "sm_90", "8.5"));
+  CHECK(!handWritten(load + ".multicast::cluster" + operands + ", 3;"));
+}
+
 TEST(smallMatrixMoves) {
   Buffer<u16> out(128);
   OK(run("transposeMatrices", {1, 32}, Buffer(generate(128, [](int i) { return u16(i); })), out));

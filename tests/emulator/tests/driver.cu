@@ -14,20 +14,6 @@ KERNEL clusterSize(int* out) { *out = __clusterSizeInBlocks(); }
 
 #include <thread>
 
-constexpr CUresult kInvalid = CUDA_ERROR_INVALID_VALUE;
-
-static int attribute(CUdevice_attribute which) {
-  int value;
-  OK(cuDeviceGetAttribute(&value, which, 0));
-  return value;
-}
-
-static CUstream newStream(unsigned flags = CU_STREAM_NON_BLOCKING) {
-  CUstream s;
-  OK(cuStreamCreate(&s, flags));
-  return s;
-}
-
 TEST(needsInitAndContext, NoContext) {
   CUdeviceptr p;
   CUcontext c;
@@ -60,6 +46,16 @@ TEST(describesAnA100, NoContext) {
   CHECK(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) == 8 &&
         attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) == 4);
   CHECK(handWritten("ret;", "sm_80") && !handWritten("ret;", "sm_90"));
+}
+
+TEST(anOlderDriverRefusesNewerPtx, NoContext) {
+  startWith("PTXRUN_DRIVER", "12060");
+  int version;
+  void* found;
+  OK(cuDriverGetVersion(&version));
+  CHECK(version == 12060 && cuGetProcAddress("cuInit", &found, 12080, 0, nullptr) == kInvalid);
+  CHECK(handWritten("ret;", "sm_90", "8.5") && !handWritten("ret;", "sm_90", "8.6"));
+  CHECK(printed("CUDA_ERROR_UNSUPPORTED_PTX_VERSION"));
 }
 
 TEST(twoDevices, NoContext) {
@@ -106,6 +102,24 @@ TEST(clusterLaunch) {
   CHECK(out.read()[0] == 8);
   cluster.value.clusterDim = {4, 4, 1};
   CHECK(cuLaunchKernelEx(&config, kernel("clusterSize"), arguments, nullptr) == CUDA_ERROR_INVALID_CLUSTER_SIZE);
+}
+
+TEST(aClusterStaysWithinAGpc) {
+  CUfunction f = kernel("empty");
+  OK(cuFuncSetAttribute(f, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 200000));
+  int count = 0;
+  auto fitting = [&](u32 size, u32 shared) {
+    CUlaunchAttribute cluster{};
+    cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    cluster.value.clusterDim = {size, 1, 1};
+    CUlaunchConfig config{size, 1, 1, 128, 1, 1, shared, nullptr, &cluster, 1};
+    OK(cuOccupancyMaxActiveClusters(&count, f, &config));
+    return count;
+  };
+  CHECK(fitting(1, 200000) == 132 && fitting(2, 200000) == 66 && fitting(4, 200000) == 29 && fitting(8, 200000) == 14);
+  CHECK(fitting(4, 100000) == 66);
+  CUlaunchConfig plain{1, 1, 1, 128, 1, 1, 0, nullptr, nullptr, 0};
+  CHECK(cuOccupancyMaxActiveClusters(&count, f, &plain) == CUDA_ERROR_INVALID_CLUSTER_SIZE);
 }
 
 TEST(modules) {

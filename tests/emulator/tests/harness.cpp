@@ -71,7 +71,8 @@ bool passes(const Test& test, const char* async, const char* seed, const char* l
   if (!fork()) {
     dup2(fileno(output), 1), dup2(fileno(output), 2);
     setenv("PTXRUN_ASYNC", async, 1), setenv("PTXRUN_SEED", seed, 1), setenv("PTXRUN_LANES", lanes, 1);
-    for (const char* name : {"PTXRUN_ARCH", "PTXRUN_DEVICES", "PTXRUN_SMS", "PTXRUN_QUIET", "PTXRUN_PTXAS"})
+    for (const char* name : {"PTXRUN_ARCH", "PTXRUN_DEVICES", "PTXRUN_SMS", "PTXRUN_QUIET", "PTXRUN_PTXAS",
+                             "PTXRUN_DRIVER", "PTXRUN_MEMORY", "PTXRUN_POOLS"})
       unsetenv(name);
     alarm(120);
     if (CUcontext context; !(test.flags & NoContext))
@@ -117,8 +118,8 @@ CUfunction kernel(const char* name) {
   return f;
 }
 
-CUfunction handWritten(const std::string& body, const char* target) {
-  std::string text = std::string(".version 9.0\n.target ") + target +
+CUfunction handWritten(const std::string& body, const char* target, const char* version) {
+  std::string text = std::string(".version ") + version + "\n.target " + target +
                      "\n.address_size 64\n.visible .entry k(.param .u64 p) {\n" +
                      ".reg .b32 r<8>; .reg .b64 d<4>; .reg .pred q<4>;\nld.param.u64 d0, [p];\n" + body + "\n}\n";
   CUmodule m;

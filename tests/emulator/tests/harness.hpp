@@ -39,9 +39,31 @@ extern const char* cudaHome;
 const std::string& ptx();  // of the running test's file
 CUmodule module();
 CUfunction kernel(const char* name);
-CUfunction handWritten(const std::string& body,
-                       const char* target = "sm_90");  // a kernel `k` with one pointer parameter `p`
+CUfunction handWritten(const std::string& body, const char* target = "sm_90",
+                       const char* version = "9.0");  // a kernel `k` with one pointer parameter `p`
 u64 randomBits();
+
+constexpr CUresult kInvalid = CUDA_ERROR_INVALID_VALUE;
+
+inline int attribute(CUdevice_attribute which) {
+  int value;
+  OK(cuDeviceGetAttribute(&value, which, 0));
+  return value;
+}
+
+inline CUstream newStream(unsigned flags = CU_STREAM_NON_BLOCKING) {
+  CUstream s;
+  OK(cuStreamCreate(&s, flags));
+  return s;
+}
+
+// For a NoContext test: starts the driver with a setting.
+inline void startWith(const char* setting, const char* value) {
+  CUcontext context;
+  setenv(setting, value, 1);
+  OK(cuInit(0));
+  OK(cuCtxCreate(&context, nullptr, 0, 0));
+}
 
 template <class T>
 struct Buffer {
