@@ -33,7 +33,7 @@ std::string about_kernel(const std::string& request, const tp::ir::Source& kerne
 
 std::string answer(const std::vector<std::string>& words) {
   const std::string& request = words.at(0);
-  if (request == "nvrtc_version") return cuda::Nvrtc::get().name();
+  if (request == "nvrtc_version") return cuda::NvrtcRelease::get().name();
   if (request == "chain") return tp::to_script(chain(std::stoi(words.at(1))));
   if (request == "inline")
     return numbers({inlining_seconds(words.at(1), std::stoi(words.at(2)), std::stoul(words.at(3)))});

@@ -1,6 +1,8 @@
 // What tests need of the process around them: its environment, folders, and new copies of it.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -8,6 +10,7 @@
 #include <optional>
 #include <string>
 
+#include "cuda/mock/log.hpp"
 #include "devices.hpp"
 
 namespace test {
@@ -86,5 +89,7 @@ inline bool is_on_mock(const std::string& name, const std::string& settings = ""
   const std::string folder = shell_word((program().parent_path() / "mock").native());
   return is_alone(name, "unset CUDA_FORCE_PTX_JIT; export LD_LIBRARY_PATH=" + folder + ":$LD_LIBRARY_PATH " + settings);
 }
+
+inline MockLog mock() { return *static_cast<MockLog*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "mock_log")); }
 
 }  // namespace test

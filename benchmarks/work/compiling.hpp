@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 #include <tirpp/cuda/build.hpp>
-#include <tirpp/cuda/nvrtc_api.hpp>
+#include <tirpp/cuda/nvrtc_release.hpp>
 #include <tirpp/kernels/gemm.hpp>
 #include <tirpp/kernels/softmax.hpp>
 #include <tirpp/lower/lower.hpp>
@@ -51,7 +51,7 @@ inline NvrtcCall latest_call;
 
 /// The seconds from the lambda to the cubin, and those of them that NVRTC spent compiling.
 inline std::string build(const tp::ir::Source& kernel) {
-  auto& entry = const_cast<cuda::Nvrtc&>(cuda::Nvrtc::get()).nvrtcCompileProgram;
+  auto& entry = const_cast<cuda::Nvrtc&>(cuda::NvrtcRelease::get().open()).nvrtcCompileProgram;
   static const auto real = entry;
   entry = [](void* program, int count, const char* const* options) {
     int status = 0;
@@ -67,7 +67,7 @@ inline std::string build(const tp::ir::Source& kernel) {
 
 /// What a program without tirpp would do, with the options of the latest `build`.
 inline std::vector<char> bare_cubin(const std::string& source) {
-  const cuda::Nvrtc& nvrtc = cuda::Nvrtc::get();
+  const cuda::Nvrtc& nvrtc = cuda::NvrtcRelease::get().open();
   std::vector<const char*> flags;
   for (const std::string& option : latest_call.options) flags.push_back(option.c_str());
   const auto check = [&](int status) {

@@ -129,11 +129,10 @@ DEVICE_TEST("any name and any message compiles, and stays text") {
   test::check_has(tp::emit_cuda(hostile), {R"("a\"b\"); )", R"("%d %s\"); )", R"("\012#error\"); )"});
 }
 
-TEST_CASE("each release of NVRTC is given the options that it has, and one that is too old is refused") {
+TEST_CASE("each release of NVRTC is given the options that it has") {
   const auto options = [](int major, int minor) {
     return tp::detail::join(cuda::NvrtcRelease{major, minor}.options());
   };
-  test::check_throws<tp::CompileError>({"NVRTC 12.2 is too old", "12.3"}, [&] { options(12, 2); });
   CHECK((!contains(options(12, 3), "--minimal") && contains(options(12, 4), "--minimal")));
   CHECK((!contains(options(12, 8), "--no-cache") && contains(options(12, 9), "--no-cache")));
   test::check_has(options(13, 0), {"--minimal", "--no-cache"});
@@ -236,9 +235,15 @@ struct Erased<Result(Parameters...)>
   static_assert(std::is_same_v<Erased<decltype(::name)>::type, result(__VA_ARGS__)>, #name);
 #define SAME_CONSTANT(name, original, value) static_assert((original) == (value), #name);
 TIRPP_DRIVER_FUNCTIONS(SAME_FUNCTION)
+TIRPP_POOL_FUNCTIONS(SAME_FUNCTION)
 TIRPP_NVRTC_FUNCTIONS(SAME_FUNCTION)
 TIRPP_DRIVER_CONSTANTS(SAME_CONSTANT)
 static_assert(CUDA_SUCCESS == 0 && NVRTC_SUCCESS == 0);
+static_assert(sizeof(cuda::PoolProperties) == sizeof(CUmemPoolProps) &&
+              offsetof(cuda::PoolProperties, location_type) == offsetof(CUmemPoolProps, location));
+static_assert(sizeof(cuda::Copy2D) == sizeof(CUDA_MEMCPY2D) &&
+              offsetof(cuda::Copy2D, to) == offsetof(CUDA_MEMCPY2D, dstXInBytes) &&
+              offsetof(cuda::Copy2D::Side, on_device) == offsetof(CUDA_MEMCPY2D, srcDevice));
 static_assert(sizeof(cuda::LaunchAttribute) == sizeof(CUlaunchAttribute) &&
               offsetof(cuda::LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
 static_assert(sizeof(cuda::LaunchConfig) == sizeof(CUlaunchConfig) &&

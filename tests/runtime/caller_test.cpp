@@ -1,28 +1,26 @@
 // tirpp inside its caller's CUDA program: streams, events, graphs, devices, threads, faults and the process's end.
-#include <dlfcn.h>
 #include <malloc.h>
 
 #include <algorithm>
 #include <future>
 #include <optional>
 
-#include "cuda/mock/log.hpp"
 #include "process.hpp"
-#include "tirpp/cuda/nvrtc_api.hpp"
+#include "runtime/own_stream.hpp"
+#include "tirpp/cuda/nvrtc_release.hpp"
 #include "tirpp/kernels/tuned.hpp"
 
 #if __has_include(<nvrtc.h>)
 #include <cuda.h>
-
-// The caller's own calls of the driver.
-#define DRIVER(name, ...) \
-  REQUIRE(tp::detail::cuda::SharedLibrary({"libcuda.so.1"}).find<decltype(name)>(#name)(__VA_ARGS__) == CUDA_SUCCESS)
 
 namespace {
 
 using Ints = std::vector<int>;
 using Vector = tp::Tensor<int>;
 using test::contains;
+using test::is_on_mock;
+using test::mock;
+using test::OwnStream;
 using tp::detail::concat;
 
 constexpr auto append = tp::kernel("append(digit, x)", [](const tp::Expr<int>& digit, const tp::Buffer<int, "n">& x) {
@@ -37,29 +35,6 @@ constexpr auto reverse = tp::kernel("reverse(x)", [](const tp::Buffer<int, "n">&
   tp::device_entry([&] { copy(tp::thread_id(n)) = x(tp::thread_id(n)); });
   tp::device_entry([&] { x(tp::thread_id(n)) = copy(n - 1 - tp::thread_id(n)); });
 });
-
-/// A stream of the caller's, whose context is current while it lives.
-struct OwnStream {
-  explicit OwnStream(int ordinal = 0) {
-    CUcontext context = nullptr;
-    DRIVER(cuDevicePrimaryCtxRetain, &context, ordinal);
-    DRIVER(cuCtxPushCurrent_v2, context);
-    DRIVER(cuStreamCreate, &handle, CU_STREAM_NON_BLOCKING);
-  }
-  OwnStream(const OwnStream&) = delete;
-  OwnStream& operator=(const OwnStream&) = delete;
-  ~OwnStream() {
-    CUcontext context = nullptr;
-    DRIVER(cuStreamDestroy_v2, handle);
-    DRIVER(cuCtxPopCurrent_v2, &context);
-  }
-
-  CUstream handle = nullptr;
-};
-
-using test::is_on_mock;
-
-MockLog mock() { return *static_cast<MockLog*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "mock_log")); }
 
 }  // namespace
 
@@ -234,23 +209,11 @@ DEVICE_TEST("the destructor of a static object can still launch") {
   append_ready(1, last.x.emplace(test::device(), tp::detail::Sizes{1}));
 }
 
-TEST_CASE("a driver older than NVRTC is given a cubin") {
-  if (!is_on_mock("a driver older than NVRTC", "MOCK_VERSION=12000")) return;
-  (void)tp::compile(append, tp::Device::cuda());
-  CHECK((mock().cubins == 1 && mock().ptx == 0));
-}
-
 TEST_CASE("a GPU that NVRTC does not know is given PTX") {
   if (!is_on_mock("a GPU that NVRTC does not know", "MOCK_SM=990")) return;
   const auto run = tp::compile(append, tp::Device::cuda());
   CHECK((mock().cubins == 0 && mock().ptx == 1));
   CHECK_FALSE(run.resources(1, Vector(tp::Device::cuda(), {1})).at(0).spill_bytes);
-}
-
-TEST_CASE("if that PTX is too new for the driver the error names both versions") {
-  if (!is_on_mock("if that PTX is too new", "MOCK_SM=990 MOCK_VERSION=11080")) return;
-  test::check_throws<tp::CompileError>({"caller_test.cpp:", "CUDA 11.8", concat("NVRTC ", CUDA_VERSION / 1000, '.')},
-                                       [] { (void)tp::compile(append, tp::Device::cuda()); });
 }
 
 TEST_CASE("the driver is asked for nothing but the launch and the same code is loaded once") {
@@ -313,7 +276,7 @@ TEST_CASE("no leak in 1000 compilations" * doctest::test_suite("device") * docte
   // NVRTC keeps a little of each compilation, so it runs alone first.
   const Growth alone = growth(1000, [&](int i) {
     if (test::device().is_simulator()) return;
-    const auto& nvrtc = tp::detail::cuda::Nvrtc::get();
+    const auto& nvrtc = tp::detail::cuda::NvrtcRelease::get().open();
     const std::string target = concat("-arch=", std::getenv("CUDA_FORCE_PTX_JIT") != nullptr ? "compute_80" : "sm_80");
     const std::array options{target.c_str(), "--minimal", "--no-cache"};
     void* program = nullptr;

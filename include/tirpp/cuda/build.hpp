@@ -56,7 +56,9 @@ enum class Output : std::uint8_t {
 };
 
 /// Compiles the source of `program`, which errors and dumps name, unless the cache has the result.
-Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options, Output output);
+/// `driver_version` is that of the driver that is to load it, if one is.
+Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options, Output output,
+                        int driver_version = 0);
 
 }  // namespace detail::cuda
 }  // namespace tirpp

@@ -33,8 +33,8 @@ inline std::string architecture_option(const NvrtcRelease& nvrtc, const Program&
 }
 
 /// The PTX, the cubin and the log, packed.
-inline std::string run_nvrtc(const std::string& source, const std::vector<const char*>& flags, const Program& program) {
-  const Nvrtc& nvrtc = Nvrtc::get();
+inline std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const std::vector<const char*>& flags,
+                             const Program& program) {
   void* handle = nullptr;
   const std::unique_ptr<void*, int (*)(void**)> owner(&handle, nvrtc.nvrtcDestroyProgram);
   const auto fetch = [&](auto size_of, auto get) {
@@ -60,10 +60,10 @@ inline std::string run_nvrtc(const std::string& source, const std::vector<const 
 }
 
 TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options,
-                                     Output output) {
+                                     Output output, int driver_version) {
   const Dump dump(program.function, program.target);
   dump.write("cu", source);
-  const NvrtcRelease& nvrtc = NvrtcRelease::get();
+  const NvrtcRelease& nvrtc = NvrtcRelease::get(driver_version);
   std::vector<const char*> flags = nvrtc.options();
   const std::string architecture = architecture_option(nvrtc, program, output);
   flags.push_back(architecture.c_str());
@@ -80,9 +80,9 @@ TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& p
   const auto packed = memory.get(key, disk.memory_limit(), [&]() -> Memo<const std::string>::Made {
     std::string entry = disk.read(key).value_or("");
     if (unpack(entry).size() != 3) {
-      entry = run_nvrtc(source, flags, program);
+      entry = run_nvrtc(nvrtc.open(), source, flags, program);
       // The toolkit may have been replaced since this process looked at it.
-      if (NvrtcRelease::of(Nvrtc::get()).text() == nvrtc.text()) disk.write(key, entry);
+      if (NvrtcRelease::of(nvrtc.open()).text() == nvrtc.text()) disk.write(key, entry);
     }
     const auto bytes = static_cast<std::int64_t>(entry.size());
     return {std::make_shared<const std::string>(std::move(entry)), bytes};

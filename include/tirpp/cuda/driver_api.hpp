@@ -20,12 +20,15 @@
   X(cuDeviceGet, int, int*, int)                                                                                     \
   X(cuDeviceGetName, int, char*, int, int)                                                                           \
   X(cuDeviceGetAttribute, int, int*, int, int)                                                                       \
+  X(cuDeviceTotalMem_v2, int, std::size_t*, int)                                                                     \
   X(cuDevicePrimaryCtxRetain, int, void**, int)                                                                      \
   X(cuCtxGetCurrent, int, void**)                                                                                    \
   X(cuCtxPushCurrent_v2, int, void*)                                                                                 \
   X(cuCtxPopCurrent_v2, int, void**)                                                                                 \
   X(cuCtxSynchronize, int, void)                                                                                     \
   X(cuStreamIsCapturing, int, void*, int*)                                                                           \
+  X(cuStreamSynchronize, int, void*)                                                                                 \
+  X(cuThreadExchangeStreamCaptureMode, int, int*)                                                                    \
   X(cuMemAlloc_v2, int, unsigned long long*, std::size_t)                                                            \
   X(cuMemFree_v2, int, unsigned long long)                                                                           \
   X(cuMemAllocAsync, int, unsigned long long*, std::size_t, void*)                                                   \
@@ -33,6 +36,7 @@
   X(cuMemsetD8_v2, int, unsigned long long, unsigned char, std::size_t)                                              \
   X(cuMemcpyHtoD_v2, int, unsigned long long, const void*, std::size_t)                                              \
   X(cuMemcpyDtoH_v2, int, void*, unsigned long long, std::size_t)                                                    \
+  X(cuMemcpy2D_v2, int, const void*)                                                                                 \
   X(cuPointerGetAttribute, int, void*, int, unsigned long long)                                                      \
   X(cuMemsetD8Async, int, unsigned long long, unsigned char, std::size_t, void*)                                     \
   X(cuEventCreate, int, void**, unsigned)                                                                            \
@@ -51,6 +55,13 @@
   X(cuLaunchKernel, int, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, \
     void**)
 
+// These are looked up when the first workspace is needed. Without them, it comes from the device's default pool.
+#define TIRPP_POOL_FUNCTIONS(X)                    \
+  X(cuMemPoolCreate, int, void**, const void*)     \
+  X(cuMemPoolSetAttribute, int, void*, int, void*) \
+  X(cuMemPoolTrimTo, int, void*, std::size_t)      \
+  X(cuMemAllocFromPoolAsync, int, unsigned long long*, std::size_t, void*, void*)
+
 // X(name, its name in cuda.h, value)
 #define TIRPP_DRIVER_CONSTANTS(X)                                                       \
   X(multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                 \
@@ -62,6 +73,14 @@
   X(register_count, CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                      \
   X(cluster_dimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                        \
   X(not_capturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                    \
+  X(relaxed_capture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                 \
+  X(has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                         \
+  X(pinned_allocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                \
+  X(located_on_device, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                  \
+  X(release_threshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                            \
+  X(host_memory, CU_MEMORYTYPE_HOST, 1)                                                 \
+  X(unified_memory, CU_MEMORYTYPE_UNIFIED, 4)                                           \
+  X(out_of_memory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                         \
   X(invalid_handle, CUDA_ERROR_INVALID_HANDLE, 400)                                     \
   X(illegal_address, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                   \
   X(launch_timeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                     \
@@ -82,6 +101,7 @@
   X(swizzled_by_128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                     \
   X(promoted_to_128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                             \
   X(filled_with_zero, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                             \
+  X(owning_device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                              \
   X(device_pointer, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)
 
 namespace tirpp::detail::cuda {
@@ -101,6 +121,36 @@ struct LaunchConfig {
   const LaunchAttribute* attributes = nullptr;
   unsigned attribute_count = 0;
 };
+
+/// A `CUmemPoolProps`.
+struct PoolProperties {
+  int allocation_type = 0;
+  int handle_types = 0;
+  int location_type = 0;
+  int device = 0;
+  std::array<std::uint64_t, 9> zeros{};
+};
+
+/// A `CUDA_MEMCPY2D`.
+struct Copy2D {
+  struct Side {
+    std::size_t x = 0;
+    std::size_t y = 0;
+    int memory_type = 0;
+    const void* on_host = nullptr;
+    unsigned long long on_device = 0;
+    void* array = nullptr;
+    std::size_t pitch = 0;
+  };
+
+  Side from;
+  Side to;
+  std::size_t width = 0;
+  std::size_t height = 0;
+};
+
+/// "12.4" for 12040.
+inline std::string cuda_version_name(int version) { return concat(version / 1000, '.', version % 1000 / 10); }
 
 struct Driver {
   SharedLibrary library{{"libcuda.so.1"}};
@@ -142,8 +192,10 @@ struct Driver {
 
  private:
   Driver() {
+    if (cuDriverGetVersion != nullptr) cuDriverGetVersion(&version);
+    if (version > 0 && version < 12000)
+      problem = concat("it is for CUDA ", cuda_version_name(version), ", and tirpp needs one for CUDA 12.0 or later");
     if (!problem.empty()) return;
-    cuDriverGetVersion(&version);
     int status = cuInit(0);
     if (status == 0) status = cuDeviceGetCount(&device_count);
     if (status != 0) problem = describe(status);

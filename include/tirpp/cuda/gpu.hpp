@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +16,25 @@ namespace tirpp::detail::cuda {
 
 struct GpuState;
 class LoadedModule;
+
+/// Whether kernels on a GPU can use a pointer.
+enum class Reach : std::uint8_t {
+  yes,
+  no,
+  /// It is no memory of the host's or another GPU's. So is what was allocated during a capture, until its graph runs.
+  unmapped,
+};
+
+/// The bytes of a copy: from each of `starts`, `height` rows of `width` that lie `pitch` apart.
+struct Rows {
+  std::int64_t width = 0;
+  std::int64_t height = 1;
+  std::int64_t pitch = 0;
+  std::vector<std::int64_t> starts{0};
+};
+
+/// The most that the driver takes.
+inline constexpr std::int64_t max_pitch = INT32_MAX;
 
 /// Each call leaves the calling thread's current context as it was, and throws `LaunchError` if the driver fails.
 struct Gpu {
@@ -34,15 +53,11 @@ struct Gpu {
 
   /// Memory that is zero for work on every stream.
   [[nodiscard]] std::shared_ptr<std::byte> allocate(std::size_t bytes) const;
-  /// Gives each buffer memory, and takes it back, in the order of `stream` and with no wait.
-  void allocate_on(void* stream, std::span<BoundBuffer> buffers) const;
-  void free_on(void* stream, std::span<BoundBuffer> buffers) const noexcept;
-  /// The copies wait for all earlier work, and are complete when they return.
-  void upload(std::byte* to, const std::byte* from, std::size_t bytes) const;
-  void download(std::byte* to, const std::byte* from, std::size_t bytes) const;
+  /// The copies wait for all earlier work, and are complete when they return. On the host, the rows have no gaps.
+  void upload(std::byte* to, const std::byte* from, const Rows& rows) const;
+  void download(std::byte* to, const std::byte* from, const Rows& rows) const;
   void synchronize() const;
-  /// Whether kernels on this GPU can use `pointer`.
-  [[nodiscard]] bool reaches(const void* pointer) const;
+  [[nodiscard]] Reach reach(const void* pointer) const;
 
   /// Throws unless `status` is success. If a kernel has faulted, the error names those that it may have been.
   template <class... Doing>
@@ -56,9 +71,13 @@ struct Gpu {
 std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<const Program> program,
                                                 CompileOptions options);
 const LoadFacts& facts_of(const LoadedModule& loaded);
-/// Puts its launches on a stream.
-void launch_module(const LoadedModule& loaded, const BoundArguments& bound, void* stream);
+/// Puts its launches on a stream, and gives their workspaces memory meanwhile.
+void launch_module(const LoadedModule& loaded, BoundArguments& bound, void* stream);
+bool is_being_captured(const Gpu& gpu, void* stream);
 std::vector<Resources> resources_of(const LoadedModule& loaded, const BoundArguments& bound);
+
+/// The error for the workspace `param`, for which `device` has no room.
+LaunchError no_workspace(const Program& program, std::size_t param, std::int64_t bytes, const std::string& device);
 
 }  // namespace tirpp::detail::cuda
 

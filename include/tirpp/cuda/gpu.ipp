@@ -1,6 +1,9 @@
 // The driver's side of a GPU: its context, its memory and its faults.
 #pragma once
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <array>
 #include <bit>
 #include <map>
@@ -12,13 +15,17 @@
 #include "tirpp/cuda/gpu.hpp"
 #include "tirpp/cuda/memo.hpp"
 #include "tirpp/cuda/suspects.hpp"
+#include "tirpp/cuda/workspace_pool.hpp"
 
 namespace tirpp::detail::cuda {
 
 class Code;
 
 struct GpuState {
+  GpuState(int device, bool has_pools) : workspaces(device, has_pools) {}
+
   Suspects suspects;
+  WorkspacePool workspaces;
   Memo<Code> code;  ///< By the key of its binary.
 };
 
@@ -57,7 +64,7 @@ TIRPP_INLINE const Gpu& Gpu::open(int ordinal, Span span) {
   const Driver& driver = Driver::get();
   if (!driver.problem.empty()) {
     throw LaunchError(span, concat("there is no CUDA device, for the driver cannot be used (", driver.problem,
-                                   "); install NVIDIA's driver, or use Device::simulator()"));
+                                   "); install or update NVIDIA's driver, or use Device::simulator()"));
   }
   if (ordinal < 0 || ordinal >= driver.device_count) {
     throw LaunchError(span, concat("there is no CUDA device ", ordinal, ": the driver has ", driver.device_count));
@@ -81,7 +88,7 @@ TIRPP_INLINE const Gpu& Gpu::open(int ordinal, Span span) {
   Gpu gpu{concat("cuda:", ordinal, " (", model.data(), ')'), Target::sm(version, span),
           attribute(Driver::multiprocessor_count), ordinal, attribute(Driver::threads_per_multiprocessor)};
   check(driver.cuDevicePrimaryCtxRetain(&gpu.context, device));
-  gpu.state = new GpuState;
+  gpu.state = new GpuState(device, attribute(Driver::has_pools) != 0);
   return opened[ordinal] = std::move(gpu);
 }
 
@@ -89,7 +96,13 @@ TIRPP_INLINE std::shared_ptr<std::byte> Gpu::allocate(std::size_t bytes) const {
   if (bytes == 0) return nullptr;
   const Current driver(*this);
   unsigned long long address = 0;
-  check(driver->cuMemAlloc_v2(&address, bytes), "allocating ", bytes, " bytes on ", name);
+  int status = driver->cuMemAlloc_v2(&address, bytes);
+  if (status == Driver::out_of_memory) {
+    synchronize();
+    state->workspaces.trim();
+    status = driver->cuMemAlloc_v2(&address, bytes);
+  }
+  check(status, "allocating ", bytes, " bytes on ", name);
   // Freeing fails only after a fault, which has been reported, or at exit.
   std::shared_ptr<std::byte> memory(std::bit_cast<std::byte*>(address), [this](std::byte* pointer) {
     wait_for(*this);
@@ -100,48 +113,68 @@ TIRPP_INLINE std::shared_ptr<std::byte> Gpu::allocate(std::size_t bytes) const {
   return memory;
 }
 
-TIRPP_INLINE void Gpu::allocate_on(void* stream, std::span<BoundBuffer> buffers) const {
-  const Current driver(*this);
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    unsigned long long address = 0;
-    const int status = buffers[i].bytes > 0 ? driver->cuMemAllocAsync(&address, buffers[i].bytes, stream) : 0;
-    if (status != 0) free_on(stream, buffers.first(i));
-    check(status, "allocating a workspace of ", buffers[i].bytes, " bytes on ", name);
-    buffers[i].address = address;
-    buffers[i].pointer = std::bit_cast<std::byte*>(address);
-  }
+inline Copy2D::Side host_side(const std::byte* first, const Rows& rows) {
+  return {.memory_type = Driver::host_memory, .on_host = first, .pitch = static_cast<std::size_t>(rows.width)};
 }
 
-TIRPP_INLINE void Gpu::free_on(void* stream, std::span<BoundBuffer> buffers) const noexcept {
-  const Current driver(*this);
-  for (const BoundBuffer& buffer : buffers) {
-    if (buffer.address != 0) driver->cuMemFreeAsync(buffer.address, stream);
-  }
+inline Copy2D::Side device_side(const std::byte* first, const Rows& rows) {
+  return {.memory_type = Driver::unified_memory,
+          .on_device = device_address(first),
+          .pitch = static_cast<std::size_t>(rows.pitch)};
 }
 
-TIRPP_INLINE void Gpu::upload(std::byte* to, const std::byte* from, std::size_t bytes) const {
+TIRPP_INLINE void Gpu::upload(std::byte* to, const std::byte* from, const Rows& rows) const {
   const Current driver(*this);
   synchronize();
-  check(driver->cuMemcpyHtoD_v2(device_address(to), from, bytes), "copying to ", name);
+  for (const std::int64_t start : rows.starts) {
+    const Copy2D copy{host_side(from, rows), device_side(to + start, rows), static_cast<std::size_t>(rows.width),
+                      static_cast<std::size_t>(rows.height)};
+    check(rows.height > 1 ? driver->cuMemcpy2D_v2(&copy) : driver->cuMemcpyHtoD_v2(copy.to.on_device, from, copy.width),
+          "copying to ", name);
+    from += rows.width * rows.height;
+  }
   // A copy from pageable memory may return before it has arrived.
   synchronize();
 }
 
-TIRPP_INLINE void Gpu::download(std::byte* to, const std::byte* from, std::size_t bytes) const {
+TIRPP_INLINE void Gpu::download(std::byte* to, const std::byte* from, const Rows& rows) const {
   const Current driver(*this);
   synchronize();
-  check(driver->cuMemcpyDtoH_v2(to, device_address(from), bytes), "copying from ", name);
+  for (const std::int64_t start : rows.starts) {
+    const Copy2D copy{device_side(from + start, rows), host_side(to, rows), static_cast<std::size_t>(rows.width),
+                      static_cast<std::size_t>(rows.height)};
+    check(rows.height > 1 ? driver->cuMemcpy2D_v2(&copy) : driver->cuMemcpyDtoH_v2(to, copy.from.on_device, copy.width),
+          "copying from ", name);
+    to += rows.width * rows.height;
+  }
 }
 
 TIRPP_INLINE void Gpu::synchronize() const { check(wait_for(*this), "waiting for the kernels on ", name); }
 
-TIRPP_INLINE bool Gpu::reaches(const void* pointer) const {
+/// Whether the host can read a byte there. The kernel of the operating system tries, so that nothing crashes.
+inline bool is_host_memory(const void* pointer) {
+  char byte = 0;
+  const iovec to{&byte, 1};
+  const iovec from{const_cast<void*>(pointer), 1};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
+}
+
+TIRPP_INLINE Reach Gpu::reach(const void* pointer) const {
   const Current driver(*this);
   unsigned long long mapped = 0;
   const int status = driver->cuPointerGetAttribute(&mapped, Driver::device_pointer, device_address(pointer));
   if (Driver::is_fault(status)) fail(status, concat("looking up a pointer on ", name));
   // Registered host memory may have another address on the device.
-  return status == 0 && mapped == device_address(pointer);
+  if (status == 0) return mapped == device_address(pointer) ? Reach::yes : Reach::no;
+  int owner = ordinal;
+  const bool foreign =
+      driver->cuPointerGetAttribute(&owner, Driver::owning_device, device_address(pointer)) == 0 && owner != ordinal;
+  return foreign || is_host_memory(pointer) ? Reach::no : Reach::unmapped;
+}
+
+TIRPP_INLINE bool is_being_captured(const Gpu& gpu, void* stream) {
+  const Current driver(gpu);
+  return is_capturing(stream);
 }
 
 TIRPP_INLINE void Gpu::fail(int status, const std::string& doing) const {

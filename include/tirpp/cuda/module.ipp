@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <charconv>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -28,10 +30,9 @@ class Code {
     if (Driver::is_fault(status)) gpu.fail(status, concat("loading a kernel on ", gpu.name));
     if (status == 0) return;
     throw CompileError(
-        span,
-        concat("the driver, for CUDA ", driver->version / 1000, '.', driver->version % 1000 / 10, ", cannot load what ",
-               NvrtcRelease::get().name(), " made for ", gpu.name, " (", driver->describe(status),
-               "); if the driver is the older, update it, or set CUDA_HOME to a toolkit of its age"));
+        span, concat("the driver, for CUDA ", cuda_version_name(driver->version), ", cannot load what ",
+                     NvrtcRelease::get(driver->version).name(), " made for ", gpu.name, " (", driver->describe(status),
+                     "); if the driver is the older, update it, or set TIRPP_NVRTC to an NVRTC of its age"));
   }
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;
@@ -91,10 +92,11 @@ class LoadedModule {
 
   [[nodiscard]] const LoadFacts& facts() const { return facts_; }
 
-  void launch(const BoundArguments& bound, void* stream) const {
+  void launch(BoundArguments& bound, void* stream) const {
     const Current driver(gpu_);
-    // The default stream cannot be captured.
-    if (stream != nullptr && !captured_.load(std::memory_order_relaxed)) note_capture(driver, stream);
+    if (!captured_.load(std::memory_order_relaxed) && is_capturing(stream)) note_capture();
+    const Workspaces workspaces{gpu_.state->workspaces, std::span(bound.buffers).subspan(program_->given), stream};
+    for (std::size_t i = program_->given; i < bound.buffers.size(); ++i) take_workspace(i, bound.buffers[i], stream);
     // CUDA bounds a kernel's parameters, and so these.
     auto* const values = static_cast<const void**>(__builtin_alloca(most_arguments_ * sizeof(void*)));
     std::size_t room = (most_maps_ + 1) * sizeof(EncodedTensorMap);
@@ -120,7 +122,7 @@ class LoadedModule {
 
   [[nodiscard]] std::vector<Resources> resources(const BoundArguments& bound) const {
     // This is the cubin that was loaded, unless the driver was made to assemble the PTX itself.
-    const Compiled assembled = compile_cached(emitted_.source, *program_, options_, Output::any);
+    const Compiled assembled = compile_cached(emitted_.source, *program_, options_, Output::any, Driver::get().version);
     const Current driver(gpu_);
     std::vector<Resources> all;
     for (std::size_t i = 0; i < functions_.size(); ++i) {
@@ -147,9 +149,32 @@ class LoadedModule {
   }
 
  private:
+  /// Gives back the memory of those that have any.
+  struct Workspaces {
+    ~Workspaces() {
+      for (BoundBuffer& buffer : buffers) {
+        if (buffer.address != 0) pool.give_back(std::exchange(buffer.address, 0), stream);
+      }
+    }
+
+    const WorkspacePool& pool;
+    std::span<BoundBuffer> buffers;
+    void* stream;
+  };
+
+  void take_workspace(std::size_t param, BoundBuffer& buffer, void* stream) const {
+    unsigned long long address = 0;
+    const int status = buffer.bytes > 0 ? gpu_.state->workspaces.take(address, buffer.bytes, stream) : 0;
+    if (status == Driver::out_of_memory) throw no_workspace(*program_, param, buffer.bytes, gpu_.name);
+    gpu_.check(status, "allocating a workspace of ", buffer.bytes, " bytes on ", gpu_.name);
+    buffer.address = address;
+    buffer.pointer = std::bit_cast<std::byte*>(address);
+  }
+
   [[nodiscard]] std::shared_ptr<Code> load_code() const {
-    const Compiled made = compile_cached(emitted_.source, *program_, options_,
-                                         setting("CUDA_FORCE_PTX_JIT") == "1" ? Output::ptx : Output::any);
+    const Compiled made =
+        compile_cached(emitted_.source, *program_, options_,
+                       setting("CUDA_FORCE_PTX_JIT") == "1" ? Output::ptx : Output::any, Driver::get().version);
     return gpu_.state->code.get(made.key, DiskCache().memory_limit(), [&]() -> Memo<Code>::Made {
       const std::string image(made.cubin.empty() ? made.ptx : made.cubin);  // A copy is aligned, and ends in a zero.
       // The driver does not say what a module costs it. This much keeps at most 256 of them.
@@ -171,9 +196,7 @@ class LoadedModule {
   }
 
   /// Nothing tells tirpp when a graph runs or ends, so what one has captured stays loaded, and under suspicion.
-  void note_capture(const Current& driver, void* stream) const {
-    int status = Driver::not_capturing;
-    if (driver->cuStreamIsCapturing(stream, &status) != 0 || status == Driver::not_capturing) return;
+  void note_capture() const {
     code_->pin();
     Suspects::captured(*record_);
     captured_ = true;
@@ -208,9 +231,16 @@ TIRPP_INLINE std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std
   return std::make_shared<const LoadedModule>(gpu, std::move(program), options);
 }
 
+TIRPP_INLINE LaunchError no_workspace(const Program& program, std::size_t param, std::int64_t bytes,
+                                      const std::string& device) {
+  return {program.function.span(), concat("cannot launch ", program.function.name(), ": its workspace '",
+                                          program.function.params()[param].name(), "' needs ", bytes, " bytes, which ",
+                                          device, " does not have free")};
+}
+
 TIRPP_INLINE const LoadFacts& facts_of(const LoadedModule& loaded) { return loaded.facts(); }
 
-TIRPP_INLINE void launch_module(const LoadedModule& loaded, const BoundArguments& bound, void* stream) {
+TIRPP_INLINE void launch_module(const LoadedModule& loaded, BoundArguments& bound, void* stream) {
   loaded.launch(bound, stream);
 }
 

@@ -1,13 +1,18 @@
 // The part of NVRTC that tirpp calls. A test holds it against the toolkit's nvrtc.h.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstddef>
+#include <filesystem>
+#include <map>
+#include <mutex>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "tirpp/cuda/shared_library.hpp"
 #include "tirpp/support/error.hpp"
-#include "tirpp/support/setting.hpp"
 
 // X(name, result, parameters...). A status is an int, and a program a void*.
 #define TIRPP_NVRTC_FUNCTIONS(X)                                                                            \
@@ -28,34 +33,8 @@
 namespace tirpp::detail::cuda {
 
 struct Nvrtc {
-  SharedLibrary library{candidates()};
-  TIRPP_NVRTC_FUNCTIONS(TIRPP_IMPORT)
-  int major = 0;
-  int minor = 0;
-  std::vector<int> architectures;  ///< In ascending order.
-
-  /// Opens the library on first use. Throws `CompileError` if that fails.
-  static const Nvrtc& get() {
-    static const Nvrtc* const opened = new Nvrtc;
-    if (opened->library.problem().empty()) return *opened;
-    throw CompileError({},
-                       concat("NVRTC cannot be used (", opened->library.problem(),
-                              "); install the CUDA Toolkit 12.3 or later, and set CUDA_HOME or TIRPP_NVRTC if it is "
-                              "not on the library path"));
-  }
-
-  [[nodiscard]] std::string name() const { return concat("NVRTC ", major, '.', minor); }
-
-  /// The file that is tried first.
-  static std::string preferred_path() {
-    const std::string_view chosen = setting("TIRPP_NVRTC");
-    const std::string_view home = setting("CUDA_HOME");
-    return !chosen.empty() ? std::string(chosen)
-                           : concat(home.empty() ? "/usr/local/cuda" : home, "/lib64/libnvrtc.so");
-  }
-
- private:
-  Nvrtc() {
+  /// Opens the library at `path`, or on the library path if that has no slash.
+  explicit Nvrtc(const std::string& path) : library({path}) {
     if (!library.problem().empty()) return;
     int count = 0;
     nvrtcVersion(&major, &minor);
@@ -64,12 +43,34 @@ struct Nvrtc {
     nvrtcGetSupportedArchs(architectures.data());
   }
 
-  static std::vector<std::string> candidates() {
-    const std::string path = preferred_path();
-    // Opened by its path, NVRTC finds its other half only if that is open already.
-    const SharedLibrary builtins({path.substr(0, path.rfind('/') + 1) + "libnvrtc-builtins.so"});
-    if (!setting("TIRPP_NVRTC").empty()) return {path};
-    return {path, "libnvrtc.so.13", "libnvrtc.so.12"};
+  SharedLibrary library;
+  TIRPP_NVRTC_FUNCTIONS(TIRPP_IMPORT)
+  int major = 0;
+  int minor = 0;
+  std::vector<int> architectures;  ///< In ascending order.
+
+  /// That library, ready to compile, until the process ends. Throws `CompileError` if it cannot be opened.
+  static const Nvrtc& at(const std::string& path) {
+    static std::mutex mutex;
+    static auto& opened = *new std::map<std::string, Nvrtc>;
+    const std::scoped_lock lock(mutex);
+    if (const auto known = opened.find(path); known != opened.end()) return known->second;
+    const Nvrtc nvrtc(path);
+    if (!nvrtc.library.problem().empty())
+      throw CompileError({}, concat("NVRTC cannot be used (", nvrtc.library.problem(), ')'));
+    // NVRTC asks the loader for its other half by name, so one that is not on the library path must be open already.
+    std::error_code ignored;
+    const std::string name = concat("libnvrtc-builtins.so.", nvrtc.major, '.', nvrtc.minor);
+    const SharedLibrary builtins({std::filesystem::canonical(nvrtc.file(), ignored).replace_filename(name)});
+    return opened.emplace(path, nvrtc).first->second;
+  }
+
+  [[nodiscard]] std::string name() const { return concat("NVRTC ", major, '.', minor); }
+
+  /// Where the loader found it.
+  [[nodiscard]] std::string file() const {
+    Dl_info place{};
+    return dladdr(reinterpret_cast<void*>(nvrtcVersion), &place) != 0 ? place.dli_fname : "";
   }
 };
 

@@ -1,4 +1,4 @@
-// A shared library that is opened at run time, and never closed.
+// A shared library that is opened at run time. Its end does not close it.
 #pragma once
 
 #include <dlfcn.h>
@@ -30,6 +30,12 @@ class SharedLibrary {
     void* address = handle_ != nullptr ? dlsym(handle_, name) : nullptr;
     if (address == nullptr && problem_.empty()) problem_ = concat("it is too old to have ", name);
     return reinterpret_cast<Function*>(address);
+  }
+
+  /// Lets go of a library that is not going to be used, so that its name can come to mean another file.
+  void close() {
+    if (handle_ != nullptr) dlclose(handle_);
+    handle_ = nullptr;
   }
 
   /// Why the library cannot be used, if it cannot.

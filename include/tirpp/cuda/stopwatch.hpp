@@ -26,9 +26,6 @@ class Stopwatch {
   std::shared_ptr<void> stop_;
 };
 
-/// Whether `stream` is being captured into a graph, which a wait for the GPU would spoil.
-bool is_being_captured(const Gpu& gpu, void* stream);
-
 }  // namespace tirpp::detail::cuda
 
 #ifndef TIRPP_PREBUILT

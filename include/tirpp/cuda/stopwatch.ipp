@@ -40,11 +40,4 @@ TIRPP_INLINE double Stopwatch::microseconds(const std::function<void()>& work) c
   return milliseconds * 1e3;
 }
 
-TIRPP_INLINE bool is_being_captured(const Gpu& gpu, void* stream) {
-  const Current driver(gpu);
-  int status = 0;
-  driver->check(driver->cuStreamIsCapturing(stream, &status), "asking about a stream of ", gpu.name);
-  return status != Driver::not_capturing;
-}
-
 }  // namespace tirpp::detail::cuda

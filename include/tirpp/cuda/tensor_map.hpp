@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 
 #include "tirpp/cuda/driver_api.hpp"
 #include "tirpp/lower/program.hpp"
@@ -13,8 +14,14 @@
 namespace tirpp::detail::cuda {
 
 struct alignas(128) EncodedTensorMap {
-  std::array<std::byte, 128> opaque;
+  std::array<std::uint64_t, 16> opaque;
 };
+
+/// Drivers up to CUDA 13.1 set a bit in the second word of a map that is right only for a tensor that spans 128 KB or
+/// more. CUTLASS and Triton clear it for smaller ones, on every GPU.
+inline constexpr int last_driver_with_wrong_bit = 13010;
+inline constexpr int wrong_bit = 21;
+inline constexpr int large_tensor_bytes = 128 << 10;
 
 /// A copy converts nothing, so only the size of an element matters.
 inline int element_code(const TensorMap& map) {
@@ -41,6 +48,10 @@ inline EncodedTensorMap encode(const TensorMap& map, const BoundArguments& bound
                    layout.extents.data(), &layout.strides[1], box.data(), every_element.data(), Driver::not_interleaved,
                    swizzle_code(map), Driver::promoted_to_128, Driver::filled_with_zero),
                "making a tensor map of '", map.buffer->name, '\'');
+  Wide span = map.buffer->dtype.bytes();
+  for (std::size_t i = 0; i < map.box.size(); ++i) span += static_cast<Wide>(layout.extents[i] - 1) * layout.strides[i];
+  if (driver.version <= last_driver_with_wrong_bit && span < large_tensor_bytes)
+    encoded.opaque[1] &= ~(std::uint64_t{1} << wrong_bit);
   return encoded;
 }
 

@@ -47,6 +47,7 @@ struct Array {
   bool compact = true;  ///< It is row-major, with no gaps.
   bool distinct =
       true;  ///< No two elements can be the same. It may be false of exotic layouts whose elements interleave.
+  bool unmapped = false;  ///< The driver did not know its memory when it was borrowed, so each launch asks again.
 
   /// A layout with no memory yet. No strides means compact and row-major.
   static Array describe(const Device& device, DataType dtype, Sizes shape, Sizes strides, Span span);
@@ -57,6 +58,7 @@ struct Array {
 
   [[nodiscard]] Array view(Sizes new_shape, Sizes new_strides, std::int64_t offset, Span span) const;
   [[nodiscard]] bool is_compact() const { return compact; }
+  [[nodiscard]] const std::byte* last_byte() const { return data + (reach * dtype.bytes() - 1); }
   /// Whether the bytes from the first element to the last have any in common with those of `other`.
   [[nodiscard]] bool meets(const Array& other) const {
     const auto first = [](const Array& array) { return reinterpret_cast<std::intptr_t>(array.data); };
@@ -64,7 +66,7 @@ struct Array {
     return size > 0 && other.size > 0 && first(other) < end(*this) && first(*this) < end(other);
   }
 
-  /// From and to `size` compact elements on the host.
+  /// From and to `size` compact elements on the host. What lies between its own elements is not touched.
   void write(const void* values, std::size_t count, Span span) const;
   void read(void* values) const;
 };

@@ -5,11 +5,13 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "tirpp/cuda/gpu.hpp"
 #include "tirpp/runtime/array.hpp"
+#include "tirpp/runtime/packing.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -89,12 +91,16 @@ TIRPP_INLINE Array Array::borrow(const Device& device, DataType dtype, const voi
                                  Span span) {
   Array array = describe(device, dtype, std::move(shape), std::move(strides), span);
   const cuda::Gpu* gpu = DeviceAccess::gpu(device);
-  if (array.size > 0 && (pointer == nullptr || (gpu != nullptr && !gpu->reaches(pointer)))) {
+  array.data = static_cast<std::byte*>(const_cast<void*>(pointer));
+  if (array.size == 0) return array;
+  using cuda::Reach;
+  const Reach first = pointer == nullptr ? Reach::no : gpu != nullptr ? gpu->reach(pointer) : Reach::yes;
+  if (first == Reach::no) {
     throw LaunchError(span, concat("this pointer is not memory of ", device.name(),
                                    "; to copy host values there, make a tp::Tensor"));
   }
-  array.data = static_cast<std::byte*>(const_cast<void*>(pointer));
-  if (array.size > 0 && gpu != nullptr && !gpu->reaches(array.data + (array.reach * dtype.bytes() - 1))) {
+  array.unmapped = first == Reach::unmapped;
+  if (gpu != nullptr && !array.unmapped && gpu->reach(array.last_byte()) != Reach::yes) {
     throw LaunchError(span, concat("the shape (", join(array.shape), ") and the strides (", join(array.strides),
                                    ") span ", array.reach * dtype.bytes(), " bytes, but the memory of ", device.name(),
                                    " at this pointer ends before that"));
@@ -118,26 +124,21 @@ TIRPP_INLINE Array Array::view(Sizes new_shape, Sizes new_strides, std::int64_t 
   array.data = data + offset * dtype.bytes();
   array.lead = lead + offset * dtype.bytes();
   array.owner = owner;
+  array.unmapped = unmapped;
   return array;
 }
 
-/// Calls `copy(flat, strided)` with the two byte offsets of each element.
-template <class Copy>
-void for_each_element(const Array& array, Copy copy) {
-  for (std::int64_t flat = 0; flat < array.size; ++flat) {
-    std::int64_t offset = 0;
-    std::int64_t rest = flat;
-    for (std::size_t d = array.shape.size(); d-- > 0; rest /= array.shape[d])
-      offset += rest % array.shape[d] * array.strides[d];
-    copy(flat * array.dtype.bytes(), offset * array.dtype.bytes());
-  }
-}
-
-/// All the bytes from an array's first element to its last.
-inline void download_reach(const Array& array, std::byte* to) {
-  const auto bytes = static_cast<std::size_t>(array.reach * array.dtype.bytes());
-  const cuda::Gpu* gpu = DeviceAccess::gpu(array.device);
-  gpu != nullptr ? gpu->download(to, array.data, bytes) : void(std::memcpy(to, array.data, bytes));
+/// Throws if `values` has different ones for elements that are the same memory: one of them would be lost.
+inline void check_agreement(const Array& array, const std::byte* values, Span span) {
+  const int bytes = array.dtype.bytes();
+  std::unordered_map<std::int64_t, const std::byte*> given;
+  for_each_offset(array.shape, array.strides, [&](std::int64_t offset) {
+    if (std::memcmp(given.try_emplace(offset, values).first->second, values, bytes) != 0) {
+      throw LaunchError(span, concat("the shape (", join(array.shape), ") and the strides (", join(array.strides),
+                                     ") make elements overlap, and they are given different values"));
+    }
+    values += bytes;
+  });
 }
 
 TIRPP_INLINE void Array::write(const void* values, std::size_t count, Span span) const {
@@ -147,26 +148,39 @@ TIRPP_INLINE void Array::write(const void* values, std::size_t count, Span span)
   }
   if (size == 0) return;
   const auto* source = static_cast<const std::byte*>(values);
-  const auto bytes = static_cast<std::size_t>(reach * dtype.bytes());
-  std::vector<std::byte> staged(is_compact() ? 0 : bytes);
-  if (!staged.empty()) {
-    download_reach(*this, staged.data());
-    for_each_element(*this,
-                     [&](auto flat, auto strided) { std::memcpy(&staged[strided], source + flat, dtype.bytes()); });
-    source = staged.data();
-  }
+  const int bytes = dtype.bytes();
   const cuda::Gpu* gpu = DeviceAccess::gpu(device);
-  gpu != nullptr ? gpu->upload(data, source, bytes) : void(std::memmove(data, source, bytes));
+  if (compact)
+    return gpu != nullptr ? gpu->upload(data, source, {size * bytes}) : void(std::memmove(data, source, size * bytes));
+  if (!distinct) check_agreement(*this, source, span);
+  const Packing packing(*this);
+  std::vector<std::byte> packed(packing.bytes);
+  for_each_offset(shape, packing.strides, [&](std::int64_t offset) {
+    std::memcpy(&packed[offset], std::exchange(source, source + bytes), bytes);
+  });
+  if (gpu != nullptr) return gpu->upload(data, packed.data(), packing.rows);
+  packing.for_each_row(
+      [&](std::int64_t from, std::int64_t to) { std::memcpy(data + to, &packed[from], packing.rows.width); });
 }
 
 TIRPP_INLINE void Array::read(void* values) const {
   if (size == 0) return;
   auto* target = static_cast<std::byte*>(values);
-  if (is_compact()) return download_reach(*this, target);
-  std::vector<std::byte> staged(reach * dtype.bytes());
-  download_reach(*this, staged.data());
-  for_each_element(*this,
-                   [&](auto flat, auto strided) { std::memcpy(target + flat, &staged[strided], dtype.bytes()); });
+  const int bytes = dtype.bytes();
+  const cuda::Gpu* gpu = DeviceAccess::gpu(device);
+  if (compact)
+    return gpu != nullptr ? gpu->download(target, data, {size * bytes}) : void(std::memcpy(target, data, size * bytes));
+  const Packing packing(*this);
+  std::vector<std::byte> packed(packing.bytes);
+  if (gpu != nullptr) {
+    gpu->download(packed.data(), data, packing.rows);
+  } else {
+    packing.for_each_row(
+        [&](std::int64_t to, std::int64_t from) { std::memcpy(&packed[to], data + from, packing.rows.width); });
+  }
+  for_each_offset(shape, packing.strides, [&](std::int64_t offset) {
+    std::memcpy(std::exchange(target, target + bytes), &packed[offset], bytes);
+  });
 }
 
 }  // namespace tirpp::detail

@@ -243,8 +243,12 @@ class Binder {
     for (const auto& check : program_.checks) check_assertion(*check);
     for (std::size_t i = 0; i < program_.launches.size(); ++i)
       size_launch(program_.launches[i], bound_.environment, program_.target, bound_.sizes[i]);
-    for (std::size_t i = params_.size(); i < bound_.buffers.size(); ++i)
-      bound_.buffers[i].bytes = allocation_bytes(*program_.function.params()[i].buffer, bound_.environment);
+    for (std::size_t i = params_.size(); i < bound_.buffers.size(); ++i) {
+      const ir::BufferNode& workspace = *program_.function.params()[i].buffer;
+      bound_.buffers[i].bytes = allocation_bytes(workspace, bound_.environment);
+      // That is where `allocation_bytes` stops counting.
+      if (bound_.buffers[i].bytes >> 40 != 0) refuse("its workspace '", workspace.name, "' needs 1 TB or more");
+    }
     sized_ = true;
   }
 

@@ -46,29 +46,39 @@ TIRPP_INLINE std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, co
 
 inline void launch_simulated(const Loaded& loaded, BoundArguments& bound) {
   std::vector<Array> memory;
-  for (BoundBuffer& workspace : std::span(bound.buffers).subspan(loaded.program->given)) {
-    memory.push_back(Array::allocate(loaded.device, dtype_of<std::uint8_t>, {workspace.bytes}, {}));
+  for (std::size_t i = loaded.program->given; i < bound.buffers.size(); ++i) {
+    BoundBuffer& workspace = bound.buffers[i];
+    try {
+      memory.push_back(Array::allocate(loaded.device, dtype_of<std::uint8_t>, {workspace.bytes}, {}));
+    } catch (const LaunchError&) {
+      throw cuda::no_workspace(*loaded.program, i, workspace.bytes, loaded.device.name());
+    }
     workspace.pointer = memory.back().data;
     std::fill_n(workspace.pointer, workspace.bytes, unwritten_byte);
   }
   loaded.simulated(bound);
 }
 
+/// What had no memory behind it when it was borrowed can go into a graph, or be used once a graph has given it some.
+inline void check_mapped(const Loaded& loaded, std::size_t param, const Array& array, Stream stream) {
+  const cuda::Gpu& gpu = *DeviceAccess::gpu(loaded.device);
+  if (array.size == 0 || cuda::is_being_captured(gpu, stream.handle)) return;
+  if (gpu.reach(array.data) == cuda::Reach::yes && gpu.reach(array.last_byte()) == cuda::Reach::yes) return;
+  const ir::PrimFunc& function = loaded.program->function;
+  throw LaunchError(function.span(), concat("cannot launch ", function.name(), ": '", function.params()[param].name(),
+                                            "' is not memory of ", gpu.name,
+                                            "; it has been freed, or belongs to a graph that has not run"));
+}
+
 TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> arguments, Stream stream) {
   const BinderPool::Lease binder(loaded.binders);
   BoundArguments& bound = binder->bind(arguments);
   if (!loaded.module) return launch_simulated(loaded, bound);
-  const std::span workspaces = std::span(bound.buffers).subspan(arguments.size());
-  if (workspaces.empty()) return cuda::launch_module(*loaded.module, bound, stream.handle);
-  const cuda::Gpu& gpu = *DeviceAccess::gpu(loaded.device);
-  gpu.allocate_on(stream.handle, workspaces);
-  try {
-    cuda::launch_module(*loaded.module, bound, stream.handle);
-  } catch (...) {
-    gpu.free_on(stream.handle, workspaces);
-    throw;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (const Array* array = arguments[i].array; array != nullptr && array->unmapped)
+      check_mapped(loaded, i, *array, stream);
   }
-  gpu.free_on(stream.handle, workspaces);
+  cuda::launch_module(*loaded.module, bound, stream.handle);
 }
 
 TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments) {

@@ -8,11 +8,14 @@
 #include <vector>
 
 #include "tirpp/cuda/build.hpp"
+#include "tirpp/cuda/nvrtc_release.hpp"
+#include "tirpp/cuda/workspace_pool.hpp"
 #include "tirpp/lower/lower.hpp"
 #include "tirpp/runtime/export.hpp"
 #include "tirpp/runtime/export_checks.hpp"
 #include "tirpp/runtime/export_driver.hpp"
 #include "tirpp/runtime/export_launcher.hpp"
+#include "tirpp/runtime/export_memory.hpp"
 #include "tirpp/runtime/export_numbers.hpp"
 #include "tirpp/runtime/text_file.hpp"
 #include "tirpp/support/names.hpp"
@@ -98,8 +101,13 @@ extern "C"
     };
     if (ranges::any_of(programs_, has_maps)) {
       code += concat("\nstatic const long long tirpp_most_map_extent = ", max_tensor_map_extent,
-                     ", tirpp_most_map_stride = ", max_tensor_map_stride, ";\n", tensor_maps_text);
+                     ", tirpp_most_map_stride = ", max_tensor_map_stride,
+                     ";\nenum { tirpp_last_driver_with_wrong_bit = ", cuda::last_driver_with_wrong_bit,
+                     ", tirpp_wrong_bit = ", cuda::wrong_bit, ", tirpp_large_tensor_bytes = ", cuda::large_tensor_bytes,
+                     " };\n", tensor_maps_text);
     }
+    if (ranges::any_of(programs_, [](const Program& program) { return program.params.size() > program.given; }))
+      code += concat("\nenum { tirpp_kept_share = ", cuda::kept_share, " };\n", workspaces_text);
     std::string binaries;
     std::size_t most_kernels = 0;
     for (const Program& program : programs_) {
@@ -182,8 +190,9 @@ extern "C"
   }
 
   [[nodiscard]] std::string opening(std::size_t most_kernels) const {
-    std::string text = concat(notice, "#include \"", name_, ".h\"\n\n");
-    for (const char* header : {"dlfcn", "math", "pthread", "stdarg", "stdio", "stdlib", "string"})
+    std::string text =
+        concat(notice, "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n#include \"", name_, ".h\"\n\n");
+    for (const char* header : {"dlfcn", "math", "pthread", "stdarg", "stdio", "stdlib", "string", "sys/uio", "unistd"})
       text += concat("#include <", header, ".h>\n");
     text += "\n/* No kernel needs all that follows. */\n";
     for (const char* warning : {"unused-function", "unused-variable", "unused-but-set-variable", "unused-parameter",
@@ -191,6 +200,7 @@ extern "C"
       text += concat("#pragma GCC diagnostic ignored \"-W", warning, "\"\n");
     text +=
         concat("\nstatic const char tirpp_kernel[] = ", c_string(programs_[0].function.name()),
+               ";\nstatic const char tirpp_compiler[] = ", c_string(cuda::NvrtcRelease::get().name()),
                ";\nstatic const char tirpp_targets[] = ",
                c_string(join(programs_, [](const Program& program) { return program.target.name(); })),
                ";\nenum { tirpp_most_kernels = ", most_kernels, ", tirpp_max_rank = ", max_rank,
@@ -210,7 +220,7 @@ extern "C"
       std::string fields;
       for (const char* field : {"data", "type", "rank", "shape", "strides"}) fields += concat(", p", i, '.', field);
       return concat("  tirpp_array a", i, ";\n  tirpp_describe(&a", i, ", ", c_string(param(i).name()), fields,
-                    ");\n  tirpp_check_device(gpu, &a", i, ");\n");
+                    ");\n  tirpp_check_device(gpu, stream, &a", i, ");\n");
     });
     const std::string arguments = each([&](std::size_t i) { return concat(is_buffer(i) ? ", &a" : ", p", i); });
     for (const Program& program : programs_) {

@@ -20,18 +20,21 @@ typedef struct {
 } tirpp_binary;
 
 typedef struct {
-  int ready, ordinal, sm_count, max_active_clusters, shared_limit;
+  int ready, ordinal, device, driver_version, has_pools, sm_count, max_active_clusters, shared_limit;
   const tirpp_binary* binary;
   void* context;
   void* functions[tirpp_most_kernels + 1];
   int static_shared_bytes[tirpp_most_kernels + 1]; /* What the author's own CUDA declares. */
 } tirpp_gpu;
 
+static const char* tirpp_error_name(int status) {
+  const char* name = NULL;
+  return tirpp_cuda.cuGetErrorName(status, &name) == 0 && name != NULL ? name : "an unknown error";
+}
+
 static int tirpp_went_well(int status, const char* doing) {
-  const char* name = "an unknown error";
   if (status == 0) return 1;
-  tirpp_cuda.cuGetErrorName(status, &name);
-  tirpp_fail("the CUDA driver failed while %s (%s)", doing, name != NULL ? name : "an unknown error");
+  tirpp_fail("the CUDA driver failed while %s (%s)", doing, tirpp_error_name(status));
   return 0;
 }
 
@@ -71,8 +74,14 @@ static void tirpp_load(tirpp_gpu* gpu, int version) {
   const char* forced = getenv("CUDA_FORCE_PTX_JIT");
   void* module = NULL;
   const int native = binary->version / 10 == version / 10 && (forced == NULL || strcmp(forced, "1") != 0);
-  if (!native || tirpp_cuda.cuModuleLoadData(&module, binary->cubin) != 0)
-    tirpp_went_well(tirpp_cuda.cuModuleLoadData(&module, binary->ptx), "loading the PTX, which may need a newer driver");
+  if (!native || tirpp_cuda.cuModuleLoadData(&module, binary->cubin) != 0) {
+    const int status = tirpp_cuda.cuModuleLoadData(&module, binary->ptx);
+    if (status != 0) {
+      tirpp_fail("the driver, for CUDA %d.%d, cannot load what %s made (%s); if the driver is the older, update it, or "
+                 "export with an NVRTC of its age", gpu->driver_version / 1000, gpu->driver_version % 1000 / 10,
+                 tirpp_compiler, tirpp_error_name(status));
+    }
+  }
   for (int i = 0; binary->kernels[i] != NULL && !tirpp_message[0]; ++i) {
     if (!tirpp_went_well(tirpp_cuda.cuModuleGetFunction(&gpu->functions[i], module, binary->kernels[i]), "loading")) break;
     void* function = gpu->functions[i];
@@ -92,6 +101,9 @@ static void tirpp_prepare(tirpp_gpu* gpu, const tirpp_binary* binaries, int coun
   if (tirpp_cuda.cuDeviceGet(&device, gpu->ordinal) != 0) tirpp_fail("there is no CUDA device %d", gpu->ordinal);
   if (tirpp_message[0]) return;
   const int version = tirpp_attribute(device, tirpp_cu_capability_major) * 10 + tirpp_attribute(device, tirpp_cu_capability_minor);
+  gpu->device = device;
+  tirpp_cuda.cuDriverGetVersion(&gpu->driver_version);
+  gpu->has_pools = tirpp_attribute(device, tirpp_cu_has_pools);
   gpu->sm_count = tirpp_attribute(device, tirpp_cu_multiprocessor_count);
   gpu->shared_limit = tirpp_attribute(device, tirpp_cu_most_shared_bytes);
   for (int i = 0; i < count; ++i) {
@@ -133,11 +145,30 @@ static int tirpp_reaches(unsigned long long address) {
   return tirpp_cuda.cuPointerGetAttribute(&mapped, tirpp_cu_device_pointer, address) == 0 && mapped == address;
 }
 
-static void tirpp_check_device(const tirpp_gpu* gpu, const tirpp_array* array) {
+static int tirpp_is_capturing(void* stream) {
+  int status = tirpp_cu_not_capturing;
+  return stream != NULL && tirpp_cuda.cuStreamIsCapturing(stream, &status) == 0 && status != tirpp_cu_not_capturing;
+}
+
+/* It is no memory of the host's or another GPU's. So is what was allocated during a capture, until its graph runs. */
+static int tirpp_is_unmapped(const tirpp_gpu* gpu, unsigned long long address) {
+  unsigned long long mapped = 0;
+  int owner = 0;
+  char byte = 0;
+  const struct iovec to = {&byte, 1}, from = {(void*)(uintptr_t)address, 1};
+  if (address == 0 || tirpp_cuda.cuPointerGetAttribute(&mapped, tirpp_cu_device_pointer, address) == 0) return 0;
+  if (tirpp_cuda.cuPointerGetAttribute(&owner, tirpp_cu_owning_device, address) == 0 && owner != gpu->ordinal) return 0;
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) != 1;
+}
+
+static void tirpp_check_device(const tirpp_gpu* gpu, void* stream, const tirpp_array* array) {
   if (array->bytes == 0) return;
-  if (!tirpp_reaches(array->address)) tirpp_fail("'%s' is not memory of CUDA device %d", array->name, gpu->ordinal);
-  if (!tirpp_reaches(array->address + array->bytes - 1))
-    tirpp_fail("'%s' spans %lld bytes, but its memory ends before that", array->name, (long long)array->bytes);
+  if (tirpp_reaches(array->address)) {
+    if (!tirpp_reaches(array->address + array->bytes - 1))
+      tirpp_fail("'%s' spans %lld bytes, but its memory ends before that", array->name, (long long)array->bytes);
+  } else if (!tirpp_is_capturing(stream) || !tirpp_is_unmapped(gpu, array->address)) {
+    tirpp_fail("'%s' is not memory of CUDA device %d", array->name, gpu->ordinal);
+  }
 }
 
 /* The grid, then the CTA. */
@@ -176,16 +207,6 @@ static int64_t tirpp_share(const tirpp_gpu* gpu, int launch, tirpp_size* size, c
   return offset;
 }
 
-static unsigned long long tirpp_take_workspace(tirpp_int bytes, void* stream) {
-  unsigned long long address = 0;
-  if (bytes == 0 || tirpp_message[0]) return 0;
-  return tirpp_went_well(tirpp_cuda.cuMemAllocAsync(&address, (size_t)bytes, stream), "allocating a workspace") ? address : 0;
-}
-
-static void tirpp_drop_workspace(unsigned long long address, void* stream) {
-  if (address != 0) tirpp_cuda.cuMemFreeAsync(address, stream);
-}
-
 static void tirpp_start(void* function, const tirpp_size* size, void* stream, void** values) {
   const unsigned* e = size->extents;
   if (tirpp_message[0] || !(e[0] && e[1] && e[2] && e[3] && e[4] && e[5])) return;
@@ -193,48 +214,6 @@ static void tirpp_start(void* function, const tirpp_size* size, void* stream, vo
   const unsigned shared = (unsigned)(size->shared_bytes + 15) / 16 * 16;
   tirpp_went_well(tirpp_cuda.cuLaunchKernel(function, e[0], e[1], e[2], e[3], e[4], e[5], shared, stream, values, NULL),
                   "launching");
-}
-)c";
-
-/// Only for a kernel that has tensor maps. It follows lower/tensor_map.hpp and cuda/tensor_map.hpp.
-inline constexpr std::string_view tensor_maps_text = R"c(
-/* The last dimension comes first, and strides are in bytes. */
-typedef struct {
-  __attribute__((aligned(128))) unsigned char encoded[128];
-  uint64_t extents[5], strides[5];
-  unsigned box[5], rank;
-} tirpp_map;
-
-/* Adds the next dimension outwards. `stride` is in elements, or negative in a compact buffer. */
-static void tirpp_measure(tirpp_map* map, const char* name, int d, int element, tirpp_int extent, tirpp_int stride,
-                          unsigned box) {
-  const unsigned i = map->rank++;
-  const tirpp_int packed = i == 0 ? element : (tirpp_int)map->strides[i - 1] * map->extents[i - 1];
-  /* A stride that leads to no other element can be anything, but the driver still checks it. */
-  const tirpp_int bytes = i > 0 && extent == 1 ? (packed + 15) / 16 * 16 : stride < 0 ? packed : stride * element;
-  if (extent < 1 || extent > tirpp_most_map_extent) {
-    tirpp_fail("with these arguments, '%s' has the extent %s in dimension %d, but a tensor map takes from 1 to %lld",
-               name, tirpp_show_int(extent).text, d, tirpp_most_map_extent);
-  }
-  if (bytes < 1 || bytes > tirpp_most_map_stride) {
-    tirpp_fail("with these arguments, '%s' has a stride of %s bytes in dimension %d, but a tensor map takes from 1 to "
-               "%lld", name, tirpp_show_int(bytes).text, d, tirpp_most_map_stride);
-  }
-  if (tirpp_message[0]) return;
-  map->extents[i] = (uint64_t)extent;
-  map->strides[i] = (uint64_t)bytes;
-  map->box[i] = box;
-}
-
-/* The map of an empty launch has no dimensions. */
-static void tirpp_encode(tirpp_map* map, uint64_t address, int type, int swizzle) {
-  static const unsigned every_element[] = {1, 1, 1, 1, 1};
-  if (tirpp_message[0] || map->rank == 0) return;
-  tirpp_went_well(tirpp_cuda.cuTensorMapEncodeTiled(map->encoded, type, map->rank, (void*)(uintptr_t)address,
-                                                    map->extents, map->strides + 1, map->box, every_element,
-                                                    tirpp_cu_not_interleaved, swizzle, tirpp_cu_promoted_to_128,
-                                                    tirpp_cu_filled_with_zero),
-                  "making a tensor map");
 }
 )c";
 
@@ -247,24 +226,37 @@ inline std::string driver_text(std::string_view code) {
     if (code.find(concat("tirpp_cu_", name)) != std::string_view::npos)
       constants += concat("  tirpp_cu_", name, " = ", value, ",\n");
   };
-  const auto function = [&](std::string_view name, std::string_view result, std::string parameters) {
+  const auto function = [&](std::string_view name, std::string_view result, std::string parameters, bool for_pools) {
     if (code.find(concat("tirpp_cuda.", name, '(')) == std::string_view::npos) return;
     for (std::size_t at = 0; (at = parameters.find("std::")) != std::string::npos;) parameters.erase(at, 5);
     members += concat("  ", result, " (*", name, ")(", parameters, ");\n");
-    lookups += concat("  tirpp_find(library, \"", name, "\", &tirpp_cuda.", name, ");\n");
+    const std::string found = concat("tirpp_find(library, \"", name, "\", &tirpp_cuda.", name, ')');
+    lookups += concat("  if (!", found, ") ",
+                      for_pools ? "tirpp_cuda.lacks_pools = 1" : concat("tirpp_too_old(\"", name, "\")"), ";\n");
   };
 #define TIRPP_CONSTANT(name, original, value) constant(#name, value);
-#define TIRPP_FUNCTION(name, result, ...) function(#name, #result, #__VA_ARGS__);
+#define TIRPP_FUNCTION(name, result, ...) function(#name, #result, #__VA_ARGS__, false);
+#define TIRPP_POOL_FUNCTION(name, result, ...) function(#name, #result, #__VA_ARGS__, true);
   TIRPP_DRIVER_CONSTANTS(TIRPP_CONSTANT)
   TIRPP_DRIVER_FUNCTIONS(TIRPP_FUNCTION)
+  TIRPP_POOL_FUNCTIONS(TIRPP_POOL_FUNCTION)
+#undef TIRPP_POOL_FUNCTION
 #undef TIRPP_CONSTANT
 #undef TIRPP_FUNCTION
-  return concat("\nenum {\n", constants, "};\n\nstatic struct {\n  int found;\n", members, R"c(} tirpp_cuda;
+  return concat("\nenum {\n", constants, "};\n\nstatic struct {\n  int found, lacks_pools;\n", members,
+                R"c(} tirpp_cuda;
 
-static void tirpp_find(void* library, const char* name, void* function) {
+static int tirpp_find(void* library, const char* name, void* function) {
   void* address = dlsym(library, name);
-  if (address == NULL) tirpp_fail("NVIDIA's driver is too old to have %s", name);
   memcpy(function, &address, sizeof address);
+  return address != NULL;
+}
+
+static void tirpp_too_old(const char* name) {
+  int version = 0;
+  if (tirpp_cuda.cuDriverGetVersion != NULL) tirpp_cuda.cuDriverGetVersion(&version);
+  tirpp_fail("NVIDIA's driver, for CUDA %d.%d, is too old to have %s; update it to one for what %s makes", version / 1000,
+             version % 1000 / 10, name, tirpp_compiler);
 }
 
 static int tirpp_find_driver(void) {

@@ -37,10 +37,11 @@ class Launcher : HostCode {
     for (std::size_t i = program_.given; i < params_.size(); ++i)
       line("const tirpp_int bytes", i, " = ", bytes(*params_[i].buffer), ';');
     for (std::size_t i = program_.given; i < params_.size(); ++i)
-      line("unsigned long long p", i, " = tirpp_take_workspace(bytes", i, ", stream);");
+      line("unsigned long long p", i, " = tirpp_take_workspace(gpu, ", c_string(params_[i].name()), ", bytes", i,
+           ", stream);");
     for (std::size_t k = 0; k < program_.launches.size(); ++k) encode_maps(k);
     for (std::size_t k = 0; k < program_.launches.size(); ++k) start(k);
-    for (std::size_t i = program_.given; i < params_.size(); ++i) line("tirpp_drop_workspace(p", i, ", stream);");
+    for (std::size_t i = program_.given; i < params_.size(); ++i) line("tirpp_drop_workspace(gpu, p", i, ", stream);");
     return text();
   }
 
@@ -168,8 +169,8 @@ class Launcher : HostCode {
   void encode_maps(std::size_t k) {
     const std::vector<TensorMap>& maps = program_.launches[k].tensor_maps;
     for (std::size_t j = 0; j < maps.size(); ++j) {
-      line("tirpp_encode(&", map_name(k, j), ", ", address(maps[j].param), ", ", cuda::element_code(maps[j]), ", ",
-           cuda::swizzle_code(maps[j]), ");");
+      line("tirpp_encode(gpu, &", map_name(k, j), ", ", address(maps[j].param), ", ", maps[j].buffer->dtype.bytes(),
+           ", ", cuda::element_code(maps[j]), ", ", cuda::swizzle_code(maps[j]), ");");
     }
   }
 
