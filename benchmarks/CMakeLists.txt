@@ -8,6 +8,12 @@ if(CUDAToolkit_FOUND)
                        ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:mock_driver>)
 endif()
 
-# The ready kernels behind C functions, for gpu/bandwidth.py to call on PyTorch's tensors.
+# The ready kernels behind C functions, for gpu/native.py to call on PyTorch's tensors.
 add_library(ready_kernels MODULE gpu/ready_kernels.cpp)
 target_link_libraries(ready_kernels PRIVATE tirpp::prebuilt)
+
+find_package(Python3 3.11 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME benchmarks.gpu_run COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/benchmarks/gpu_run_test.py)
+  set_tests_properties(benchmarks.gpu_run PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/gpu)
+endif()

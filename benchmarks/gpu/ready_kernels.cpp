@@ -1,6 +1,6 @@
 // The ready kernels behind C functions, on the caller's device memory and stream.
 #include <cstdint>
-#include <cstdio>
+#include <exception>
 #include <string>
 #include <string_view>
 #include <tirpp/kernels/attention.hpp>
@@ -37,20 +37,24 @@ void run(const Call& call) {
   if (kernel == "softmax") return tp::kernels::softmax(x, out(call.m, call.n), {call.stream});
   if (kernel == "transpose") return tp::kernels::transpose(x, out(call.n, call.m), {call.stream});
   const auto weight = tp::borrow(device, static_cast<const T*>(call.weight), {call.n});
-  tp::kernels::rms_norm(x, weight, out(call.m, call.n), {.stream = call.stream});
+  tp::kernels::rms_norm(x, weight, out(call.m, call.n), {.eps = 1e-5F, .stream = call.stream});
 }
 
-/// Gives 0, or prints what went wrong.
+std::string message;
+
+/// Gives 0, or keeps what went wrong for `last_error`.
 template <class Action>
 int status_of(Action action) try {
   action();
   return 0;
-} catch (const tp::Error& error) {
-  std::fprintf(stderr, "%s\n", error.what());
+} catch (const std::exception& error) {
+  message = error.what();
   return 1;
 }
 
 }  // namespace
+
+extern "C" const char* last_error() { return message.c_str(); }
 
 extern "C" int run_kernel(const char* kernel, const char* dtype, const void* x, const void* weight, void* out,
                           std::int64_t m, std::int64_t n, CUstream_st* stream) {
@@ -73,14 +77,14 @@ extern "C" const char* tiles_name(const char* kernel, int specialized, int index
 
 /// With negative `tiles`, the call chooses its own.
 extern "C" int run_gemm(const tp::bf16* a, const tp::bf16* b, tp::bf16* c, std::int64_t m, std::int64_t n,
-                        std::int64_t k, std::int64_t transposed, std::int64_t specialized, std::int64_t tiles,
-                        CUstream_st* stream) {
+                        std::int64_t k, std::int64_t a_stride, std::int64_t b_stride, std::int64_t transposed,
+                        std::int64_t specialized, std::int64_t tiles, CUstream_st* stream) {
   return status_of([&] {
     const tp::Device device = tp::Device::cuda();
     tp::kernels::GemmOptions options{.transposed_b = transposed != 0, .stream = stream};
     if (tiles >= 0) options.tiles = tp::kernels::detail::promising_gemm_tiles(specialized != 0).at(tiles);
-    tp::kernels::gemm(tp::borrow(device, a, {m, k}),
-                      tp::borrow(device, b, {transposed != 0 ? n : k, transposed != 0 ? k : n}),
+    tp::kernels::gemm(tp::borrow(device, a, {m, k}, {a_stride, 1}),
+                      tp::borrow(device, b, {transposed != 0 ? n : k, transposed != 0 ? k : n}, {b_stride, 1}),
                       tp::borrow(device, c, {m, n}), options);
   });
 }

@@ -1,11 +1,14 @@
 """The four kernels in Triton, each in a few configurations, of which the benchmark takes the fastest."""
 
-from collections.abc import Callable
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 from functools import partial
 
 import torch
 import triton
 import triton.language as tl
+
+from timing import Call
 
 LONGEST_HELD_ROW = 65536
 
@@ -46,12 +49,28 @@ def softmax_streamed(x, y, n, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def rms_norm_kernel(x, weight, y, n, eps, BLOCK: tl.constexpr):
+def rms_norm_held(x, weight, y, n, eps, BLOCK: tl.constexpr):
     columns = tl.arange(0, BLOCK)
     at = tl.program_id(0) * n + columns
     values = tl.load(x + at, mask=columns < n, other=0.0).to(tl.float32)
     scale = tl.rsqrt(tl.sum(values * values) / n + eps)
     tl.store(y + at, values * scale * tl.load(weight + columns, mask=columns < n).to(tl.float32), mask=columns < n)
+
+
+@triton.jit
+def rms_norm_streamed(x, weight, y, n, eps, BLOCK: tl.constexpr):
+    row = tl.program_id(0) * n
+    squares = tl.zeros([BLOCK], tl.float32)
+    for start in range(0, n, BLOCK):
+        columns = start + tl.arange(0, BLOCK)
+        values = tl.load(x + row + columns, mask=columns < n, other=0.0).to(tl.float32)
+        squares += values * values
+    scale = tl.rsqrt(tl.sum(squares) / n + eps)
+    for start in range(0, n, BLOCK):
+        columns = start + tl.arange(0, BLOCK)
+        values = tl.load(x + row + columns, mask=columns < n).to(tl.float32)
+        weights = tl.load(weight + columns, mask=columns < n).to(tl.float32)
+        tl.store(y + row + columns, values * scale * weights, mask=columns < n)
 
 
 @triton.jit
@@ -62,22 +81,27 @@ def transpose_kernel(x, y, m, n, SIDE: tl.constexpr):
     tl.store(y + columns * m + rows, tl.load(x + rows * n + columns, mask=inside), mask=inside)
 
 
-def candidates(kernel: str, x: torch.Tensor, weight: torch.Tensor, out: torch.Tensor) -> list[Callable[[], object]]:
+def candidates(kernel: str, x: torch.Tensor, weight: torch.Tensor, out: torch.Tensor, eps: float) -> dict[str, Call]:
     """Calls that each compute `kernel` into `out`. Offsets are 32-bit, which the benchmark's sizes allow."""
     m, n = x.shape
+
+    def run_sum(ctas: int) -> None:
+        sum_kernel[(min(ctas, triton.cdiv(m * n, 4096)),)](x, out.zero_(), m * n, BLOCK=4096, num_warps=8)
+
+    def run_transpose(side: int) -> None:
+        transpose_kernel[triton.cdiv(n, side), triton.cdiv(m, side)](x, out, m, n, side, num_warps=side // 16)
+
     if kernel == "sum":
-
-        def run_sum(ctas: int) -> None:
-            sum_kernel[(ctas,)](x, out.zero_(), x.numel(), BLOCK=4096, num_warps=8)
-
-        return [partial(run_sum, min(ctas, triton.cdiv(x.numel(), 4096))) for ctas in (1056, 4224)]
+        return {f"Triton in {ctas} CTAs": partial(run_sum, ctas) for ctas in (1056, 4224)}
     if kernel == "transpose":
-        grid = lambda side: (triton.cdiv(n, side), triton.cdiv(m, side))
-        return [partial(transpose_kernel[grid(side)], x, out, m, n, side, num_warps=side // 16) for side in (64, 128)]
+        return {f"Triton {side}x{side}": partial(run_transpose, side) for side in (64, 128)}
+    held, streamed = (softmax_held, softmax_streamed) if kernel == "softmax" else (rms_norm_held, rms_norm_streamed)
+    arguments = (x, out, n) if kernel == "softmax" else (x, weight, out, n, eps)
     block = triton.next_power_of_2(n)
-    warps = {min(max(block // per_warp, 1), 32) for per_warp in (512, 1024)}
-    if kernel == "rms_norm":
-        return [partial(rms_norm_kernel[(m,)], x, weight, out, n, 1e-5, block, num_warps=count) for count in warps]
-    held = [partial(softmax_held[(m,)], x, out, n, block, num_warps=count) for count in warps]
-    streamed = [partial(softmax_streamed[(m,)], x, out, n, 8192, num_warps=16)]
-    return (held if block <= LONGEST_HELD_ROW else []) + (streamed if block > 16384 else [])
+    calls: dict[str, Call] = {}
+    if block <= LONGEST_HELD_ROW:
+        for warps in (min(max(block // per_warp, 1), 32) for per_warp in (512, 1024)):
+            calls[f"Triton held by {warps} warps"] = partial(held[(m,)], *arguments, block, num_warps=warps)
+    if block > 16384:
+        calls["Triton streamed"] = partial(streamed[(m,)], *arguments, 8192, num_warps=16)
+    return calls

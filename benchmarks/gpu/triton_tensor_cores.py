@@ -1,13 +1,16 @@
 """gemm and attention in Triton, each in a few configurations, of which the benchmark takes the fastest."""
 
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import math
 from functools import partial
 
 import torch
 import triton
 import triton.language as tl
-from timing import Call
 from triton.tools.tensor_descriptor import TensorDescriptor
+
+from timing import Call
 
 
 @triton.jit
@@ -19,15 +22,16 @@ def corner(index, m, n, M: tl.constexpr, N: tl.constexpr):
 
 
 @triton.jit
-def gemm_by_pointers(a, b, c, m, n, k, b_down, b_across, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+def gemm_by_pointers(a, b, c, m, n, k, a_down, b_down, b_across, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
     top, left = corner(tl.program_id(0), m, n, M, N)
     rows = top + tl.arange(0, M)[:, None]
     columns = left + tl.arange(0, N)[None, :]
     sums = tl.zeros([M, N], tl.float32)
     for start in range(0, k, K):
         depth = start + tl.arange(0, K)
-        x = tl.load(a + rows * k + depth[None, :], mask=(rows < m) & (depth[None, :] < k), other=0.0)
-        y = tl.load(b + depth[:, None] * b_down + columns * b_across, mask=(depth[:, None] < k) & (columns < n), other=0.0)
+        x = tl.load(a + rows * a_down + depth[None, :], mask=(rows < m) & (depth[None, :] < k), other=0.0)
+        in_b = (depth[:, None] < k) & (columns < n)
+        y = tl.load(b + depth[:, None] * b_down + columns * b_across, mask=in_b, other=0.0)
         sums = tl.dot(x, y, sums)
     tl.store(c + rows * n + columns, sums, mask=(rows < m) & (columns < n))
 
@@ -67,26 +71,29 @@ def attention_kernel(q, k, v, out, length, scale, M: tl.constexpr, N: tl.constex
     sums = tl.zeros(queries.shape, tl.float32)
     total = tl.zeros([M], tl.float32)
     largest = total - float("inf")
-    sums, total, largest = weigh(sums, total, largest, queries, k, v, base, top, 0, top if CAUSAL else length, scale, N, False)
+    unmasked = top if CAUSAL else length
+    sums, total, largest = weigh(sums, total, largest, queries, k, v, base, top, 0, unmasked, scale, N, False)
     if CAUSAL:
         sums, total, largest = weigh(sums, total, largest, queries, k, v, base, top, top, top + M, scale, N, True)
     out.store([base + top, 0], (sums / total[:, None]).to(out.dtype))
 
 
-def gemms(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, transposed: int, with_tma: bool) -> dict[str, Call]:
+def gemms(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, transposed: bool, has_tma: bool) -> dict[str, Call]:
     (m, k), n = a.shape, c.shape[1]
-    strides = b.stride()[::-1] if transposed else b.stride()
-    sms = torch.cuda.get_device_properties().multi_processor_count
+    strides = a.stride(0), *(b.stride()[::-1] if transposed else b.stride())
+    with_tma = has_tma and all(x.stride(0) % 8 == 0 for x in (a, b, c))
+    sms = torch.cuda.get_device_properties(0).multi_processor_count
     boxes = TensorDescriptor.from_tensor
-    calls = {}
+    calls: dict[str, Call] = {}
     for rows, columns, warps, stages in [(128, 256, 8, 3), (128, 128, 4, 4), (64, 64, 4, 5)]:
         tiles = triton.cdiv(m, rows) * triton.cdiv(n, columns)
         shape = {"M": rows, "N": columns, "K": 64, "num_warps": warps, "num_stages": stages}
         calls[f"Triton {rows}x{columns}"] = partial(gemm_by_pointers[(tiles,)], a, b, c, m, n, k, *strides, **shape)
         if with_tma:
-            maps = boxes(a, [rows, 64]), boxes(b, [columns, 64] if transposed else [64, columns]), boxes(c, [rows, columns])
+            b_box = [columns, 64] if transposed else [64, columns]
+            maps = boxes(a, [rows, 64]), boxes(b, b_box), boxes(c, [rows, columns])
             calls[f"Triton {rows}x{columns} with TMA"] = partial(
-                gemm_persistent[(min(tiles, sms),)], *maps, m, n, k, TRANSPOSED=bool(transposed), **shape
+                gemm_persistent[(min(tiles, sms),)], *maps, m, n, k, TRANSPOSED=transposed, **shape
             )
     return calls
 
@@ -94,11 +101,15 @@ def gemms(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, transposed: int, wi
 def attentions(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, causal: bool) -> dict[str, Call]:
     """The length must be a multiple of 128."""
     batch, heads, length, size = q.shape
-    boxes = lambda x, rows: TensorDescriptor.from_tensor(x.view(-1, size), [rows, size])
+    scale = math.log2(math.e) / math.sqrt(size)
+
+    def boxes(x: torch.Tensor, rows: int) -> TensorDescriptor:
+        return TensorDescriptor.from_tensor(x.view(-1, size), [rows, size])
+
     return {
         f"Triton {rows}x{keys}": partial(
             attention_kernel[(length // rows, batch * heads)],
-            *(boxes(q, rows), boxes(k, keys), boxes(v, keys), boxes(out, rows), length, math.log2(math.e) / math.sqrt(size)),
+            *(boxes(q, rows), boxes(k, keys), boxes(v, keys), boxes(out, rows), length, scale),
             **{"M": rows, "N": keys, "CAUSAL": causal, "num_warps": rows // 16, "num_stages": stages},
         )
         for rows, keys, stages in [(128, 128, 2), (128, 64, 3), (64, 64, 2)]
