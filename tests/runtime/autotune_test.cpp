@@ -1,4 +1,6 @@
 // Tuning: which candidate wins, what is skipped, what the tensors hold afterwards, and the file of records.
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -169,6 +171,15 @@ DEVICE_TEST("the records answer for the same kernels, device and shape, and neve
     const auto again = data.tune({"wrong", "fast", "also right"}, options);
     CHECK((again.config == way && again.trials.empty() && data.references == 1));
   }
+  // A choice that is no candidate, or that was not right, is refused, and stays there to be mended.
+  for (const auto& [way, why] : {std::pair("fsat", "none of the candidates (wrong, fast, also right)"),
+                                 std::pair("wrong", "it differs from the reference")}) {
+    const std::string edited = concat(text.substr(0, choice), '|', way, "|1 us");
+    write_file(options.records, edited);
+    test::check_throws<tp::Error>({"line 3", options.records, way, why},
+                                  [&] { data.tune({"wrong", "fast", "also right"}, options); });
+    CHECK(test::text_of(options.records) == edited);
+  }
   // The same names no longer stand for the kernels that were checked.
   const auto swapped = [](const std::string& way) { return doubler(way == "wrong" ? "fast" : "wrong"); };
   const auto reference = [&] { tp::compile(doubler("fast"), test::device())(data.x, data.y, data.count); };
@@ -180,6 +191,49 @@ DEVICE_TEST("the records answer for the same kernels, device and shape, and neve
   CHECK(std::ranges::count(test::text_of(options.records), '\n') == 5);
 }
 
+DEVICE_TEST("a record answers only for its own tolerance, and one that names none is checked") {
+  if (test::device().is_simulator()) return;
+  const test::TemporaryFolder folder;
+  const std::string path = folder.path + "/records.txt";
+  Doubling data;
+  const auto tune = [&](double relative) {
+    return data.tune({"wrong", "slow"}, {.records = path, .tolerance = {.relative = relative}});
+  };
+  CHECK(tune(0.01).config == "wrong");
+  std::string text = test::text_of(path);
+  CHECK((tune(1e-6).config == "slow" && data.references == 2));
+  CHECK((tune(0.01).config == "wrong" && tune(1e-6).config == "slow" && data.references == 2));
+
+  const std::string_view tolerance = " relative=0.01 right=11";
+  write_file(path, text.erase(text.find(tolerance), tolerance.size()));
+  const auto checked = tune(0.01);
+  CHECK((checked.config == "wrong" && checked.trials.empty() && data.references == 3));
+  CHECK((tune(0.01).config == "wrong" && data.references == 3));
+  const auto searched = tune(1e-6);
+  CHECK((searched.config == "slow" && searched.trials.size() == 2));
+  CHECK(test::text_of(path).starts_with(text));
+  data.check_untouched();
+}
+
+TEST_CASE("records go through links whose targets do not exist yet, and replace only a regular file") {
+  namespace fs = std::filesystem;
+  const test::TemporaryFolder folder;
+  const fs::path root = folder.path;
+  fs::create_symlink("second", root / "first");
+  fs::create_symlink("linked/team.txt", root / "second");
+  fs::create_symlink("shared/new", root / "linked");
+  TuningRecords(root / "first", {}).store(odd_key, "x", 1);
+  CHECK((fs::is_symlink(root / "first") && fs::is_symlink(root / "second") && fs::is_symlink(root / "linked")));
+  CHECK(TuningRecords(root / "shared/new/team.txt", {}).find(odd_key));
+
+  fs::create_symlink("ring", root / "ring");
+  REQUIRE(mkfifo((root / "pipe").c_str(), 0600) == 0);
+  for (const char* name : {"ring", "pipe"})
+    test::check_throws<tp::Error>({"cannot write", name},
+                                  [&] { TuningRecords(root / name, {}).store(odd_key, "x", 1); });
+  CHECK((fs::is_symlink(root / "ring") && fs::is_fifo(root / "pipe")));
+}
+
 TEST_CASE("the first format is read and extended, whatever an editor did to its blanks and line ends") {
   const test::TemporaryFolder folder;
   const std::string path = folder.path + "/records.txt";
@@ -189,9 +243,12 @@ TEST_CASE("the first format is read and extended, whatever an editor did to its 
   for (const std::string& text : {first_format(), edited, first_format() + first_format()}) {
     write_file(path, text);
     const TuningRecords records(path, {});
-    CHECK(records.find({"softmax", "Example GPU, sm_90, 132 SMs", "float16[4096, 1000] strides [1024, 1], argument 1",
-                        "9c0f5d1e7b3a2468"}) == "threads=64 loads=2 keep=registers");
-    CHECK(records.find(odd_key) == " 100%");
+    CHECK(records
+              .find({"softmax", "Example GPU, sm_90, 132 SMs", "float16[4096, 1000] strides [1024, 1], argument 1",
+                     "9c0f5d1e7b3a2468"})
+              .value()
+              .best == "threads=64 loads=2 keep=registers");
+    CHECK(records.find(odd_key).value().best == " 100%");
     CHECK(!records.find({odd_key[0], "Example GPU, sm_90, 132 SMs", odd_key[2], odd_key[3]}));
     records.store({"a", "b", "c", "d"}, "old", 1);
     records.store({"a", "b", "c", "d"}, "new", 0.26);
@@ -234,7 +291,7 @@ TEST_CASE("writers of one file lose none of each other's records") {
   for (int i = 0; i < 16; ++i)
     writers.push_back(std::async(std::launch::async, [&, i] { records.store({concat(i)}, "best", i); }));
   for (auto& writer : writers) writer.get();
-  for (int i = 0; i < 16; ++i) CHECK(records.find({concat(i)}) == "best");
+  for (int i = 0; i < 16; ++i) CHECK(records.find({concat(i)}).value().best == "best");
 }
 
 DEVICE_TEST("the ready kernels tune when asked, once for each shape, and not on the caller's data") {
@@ -265,6 +322,9 @@ DEVICE_TEST("the ready kernels tune when asked, once for each shape, and not on 
   kernels::softmax(y, y, {.tune = &tune});
   kernels::softmax(x.view({2, 8}), y.view({2, 8}));
   CHECK(log.empty());
+  const tp::TuneOptions exact{tune.records, tune.progress, {0, 0}};
+  kernels::softmax(y, y, {.tune = &exact});
+  check_has(log, {"softmax: compiling"});
   x.copy_from(std::vector(800, std::nanf("")));
   kernels::transpose(x.view({3, 5}), y.view({5, 3}), {.tune = &tune});
   check_has(log, {"chunks: skipped", "the choice is elements"});

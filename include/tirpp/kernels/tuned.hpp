@@ -63,8 +63,8 @@ void launch_best(const Device& device, const Options& options, const Variant& us
   static std::mutex mutex;
   static auto& known = *new std::multimap<std::string, Choice>;  // Static objects may call a kernel to the end.
   const std::array<core::LaunchArgument, sizeof...(Arguments)> erased{arguments...};
-  const std::string key =
-      core::concat(core::describe_arguments(erased), '\n', options.tune->compile.fast_math, options.tune->records);
+  const std::string key = core::concat(core::describe_arguments(erased), '\n', options.tune->compile.fast_math,
+                                       core::describe_tolerance(options.tune->tolerance), '\n', options.tune->records);
   const auto choose = [&] {
     const std::scoped_lock lock(mutex);
     for (auto [choice, end] = known.equal_range(key); choice != end; ++choice) {

@@ -25,7 +25,7 @@ struct TuneOptions {
   std::string records{};
   /// Is given one line for each step, on the calling thread.
   std::function<void(const std::string&)> progress{};
-  /// If `absolute` is not given, it is `relative` times the mean size of what the reference wrote.
+  /// If `absolute` is not given, it is `relative` times the median size of the reference's results of a like size.
   Tolerance tolerance{};
   /// For every candidate.
   CompileOptions compile{};
@@ -55,7 +55,7 @@ struct TuningRequest {
   std::vector<std::string> names;  ///< An empty one gives way to the candidate's number.
   std::function<ir::PrimFunc(std::size_t, Target)> trace;
   std::span<const LaunchArgument> arguments;
-  /// If there is none, it is the first candidate, and all run on made-up data of the arguments' layouts.
+  /// If there is none, it is the first candidate, and all run on `MadeUpArguments`.
   std::function<void()> reference{};
   Stream stream{};  ///< It must not be capturing when anything has to run.
   Span span{};
@@ -66,6 +66,9 @@ Tuned<std::size_t> tune(TuningRequest request, const TuneOptions& options);
 
 /// All about the arguments, but their values, that can change which candidate runs, or runs best.
 std::string describe_arguments(std::span<const LaunchArgument> arguments);
+
+/// "tolerance=default", or "relative=0.01 absolute=0".
+std::string describe_tolerance(Tolerance tolerance);
 
 template <class Config>
 std::string config_name(const Config& config) {

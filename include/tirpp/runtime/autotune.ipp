@@ -42,27 +42,28 @@ class Search {
   }
 
   Tuned<std::size_t> run() && {
-    const TuningKey key{kernel_, model(), describe_arguments(request_.arguments), fingerprint()};
+    const std::string hash = fingerprint();
+    const TuningKey key{kernel_, model(), describe_arguments(request_.arguments),
+                        concat(hash, ' ', describe_tolerance(options_.tolerance))};
     const TuningRecords records(options_.records, request_.span);
-    if (const auto recorded = options_.records.empty() ? std::nullopt : records.find(key);
-        recorded && gpu_ != nullptr) {
-      for (std::size_t i = 0; i < candidates_.size(); ++i) {
-        const Candidate& candidate = candidates_[i];
-        if (candidate.trial.name != *recorded || !candidate.function) continue;
-        say("the records give ", *recorded);
-        return {i, compile(*candidate.function, device_, options_.compile), {}};
+    if (!options_.records.empty()) {
+      // A line that names no tolerance vouches for nothing, but its choice spares the search if that proves right.
+      const auto own = records.find(key);
+      const auto record = own ? own : records.find({key[0], key[1], key[2], hash});
+      if (record && gpu_ != nullptr) {
+        if (auto answer = follow(*record, own.has_value(), records, key)) return std::move(*answer);
       }
     }
-    if (gpu_ != nullptr && cuda::is_being_captured(*gpu_, request_.stream.handle))
-      refuse("its stream is being captured into a graph; make the same call once before the capture");
     say("compiling ", candidates_.size(), candidates_.size() == 1 ? " candidate for " : " candidates for ",
         device_.name(), " and ", key[2]);
-    compile_all();
+    for (Candidate& candidate : candidates_) candidate.is_tried = true;
     try_all();
     const std::size_t best = winner();
     const TuningTrial& won = candidates_[best].trial;
     say("the choice is ", won.name);
-    if (won.microseconds && !options_.records.empty()) records.store(key, won.name, *won.microseconds);
+    std::string right;
+    for (const Candidate& candidate : candidates_) right += candidate.trial.skipped.empty() ? '1' : '0';
+    if (won.microseconds && !options_.records.empty()) records.store(key, won.name, *won.microseconds, right);
     Tuned<std::size_t> result{best, Executable(candidates_[best].loaded), {}};
     for (Candidate& candidate : candidates_) result.trials.push_back(std::move(candidate.trial));
     return result;
@@ -74,7 +75,41 @@ class Search {
     std::optional<ir::PrimFunc> function;
     std::optional<Program> program;
     std::shared_ptr<const Loaded> loaded;
+    bool is_tried = false;
   };
+
+  /// The record's choice, which is checked first unless the record says that it was right. If it is wrong, that is an
+  /// error in a line that is this search's `own`, and otherwise there is no answer.
+  std::optional<Tuned<std::size_t>> follow(TuningRecords::Record record, bool own, const TuningRecords& records,
+                                           const TuningKey& key) {
+    const auto name_of = [](const Candidate& candidate) { return candidate.trial.name; };
+    const auto refused = [&](const auto&... why) {
+      return Error(request_.span, concat(record.place, " chooses \"", record.best, "\", which ", why...,
+                                         "; mend or delete that line"));
+    };
+    const auto i = static_cast<std::size_t>(ranges::find(candidates_, record.best, name_of) - candidates_.begin());
+    if (i == candidates_.size()) throw refused("is none of the candidates (", join(candidates_, name_of), ')');
+    Candidate& chosen = candidates_[i];
+    if (!own || record.right.size() != candidates_.size()) record.right.assign(candidates_.size(), '0');
+    say("the records give ", record.best);
+    if (record.right[i] == '1' && chosen.function)
+      return {{i, compile(*chosen.function, device_, options_.compile), {}}};
+
+    chosen.is_tried = true;
+    try_all();
+    if (!chosen.trial.microseconds) {
+      if (own) throw refused("cannot be used (", chosen.trial.skipped, ')');
+      return {};
+    }
+    record.right[i] = '1';
+    try {
+      records.store(key, record.best, *chosen.trial.microseconds, record.right);
+    } catch (const Error& error) {
+      // Records that are only read still answer. The choice is then checked each time.
+      say(error.what());
+    }
+    return {{i, Executable(chosen.loaded), {}}};
+  }
 
   template <class... Text>
   [[noreturn]] void refuse(const Text&... text) const {
@@ -127,7 +162,8 @@ class Search {
     const auto work = [&] {
       for (std::size_t i = next++; i < candidates_.size(); i = next++) {
         Candidate& candidate = candidates_[i];
-        if (!candidate.function) continue;
+        const bool is_reference = i == 0 && !request_.reference;
+        if (!candidate.function || candidate.loaded || !(candidate.is_tried || is_reference)) continue;
         attempt(candidate, [&, &function = *candidate.function] {
           candidate.loaded = load(function, device_, options_.compile);
           candidate.program = lower(function, device_.target(), Pipeline::optimized);
@@ -142,14 +178,18 @@ class Search {
   }
 
   void try_all() {
+    if (gpu_ != nullptr && cuda::is_being_captured(*gpu_, request_.stream.handle))
+      refuse("its stream is being captured into a graph; make the same call once before the capture");
+    compile_all();
     std::vector<Program> programs;
-    for (Candidate& candidate : candidates_) {
-      if (candidate.program) programs.push_back(std::move(*candidate.program));
+    for (const Candidate& candidate : candidates_) {
+      if (candidate.program) programs.push_back(*candidate.program);
     }
     if (programs.empty()) return;
     std::optional<MadeUpArguments> made_up;
-    const auto arguments =
-        request_.reference ? request_.arguments : made_up.emplace(request_.arguments, request_.span).arguments();
+    const auto arguments = request_.reference
+                               ? request_.arguments
+                               : made_up.emplace(request_.arguments, programs[0], request_.span).arguments();
     TuningData data(arguments, programs);
     try {
       try_on(arguments, data);
@@ -171,22 +211,23 @@ class Search {
     } else {
       refuse(candidates_[0].trial.skipped);
     }
-    if (const std::string flaw = data.expect(options_.tolerance); !flaw.empty())
-      refuse(flaw,
-             request_.reference ? "; tune on other data" : "; its data was made up, so use tp::autotune on real data");
+    if (const std::string flaw = data.expect(!request_.reference); !flaw.empty())
+      refuse(flaw, request_.reference ? "; tune on other data"
+                                      : "; give its operands values, or use tp::autotune on real data");
     data.restore();
 
     std::optional<cuda::Stopwatch> stopwatch;
     if (gpu_ != nullptr) stopwatch.emplace(*gpu_);
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
       Candidate& candidate = candidates_[i];
+      if (!candidate.is_tried) continue;
       TuningTrial& trial = candidate.trial;
       const auto run = [&] { launch(*candidate.loaded, arguments, {}); };
       try {
         if (trial.skipped.empty()) data.start_check();
         attempt(candidate, run);
         device_.synchronize();
-        if (trial.skipped.empty()) trial.skipped = data.mismatch();
+        if (trial.skipped.empty()) trial.skipped = data.mismatch(options_.tolerance);
         if (trial.skipped.empty() && stopwatch) trial.microseconds = median_time(*stopwatch, data, run);
       } catch (const LaunchError& error) {
         refuse("the device failed under ", trial.name, " (", error.what(),
@@ -232,6 +273,13 @@ class Search {
 
 TIRPP_INLINE Tuned<std::size_t> tune(TuningRequest request, const TuneOptions& options) {
   return Search(std::move(request), options).run();
+}
+
+TIRPP_INLINE std::string describe_tolerance(Tolerance tolerance) {
+  const std::string relative = tolerance.relative ? "relative=" + to_string(*tolerance.relative) : "";
+  if (tolerance.absolute)
+    return concat(relative, relative.empty() ? "" : " ", "absolute=", to_string(*tolerance.absolute));
+  return relative.empty() ? "tolerance=default" : relative;
 }
 
 TIRPP_INLINE std::string describe_arguments(std::span<const LaunchArgument> arguments) {

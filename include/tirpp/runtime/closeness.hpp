@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <string>
@@ -76,16 +77,20 @@ inline double usual_relative_tolerance(DataType dtype) {
   return dtype.bits() == 64 ? 1e-12 : dtype.bits() == 32 ? 1e-5 : std::ldexp(1.0, -format_of(dtype).mantissa_bits);
 }
 
-/// A NaN is close to nothing, and an infinity only to itself.
-inline Verdict closeness(const Elements& actual, const Elements& expected, Tolerance tolerance) {
+/// A NaN is close to nothing, and an infinity only to itself. The tuner allows more: a NaN where one is expected, and
+/// `absolute_at(expected)` for an absolute tolerance that is not given.
+inline Verdict closeness(const Elements& actual, const Elements& expected, Tolerance tolerance,
+                         const std::function<double(long double)>& absolute_at = nullptr) {
   const std::size_t size = actual.size();
   if (size != expected.size() || (actual.is_tensor && expected.is_tensor && actual.shape != expected.shape))
     return {false, concat("the shape is (", join(actual.shape), "), but (", join(expected.shape), ") is expected")};
   const DataType dtype = actual.dtype;
   const double usual = usual_relative_tolerance(dtype);
   const double relative = tolerance.relative.value_or(usual);
-  const double absolute = tolerance.absolute.value_or(
-      dtype.is_float() && dtype.bits() < 32 ? std::max(1e-5, decode(format_of(dtype), 1)) : usual);
+  const double least = dtype.is_float() && dtype.bits() < 32 ? std::max(1e-5, decode(format_of(dtype), 1)) : usual;
+  const auto absolute = [&](long double wanted) {
+    return tolerance.absolute ? *tolerance.absolute : absolute_at ? absolute_at(wanted) : least;
+  };
 
   std::size_t wrong = 0;
   std::size_t worst = 0;
@@ -93,9 +98,10 @@ inline Verdict closeness(const Elements& actual, const Elements& expected, Toler
   for (std::size_t i = 0; i < size; ++i) {
     const long double found = exact_value(actual[i]);
     const long double wanted = exact_value(expected[i]);
+    if (found == wanted || (absolute_at && std::isnan(found) && std::isnan(wanted))) continue;
     const long double error = std::abs(found - wanted);
-    const long double allowed = absolute + relative * std::abs(wanted);
-    if (found == wanted || (std::isfinite(error) && error <= allowed)) continue;
+    const long double allowed = absolute(wanted) + relative * std::abs(wanted);
+    if (std::isfinite(error) && error <= allowed) continue;
     ++wrong;
     const long double excess = !std::isfinite(error) ? std::numeric_limits<long double>::infinity()
                                : allowed > 0         ? error / allowed
@@ -104,10 +110,11 @@ inline Verdict closeness(const Elements& actual, const Elements& expected, Toler
     most = std::max(most, excess);
   }
   if (wrong == 0) return {true, concat("all ", size, " elements are close")};
-  return {false, concat(wrong, " of ", size, " elements are not close; the worst is ",
-                        (actual.is_tensor ? actual : expected).place(worst), ", which is ", to_string(actual[worst]),
-                        " where ", to_string(expected[worst]), " is expected, within ", to_string(absolute), " + ",
-                        to_string(relative), " * |expected|")};
+  return {false,
+          concat(wrong, " of ", size, " elements are not close; the worst is ",
+                 (actual.is_tensor ? actual : expected).place(worst), ", which is ", to_string(actual[worst]),
+                 " where ", to_string(expected[worst]), " is expected, within ",
+                 to_string(absolute(exact_value(expected[worst]))), " + ", to_string(relative), " * |expected|")};
 }
 
 }  // namespace detail

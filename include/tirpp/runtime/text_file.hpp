@@ -44,7 +44,9 @@ class TextFile {
     namespace fs = std::filesystem;
     try {
       // A link stays a link.
-      const fs::path real = fs::weakly_canonical(fs::absolute(path_));
+      const fs::path real = past_links(fs::absolute(path_));
+      if (fs::exists(real) && !fs::is_regular_file(real))
+        throw Error(span_, concat("cannot write ", name(), ": it is not a regular file"));
       fs::create_directories(real.parent_path());
       const Open folder(std::fopen(real.parent_path().c_str(), "re"));
       require(folder != nullptr, "write");
@@ -72,6 +74,21 @@ class TextFile {
     void operator()(std::FILE* file) const { std::fclose(file); }
   };
   using Open = std::unique_ptr<std::FILE, Close>;
+
+  /// Where `path` leads, also through links whose targets do not exist yet.
+  static std::filesystem::path past_links(const std::filesystem::path& path) {
+    namespace fs = std::filesystem;
+    // This resolves all links but those that dangle.
+    fs::path real = fs::weakly_canonical(path);
+    for (int links = 0; links < 40; ++links) {
+      fs::path link = real;
+      while (link.has_relative_path() && !fs::is_symlink(link)) link = link.parent_path();
+      if (!link.has_relative_path()) return real;
+      const fs::path target = link.parent_path() / fs::read_symlink(link);
+      real = fs::weakly_canonical(link == real ? target : target / real.lexically_relative(link));
+    }
+    throw fs::filesystem_error("", std::make_error_code(std::errc::too_many_symbolic_link_levels));
+  }
 
   void require(bool succeeded, const char* verb) const {
     if (succeeded) return;

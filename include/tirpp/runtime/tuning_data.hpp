@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "tirpp/lower/program.hpp"
 #include "tirpp/runtime/argument.hpp"
 #include "tirpp/runtime/closeness.hpp"
+#include "tirpp/runtime/typical_sizes.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -28,6 +31,7 @@ class TuningData {
         const ir::Param& param = program.function.params()[i];
         kept.name = param.name();
         kept.written = kept.written || program.params[i].written;
+        kept.declared_const = kept.declared_const || (param.buffer && param.buffer->read_only);
         ir::visit(program.function,
                   [&](const ir::BufferLoad& load) { kept.read = kept.read || load.buffer->data.same_as(param.var); });
       }
@@ -52,46 +56,53 @@ class TuningData {
   /// The same, and spoils the outputs, so that a right answer that is already there hides no missing store.
   void start_check() const {
     for (const Kept& kept : kept_) {
-      if (kept.written) put(kept, start_of(kept));
+      if (kept.written || is_spoilt(kept)) put(kept, start_of(kept));
     }
   }
 
-  /// Takes the outputs as the right ones. If nothing can be checked against them, it says why.
-  std::string expect(Tolerance tolerance) {
+  /// Takes what the tensors hold as right. If nothing can be checked against that, it says why. A NaN that was there
+  /// before is to stay one, and so is any other if `allows_nans`.
+  std::string expect(bool allows_nans) {
     bool changed = false;
     bool has_outputs = false;
     for (Kept& kept : kept_) {
-      if (!kept.written) continue;
-      kept.expected = Elements::of(*kept.array);
+      Elements expected = Elements::of(*kept.array);
       const Elements start{kept.original.dtype, {}, true, start_of(kept)};
-      long double total = 0;
-      std::size_t count = 0;
+      has_outputs = has_outputs || kept.written || is_spoilt(kept);
+      if (!kept.written && expected.bytes == start.bytes) continue;
       for (std::size_t i = 0; i < start.size(); ++i) {
-        const long double value = exact_value(kept.expected[i]);
-        if (std::isnan(value))
-          return concat("the reference leaves a NaN in '", kept.name, '\'', kept.expected.place(i),
+        if (expected[i].bits == start[i].bits) continue;
+        const long double value = exact_value(expected[i]);
+        if (std::isnan(value) && !allows_nans && !std::isnan(exact_value(start[i])))
+          return concat("the reference leaves a NaN in '", kept.name, '\'', expected.place(i),
                         ", which equals nothing");
-        if (kept.expected[i].bits == start[i].bits) continue;
-        changed = true;
-        if (std::isfinite(value)) total += std::abs(value), ++count;
+        changed = changed || !std::isnan(value);
+        kept.sizes.add(value);
       }
-      has_outputs = true;
-      kept.tolerance = tolerance;
-      // A sum that cancels has the error of its neighbours that do not.
-      const double relative = tolerance.relative.value_or(usual_relative_tolerance(start.dtype));
-      if (!tolerance.absolute)
-        kept.tolerance.absolute = relative * static_cast<double>(total / std::max<std::size_t>(count, 1));
+      kept.sizes.group();
+      kept.expected = std::move(expected);
     }
-    return has_outputs && !changed ? "the reference changes no output, so a kernel that does nothing would pass" : "";
+    return has_outputs && !changed
+               ? "the reference changes no output to a number, so a kernel that does nothing would pass"
+               : "";
   }
 
   /// What is wrong with the outputs, if anything is.
-  [[nodiscard]] std::string mismatch() const {
+  [[nodiscard]] std::string mismatch(Tolerance tolerance) const {
     for (const Kept& kept : kept_) {
-      if (!kept.written) continue;
+      if (!kept.expected) continue;
       const Elements found = Elements::of(*kept.array);
-      if (found.bytes == kept.expected.bytes) continue;  // Those hold no NaN.
-      if (const Verdict verdict = closeness(found, kept.expected, kept.tolerance); !verdict)
+      if (found.bytes == kept.expected->bytes) continue;
+      const DataType dtype = found.dtype;
+      const double relative = tolerance.relative.value_or(usual_relative_tolerance(dtype));
+      // Subnormals have no relative precision, and fast math flushes those of a float.
+      const double floor = dtype == dtype_of<float>                ? std::numeric_limits<float>::min()
+                           : dtype.is_float() && dtype.bits() < 32 ? decode(format_of(dtype), 1)
+                                                                   : 0;
+      const auto absolute_at = [&](long double wanted) {
+        return relative > 0 ? std::max(relative * kept.sizes.around(wanted), floor) : 0;
+      };
+      if (const Verdict verdict = closeness(found, *kept.expected, tolerance, absolute_at); !verdict)
         return concat("it differs from the reference in '", kept.name, "': ", verdict.text);
     }
     return "";
@@ -104,13 +115,17 @@ class TuningData {
     std::string name{};
     bool written = false;  // By some candidate.
     bool read = false;
-    Elements expected{};
-    Tolerance tolerance{};
+    bool declared_const = false;
+    std::optional<Elements> expected{};  // None if neither the reference nor a candidate changes it.
+    TypicalSizes sizes{};
   };
+
+  /// It is an output, even if every candidate has forgotten it, and its values matter to none.
+  static bool is_spoilt(const Kept& kept) { return !kept.read && (kept.written || !kept.declared_const); }
 
   static std::vector<std::byte> start_of(const Kept& kept) {
     constexpr std::byte large_in_every_type{0x7B};
-    return kept.read ? kept.original.bytes : std::vector(kept.original.bytes.size(), large_in_every_type);
+    return is_spoilt(kept) ? std::vector(kept.original.bytes.size(), large_in_every_type) : kept.original.bytes;
   }
 
   static void put(const Kept& kept, const std::vector<std::byte>& bytes) {

@@ -4,7 +4,9 @@
 //   # a comment
 //   kernel | device | arguments | fingerprint | best | 12.5 us
 //
-// In a field, '%' and two hexadecimal digits stand for a byte.
+// In a field, '%' and two hexadecimal digits stand for a byte. The fingerprint may go on with a tolerance, and end in
+// " right=" and a digit for each candidate, which is 1 if it met that tolerance. To an earlier release, that is only
+// another fingerprint.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +22,7 @@
 
 namespace tirpp::detail {
 
-/// The kernel's name, the device, the arguments, and the fingerprint of the candidates.
+/// The kernel's name, the device, the arguments, and the fingerprint of the candidates with the tolerance.
 using TuningKey = std::array<std::string, 4>;
 
 /// Its functions throw `Error` for a file that is damaged, newer or out of reach, and leave it as it was.
@@ -28,17 +30,21 @@ class TuningRecords {
  public:
   TuningRecords(const std::string& path, Span span) : file_(path, span), span_(span) {}
 
-  /// The name of the best candidate.
-  [[nodiscard]] std::optional<std::string> find(const TuningKey& key) const {
-    const std::optional<Record> record = search(file_.read(), key);
-    return record ? std::optional(record->best) : std::nullopt;
-  }
+  struct Record {
+    std::string best;
+    std::string right;  ///< Empty if the line does not say.
+    std::string place;  ///< The file and the line, for a message.
+    std::size_t start = 0;
+    std::size_t length = 0;
+  };
+
+  [[nodiscard]] std::optional<Record> find(const TuningKey& key) const { return search(file_.read(), key); }
 
   /// Adds a line, or replaces that of the same key. All other bytes stay.
-  void store(const TuningKey& key, const std::string& best, double microseconds) const {
-    std::string line;
-    for (const std::string& field : key) line += escaped(field) + " | ";
-    line += concat(escaped(best), " | ", format_time(microseconds));
+  void store(const TuningKey& key, const std::string& best, double microseconds, const std::string& right = "") const {
+    const std::string line =
+        concat(escaped(key[0]), " | ", escaped(key[1]), " | ", escaped(key[2]), " | ", escaped(key[3]),
+               right.empty() ? "" : right_mark, right, " | ", escaped(best), " | ", format_time(microseconds));
     file_.replace([&] {
       std::string text = file_.read();
       if (const std::optional<Record> old = search(text, key)) return text.replace(old->start, old->length, line);
@@ -58,17 +64,12 @@ class TuningRecords {
 
  private:
   static constexpr std::string_view title = "tirpp tuning records, version ";
+  static constexpr std::string_view right_mark = " right=";
   static constexpr int version = 1;
 
   struct Line {
     std::string_view text;  // Without the blanks at its ends.
     int number = 0;
-  };
-
-  struct Record {
-    std::string best;
-    std::size_t start = 0;
-    std::size_t length = 0;
   };
 
   /// Those that are neither blank nor comments.
@@ -158,8 +159,15 @@ class TuningRecords {
       TuningKey own;
       for (std::size_t i = 0; i < own.size(); ++i) own[i] = unescaped(fields[i], line);
       std::string best = unescaped(fields[4], line);
+      std::string right;
+      if (const std::size_t mark = own[3].find(right_mark); mark != std::string::npos) {
+        right = own[3].substr(mark + right_mark.size());
+        own[3].erase(mark);
+      }
       if (own == key)
-        found = {std::move(best), static_cast<std::size_t>(line.text.data() - text.data()), line.text.size()};
+        found = {std::move(best), std::move(right),
+                 concat("line ", line.number, " of the tuning records ", file_.name()),
+                 static_cast<std::size_t>(line.text.data() - text.data()), line.text.size()};
     }
     return found;
   }

@@ -1,0 +1,56 @@
+// How large the results are that an element is one of. A sum that cancels has the error of those that do not.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <iterator>
+#include <map>
+
+namespace tirpp::detail {
+
+/// The numbers fall into groups by their sizes, so that a mask of -1e9 says nothing about the scores beside it.
+class TypicalSizes {
+ public:
+  void add(long double value) {
+    if (value == 0 || !std::isfinite(value)) return;
+    Octave& octave = octaves_[std::ilogb(value)];
+    ++octave.count;
+    octave.total += std::abs(value);
+  }
+
+  /// To be called after the last `add`. Cancellation leaves results spread evenly near zero, where k of them lie below
+  /// n empty octaves with a chance of 2^-kn. A gap that is less likely than 1 in 10,000 ends a group.
+  void group() {
+    for (auto first = octaves_.begin(); first != octaves_.end();) {
+      auto end = first;
+      std::int64_t count = 0;
+      for (int gap = 0; end != octaves_.end() && (gap < 2 || count * gap < 14);) {
+        const int exponent = end->first;
+        count += end->second.count;
+        if (++end != octaves_.end()) gap = end->first - exponent - 1;
+      }
+      auto middle = first;
+      for (std::int64_t below = 0; (below += middle->second.count) < (count + 1) / 2;) ++middle;
+      medians_[first->first] = static_cast<double>(middle->second.total / middle->second.count);
+      first = end;
+    }
+  }
+
+  /// About the median of the group that `value` falls in. Zero belongs to the lowest.
+  [[nodiscard]] double around(long double value) const {
+    if (medians_.empty() || !std::isfinite(value)) return 0;
+    const auto above = value == 0 ? medians_.begin() : medians_.upper_bound(std::ilogb(value));
+    return (above == medians_.begin() ? above : std::prev(above))->second;
+  }
+
+ private:
+  struct Octave {
+    std::int64_t count = 0;
+    long double total = 0;
+  };
+
+  std::map<int, Octave> octaves_;  // By exponent,
+  std::map<int, double> medians_;  // and by each group's lowest.
+};
+
+}  // namespace tirpp::detail
