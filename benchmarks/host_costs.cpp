@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "work/compiling.hpp"
+#include "work/copying.hpp"
 #include "work/growing.hpp"
 #include "work/inlining.hpp"
 #include "work/launching.hpp"
@@ -39,6 +40,7 @@ std::string answer(const std::vector<std::string>& words) {
     return numbers({inlining_seconds(words.at(1), std::stoi(words.at(2)), std::stoul(words.at(3)))});
   if (request == "simulate") return simulate(words.at(1), std::stoul(words.at(2)));
   if (request == "grow") return grow(words.at(1), std::stoi(words.at(2)));
+  if (request == "column") return copy_column(std::stoi(words.at(1)));
   if (request == "launch") return launch(std::stoi(words.at(1)), false);
   if (request == "launch_off_heap") return launch(std::stoi(words.at(1)), true);
   return about_kernel(request, kernel_named(words.at(1)));

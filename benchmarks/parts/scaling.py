@@ -1,4 +1,4 @@
-"""How the time and the memory from a lambda to CUDA source grow with a kernel's size."""
+"""How the time and the memory from a lambda to CUDA source grow with a kernel's size, and a copy with its gaps."""
 
 from pathlib import Path
 
@@ -16,6 +16,7 @@ BODIES = {
     "exchanges": "shuffles and barriers",
 }
 SIZES = (10_000, 1000)
+WIDTHS = (100_000, 2)
 ROUNDS = 7
 MOST = 20  # Ten is linear, and a hundred quadratic. Caches, and vectors that double, add some.
 
@@ -28,8 +29,11 @@ def measure(program: Path) -> list[Table]:
             times.append(
                 Row(name, *alternate(ROUNDS, *(tirpp.timer("grow", body, size) for size in SIZES), warm_up=False))
             )
+        copies = [Row("read and written", *(tirpp.numbers("column", width) for width in WIDTHS))]
+    widths = tuple(f"{width:,} columns" for width in WIDTHS)
     columns = tuple(f"{size:,}" for size in SIZES)
     return [
         Table("the time for", columns, "ms", times, at_most=MOST, charted=False),
         Table("the heap's peak for", columns, "MB", peaks, at_most=MOST, charted=False),
+        Table("the heap's peak for one column", widths, "MB", copies, at_most=1.1, charted=False),
     ]
