@@ -69,6 +69,7 @@ int main() try {
   find_package(Threads REQUIRED)
   add_library(${library} STATIC ${sources} ${headers})
   set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${library} PRIVATE -fno-fast-math)
   target_include_directories(${library} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 endfunction()

@@ -226,7 +226,7 @@ struct Erased : std::conditional<std::is_enum_v<T>, int, T> {
 template <class T>
 struct Erased<T*> : std::conditional<std::is_class_v<T>, void*, typename Erased<T>::type*> {};
 template <class T>
-struct Erased<const T*> : std::conditional<std::is_class_v<T>, const void*, const T*> {};
+struct Erased<const T*> : std::conditional<std::is_class_v<T>, const void*, const typename Erased<T>::type*> {};
 template <class Result, class... Parameters>
 struct Erased<Result(Parameters...)>
     : std::type_identity<typename Erased<Result>::type(typename Erased<Parameters>::type...)> {};
@@ -236,6 +236,7 @@ struct Erased<Result(Parameters...)>
 #define SAME_CONSTANT(name, original, value) static_assert((original) == (value), #name);
 TIRPP_DRIVER_FUNCTIONS(SAME_FUNCTION)
 TIRPP_POOL_FUNCTIONS(SAME_FUNCTION)
+TIRPP_GRAPH_FUNCTIONS(SAME_FUNCTION)
 TIRPP_NVRTC_FUNCTIONS(SAME_FUNCTION)
 TIRPP_DRIVER_CONSTANTS(SAME_CONSTANT)
 static_assert(CUDA_SUCCESS == 0 && NVRTC_SUCCESS == 0);

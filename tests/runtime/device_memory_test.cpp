@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "process.hpp"
@@ -127,6 +128,43 @@ DEVICE_TEST("memory that is allocated during a capture can be borrowed for it") 
     DRIVER(cuGraphExecDestroy, replay);
     DRIVER(cuGraphDestroy, graph);
   }
+}
+
+DEVICE_TEST("a graph keeps the tensors that it has captured") {
+  if (test::device().is_simulator()) return;
+  const auto add =
+      tp::kernel("add(x, y)", [](const tp::Buffer<const int, 1>& x, const tp::Buffer<int, 1>& y) { y(0) += x(0); });
+  const auto run = tp::compile(add, test::device());
+  const tp::Tensor<int> y(test::device(), {1});
+  const test::OwnStream stream;
+  CUgraph graph = nullptr;
+  CUgraphExec replay = nullptr;
+  {
+    const tp::Tensor<int> x(test::device(), {2}, {4, 5});
+    DRIVER(cuStreamBeginCapture_v2, stream.handle, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    run.on(stream.handle)(x.view({1}, {}, 1), y);
+  }
+  DRIVER(cuStreamEndCapture, stream.handle, &graph);
+  DRIVER(cuGraphInstantiateWithFlags, &replay, graph, 0);
+  DRIVER(cuGraphDestroy, graph);
+  const tp::Tensor<int> successor(test::device(), {2}, {100, 100});
+  DRIVER(cuGraphLaunch, replay, stream.handle);
+  CHECK(y.to_vector() == Ints{5});
+  DRIVER(cuGraphExecDestroy, replay);
+}
+
+TEST_CASE("a captured tensor is freed at the first wait after its graph has ended") {
+  if (!test::is_on_mock("a captured tensor is freed", "MOCK_CAPTURE=1")) return;
+  const tp::Device device = tp::Device::cuda();
+  const auto run = tp::compile(reverse, device);
+  for (CUstream stream : {CU_STREAM_PER_THREAD, CU_STREAM_LEGACY}) run.on(stream)(16, tp::Tensor<int>(device, {4}));
+  for (std::uint64_t held = 32; CUstream stream : {CU_STREAM_PER_THREAD, CU_STREAM_LEGACY}) {
+    device.synchronize();
+    CHECK(mock().plain_bytes == std::exchange(held, held - 16));
+    DRIVER(cuGraphDestroy, reinterpret_cast<CUgraph>(stream));
+  }
+  device.synchronize();
+  CHECK(mock().plain_bytes == 0);
 }
 
 TEST_CASE("a pointer that the driver does not know goes only into a graph and only if it is not the host's") {

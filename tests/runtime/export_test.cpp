@@ -297,6 +297,16 @@ TEST_CASE("memory that the device knows by another address is refused") {
   test::check_throws<tp::LaunchError>({"is not memory of"}, [&] { tp::borrow(out.device(), out.data(), {1}); });
 }
 
+TEST_CASE("an exported source does not compile under fast math, which would change its checks") {
+  const test::TemporaryFolder folder;
+  tp::export_kernel(version, "version", {.folder = folder.path});
+  const std::string command =
+      concat("cd ", test::shell_word(folder.path), " && cc -E version_launch.c >/dev/null 2>log -ffast-math");
+  CHECK(std::system(command.c_str()) != 0);
+  check_has(test::text_of(folder.path + "/log"), {"-fno-fast-math"});
+  CHECK(std::system((command + " -fno-fast-math").c_str()) == 0);
+}
+
 TEST_CASE("what cannot be exported is refused, and leaves no file") {
   const test::TemporaryFolder folder;
   const auto refused = [&](const tp::ir::Source& kernel, const char* name, std::vector<tp::Target> targets,

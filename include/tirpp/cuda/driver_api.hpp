@@ -62,6 +62,12 @@
   X(cuMemPoolTrimTo, int, void*, std::size_t)      \
   X(cuMemAllocFromPoolAsync, int, unsigned long long*, std::size_t, void*, void*)
 
+// These are looked up when a graph first captures a tensor. Without them, its memory stays until the process ends.
+#define TIRPP_GRAPH_FUNCTIONS(X)                                                                                    \
+  X(cuStreamGetCaptureInfo_v3, int, void*, int*, std::uint64_t*, void**, void* const**, const void**, std::size_t*) \
+  X(cuUserObjectCreate, int, void**, void*, void (*)(void*), unsigned, unsigned)                                    \
+  X(cuGraphRetainUserObject, int, void*, void*, unsigned, unsigned)
+
 // X(name, its name in cuda.h, value)
 #define TIRPP_DRIVER_CONSTANTS(X)                                                       \
   X(multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                 \
@@ -74,6 +80,8 @@
   X(cluster_dimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                        \
   X(not_capturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                    \
   X(relaxed_capture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                 \
+  X(no_destructor_sync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                           \
+  X(move_to_graph, CU_GRAPH_USER_OBJECT_MOVE, 1)                                        \
   X(has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                         \
   X(pinned_allocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                \
   X(located_on_device, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                  \

@@ -57,6 +57,8 @@ struct Gpu {
   void upload(std::byte* to, const std::byte* from, const Rows& rows) const;
   void download(std::byte* to, const std::byte* from, const Rows& rows) const;
   void synchronize() const;
+  /// Keeps `memory` for as long as the graph that is capturing `stream` can run.
+  void lend_to_graph(std::vector<std::shared_ptr<std::byte>> memory, void* stream) const;
   [[nodiscard]] Reach reach(const void* pointer) const;
 
   /// Throws unless `status` is success. If a kernel has faulted, the error names those that it may have been.
@@ -71,8 +73,8 @@ struct Gpu {
 std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<const Program> program,
                                                 CompileOptions options);
 const LoadFacts& facts_of(const LoadedModule& loaded);
-/// Puts its launches on a stream, and gives their workspaces memory meanwhile.
-void launch_module(const LoadedModule& loaded, BoundArguments& bound, void* stream);
+/// Puts its launches on a stream, and gives their workspaces memory meanwhile. It tells whether a graph captured them.
+bool launch_module(const LoadedModule& loaded, BoundArguments& bound, void* stream);
 bool is_being_captured(const Gpu& gpu, void* stream);
 std::vector<Resources> resources_of(const LoadedModule& loaded, const BoundArguments& bound);
 

@@ -13,6 +13,7 @@
 
 #include "tirpp/cuda/driver_api.hpp"
 #include "tirpp/cuda/gpu.hpp"
+#include "tirpp/cuda/graph_loans.hpp"
 #include "tirpp/cuda/memo.hpp"
 #include "tirpp/cuda/suspects.hpp"
 #include "tirpp/cuda/workspace_pool.hpp"
@@ -26,6 +27,7 @@ struct GpuState {
 
   Suspects suspects;
   WorkspacePool workspaces;
+  GraphLoans loans;
   Memo<Code> code;  ///< By the key of its binary.
 };
 
@@ -149,7 +151,15 @@ TIRPP_INLINE void Gpu::download(std::byte* to, const std::byte* from, const Rows
   }
 }
 
-TIRPP_INLINE void Gpu::synchronize() const { check(wait_for(*this), "waiting for the kernels on ", name); }
+TIRPP_INLINE void Gpu::synchronize() const {
+  check(wait_for(*this), "waiting for the kernels on ", name);
+  state->loans.collect();
+}
+
+TIRPP_INLINE void Gpu::lend_to_graph(std::vector<std::shared_ptr<std::byte>> memory, void* stream) const {
+  const Current driver(*this);
+  state->loans.lend(std::move(memory), stream);
+}
 
 /// Whether the host can read a byte there. The kernel of the operating system tries, so that nothing crashes.
 inline bool is_host_memory(const void* pointer) {

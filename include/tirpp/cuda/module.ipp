@@ -92,9 +92,10 @@ class LoadedModule {
 
   [[nodiscard]] const LoadFacts& facts() const { return facts_; }
 
-  void launch(BoundArguments& bound, void* stream) const {
+  bool launch(BoundArguments& bound, void* stream) const {
     const Current driver(gpu_);
-    if (!captured_.load(std::memory_order_relaxed) && is_capturing(stream)) note_capture();
+    const bool captured = is_capturing(stream);
+    if (captured) note_capture();
     const Workspaces workspaces{gpu_.state->workspaces, std::span(bound.buffers).subspan(program_->given), stream};
     for (std::size_t i = program_->given; i < bound.buffers.size(); ++i) take_workspace(i, bound.buffers[i], stream);
     // CUDA bounds a kernel's parameters, and so these.
@@ -118,6 +119,7 @@ class LoadedModule {
           "launching ", kernel.name, " on ", gpu_.name);
       gpu_.state->suspects.launched(*record_);
     }
+    return captured;
   }
 
   [[nodiscard]] std::vector<Resources> resources(const BoundArguments& bound) const {
@@ -195,11 +197,10 @@ class LoadedModule {
     return std::max(count, 1);
   }
 
-  /// Nothing tells tirpp when a graph runs or ends, so what one has captured stays loaded, and under suspicion.
+  /// Nothing tells tirpp when a graph runs, so what one has captured stays loaded, and under suspicion.
   void note_capture() const {
     code_->pin();
     Suspects::captured(*record_);
-    captured_ = true;
   }
 
   /// The driver reads as many bytes as the parameter has, and a little-endian value starts with its low ones.
@@ -223,7 +224,6 @@ class LoadedModule {
   LoadFacts facts_;
   std::size_t most_arguments_ = 1;
   std::size_t most_maps_ = 0;
-  mutable std::atomic<bool> captured_ = false;
 };
 
 TIRPP_INLINE std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<const Program> program,
@@ -240,8 +240,8 @@ TIRPP_INLINE LaunchError no_workspace(const Program& program, std::size_t param,
 
 TIRPP_INLINE const LoadFacts& facts_of(const LoadedModule& loaded) { return loaded.facts(); }
 
-TIRPP_INLINE void launch_module(const LoadedModule& loaded, BoundArguments& bound, void* stream) {
-  loaded.launch(bound, stream);
+TIRPP_INLINE bool launch_module(const LoadedModule& loaded, BoundArguments& bound, void* stream) {
+  return loaded.launch(bound, stream);
 }
 
 TIRPP_INLINE std::vector<Resources> resources_of(const LoadedModule& loaded, const BoundArguments& bound) {

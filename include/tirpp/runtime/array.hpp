@@ -47,7 +47,8 @@ struct Array {
   bool compact = true;  ///< It is row-major, with no gaps.
   bool distinct =
       true;  ///< No two elements can be the same. It may be false of exotic layouts whose elements interleave.
-  bool unmapped = false;  ///< The driver did not know its memory when it was borrowed, so each launch asks again.
+  bool is_allocated = false;  ///< By tirpp, and not borrowed or taken over.
+  bool unmapped = false;      ///< The driver did not know its memory when it was borrowed, so each launch asks again.
 
   /// A layout with no memory yet. No strides means compact and row-major.
   static Array describe(const Device& device, DataType dtype, Sizes shape, Sizes strides, Span span);

@@ -73,6 +73,7 @@ TIRPP_INLINE Array Array::describe(const Device& device, DataType dtype, Sizes s
 
 TIRPP_INLINE Array Array::allocate(const Device& device, DataType dtype, Sizes shape, Span span) {
   Array array = describe(device, dtype, std::move(shape), {}, span);
+  array.is_allocated = true;
   const auto bytes = static_cast<std::size_t>(array.size * dtype.bytes());
   if (const cuda::Gpu* gpu = DeviceAccess::gpu(device)) {
     array.owner = gpu->allocate(bytes);
@@ -124,6 +125,7 @@ TIRPP_INLINE Array Array::view(Sizes new_shape, Sizes new_strides, std::int64_t 
   array.data = data + offset * dtype.bytes();
   array.lead = lead + offset * dtype.bytes();
   array.owner = owner;
+  array.is_allocated = is_allocated;
   array.unmapped = unmapped;
   return array;
 }

@@ -78,7 +78,12 @@ TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> a
     if (const Array* array = arguments[i].array; array != nullptr && array->unmapped)
       check_mapped(loaded, i, *array, stream);
   }
-  cuda::launch_module(*loaded.module, bound, stream.handle);
+  if (!cuda::launch_module(*loaded.module, bound, stream.handle)) return;
+  std::vector<std::shared_ptr<std::byte>> memory;
+  for (const LaunchArgument& argument : arguments) {
+    if (argument.array != nullptr && argument.array->is_allocated) memory.push_back(argument.array->owner);
+  }
+  if (!memory.empty()) DeviceAccess::gpu(loaded.device)->lend_to_graph(std::move(memory), stream.handle);
 }
 
 TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments) {

@@ -194,6 +194,9 @@ extern "C"
         concat(notice, "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n#include \"", name_, ".h\"\n\n");
     for (const char* header : {"dlfcn", "math", "pthread", "stdarg", "stdio", "stdlib", "string", "sys/uio", "unistd"})
       text += concat("#include <", header, ".h>\n");
+    text +=
+        "\n#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__\n"
+        "#error \"the checks of the arguments need exact floats: compile this file with -fno-fast-math\"\n#endif\n";
     text += "\n/* No kernel needs all that follows. */\n";
     for (const char* warning : {"unused-function", "unused-variable", "unused-but-set-variable", "unused-parameter",
                                 "overlength-strings", "tautological-compare"})

@@ -2,9 +2,11 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -28,21 +30,34 @@ constexpr int invalid_value = 1;
 constexpr int out_of_memory = 2;
 constexpr int not_supported = 801;
 
-const std::uint64_t* latest_map = nullptr;
+struct UserObject {
+  void* data;
+  void (*end)(void*);
+};
 
-std::map<unsigned long long, std::size_t>& sizes() {
-  static auto& all = *new std::map<unsigned long long, std::size_t>;
+/// The one object of each graph. A graph has the handle of its stream.
+std::map<void*, UserObject*>& graphs() {
+  static auto& all = *new std::map<void*, UserObject*>;
   return all;
 }
 
-/// The host can read none of these addresses.
+const std::uint64_t* latest_map = nullptr;
+
+/// The size of each allocation, or zero. A launch is tested to take nothing from the heap, so this takes nothing.
+std::array<std::size_t, 1024> sizes{};
+/// The host can read none of the addresses from here on.
+constexpr unsigned long long first_address = 1ULL << 50;
+
 int allocate(unsigned long long* address, std::size_t bytes, std::uint64_t& total, std::uint64_t beside) {
-  static unsigned long long end = 1ULL << 50;
-  if (bytes > MockLog::memory_bytes - total - beside) return out_of_memory;
-  *address = end;
-  sizes()[end] = bytes;
+  auto* const slot = std::ranges::find(sizes, 0);
+  if (slot == sizes.end() || bytes > MockLog::memory_bytes - total - beside) return out_of_memory;
+  *slot = bytes;
   total += bytes;
-  end += bytes / 256 * 256 + 256;
+  return answer(address, first_address + (slot - sizes.begin()) * MockLog::memory_bytes);
+}
+
+int release(unsigned long long address, std::uint64_t& total) {
+  total -= std::exchange(sizes.at((address - first_address) / MockLog::memory_bytes), 0);
   return 0;
 }
 
@@ -104,13 +119,9 @@ int cuMemAllocFromPoolAsync(unsigned long long* address, std::size_t bytes, void
   return status;
 }
 
-int cuMemFree_v2(unsigned long long address) {
-  return answer(&mock_log.plain_bytes, mock_log.plain_bytes - sizes().at(address));
-}
+int cuMemFree_v2(unsigned long long address) { return release(address, mock_log.plain_bytes); }
 
-int cuMemFreeAsync(unsigned long long address, void* /*stream*/) {
-  return answer(&mock_log.pooled_bytes, mock_log.pooled_bytes - sizes().at(address));
-}
+int cuMemFreeAsync(unsigned long long address, void* /*stream*/) { return release(address, mock_log.pooled_bytes); }
 
 int cuMemPoolCreate(void** pool, const void* /*properties*/) {
   if (setting("MOCK_POOLS", 2) < 2) return not_supported;
@@ -123,6 +134,25 @@ int cuMemPoolSetAttribute(void* /*pool*/, int /*which*/, void* value) {
 }
 
 int cuMemPoolTrimTo(void* /*pool*/, std::size_t bytes) { return answer<std::uint64_t>(&mock_log.kept_bytes, bytes); }
+
+int cuStreamGetCaptureInfo_v3(void* stream, int* /*status*/, std::uint64_t* /*id*/, void** graph,
+                              void* const** /*nodes*/, const void** /*edges*/, std::size_t* /*count*/) {
+  return answer(graph, stream);
+}
+
+int cuUserObjectCreate(void** object, void* data, void (*end)(void*), unsigned /*count*/, unsigned /*flags*/) {
+  return answer<void*>(object, new UserObject{data, end});
+}
+
+int cuGraphRetainUserObject(void* graph, void* object, unsigned /*count*/, unsigned /*flags*/) {
+  return answer(&graphs()[graph], static_cast<UserObject*>(object));
+}
+
+int cuGraphDestroy(void* graph) {
+  const std::unique_ptr<UserObject> object(graphs().extract(graph).mapped());
+  object->end(object->data);
+  return 0;
+}
 
 int cuMemcpyHtoD_v2(unsigned long long /*to*/, const void* /*from*/, std::size_t bytes) { return count_copy(bytes); }
 int cuMemcpyDtoH_v2(void* /*to*/, unsigned long long /*from*/, std::size_t bytes) { return count_copy(bytes); }
