@@ -55,7 +55,8 @@
   X(cuLaunchKernel, int, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, \
     void**)
 
-// These are looked up when the first workspace is needed. Without them, it comes from the device's default pool.
+// These are looked up for the first kernel that has a workspace. Without them, that comes from the device's default
+// pool.
 #define TIRPP_POOL_FUNCTIONS(X)                    \
   X(cuMemPoolCreate, int, void**, const void*)     \
   X(cuMemPoolSetAttribute, int, void*, int, void*) \

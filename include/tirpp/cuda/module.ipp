@@ -87,6 +87,7 @@ class LoadedModule {
                                            static_cast<int>(gpu.target.max_shared_bytes()) - taken),
                 "allowing shared memory for ", kernel.name);
     }
+    if (program_->params.size() > program_->given) gpu.state->workspaces.prepare();
     if (const auto& query = program_->cluster_query) facts_.max_active_clusters = count_clusters(driver, *query);
   }
 

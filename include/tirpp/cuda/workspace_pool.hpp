@@ -25,13 +25,17 @@ class WorkspacePool {
  public:
   WorkspacePool(int device, bool has_pools) : device_(device), has_pools_(has_pools) {}
 
+  /// To be called when a kernel that has workspaces is loaded.
+  void prepare() {
+    if (has_pools_) std::call_once(once_, [&] { create(); });
+  }
+
   /// Memory for the work that is put on `stream` from now on. It gives the driver's status.
-  int take(unsigned long long& address, std::size_t bytes, void* stream) {
+  int take(unsigned long long& address, std::size_t bytes, void* stream) const {
     if (!has_pools_) {
       const BesideCapture allowed;
       return driver_.cuMemAlloc_v2(&address, bytes);
     }
-    std::call_once(once_, [&] { create(); });
     void* const pool = pool_;
     return pool != nullptr ? calls_->cuMemAllocFromPoolAsync(&address, bytes, pool, stream)
                            : driver_.cuMemAllocAsync(&address, bytes, stream);
