@@ -32,6 +32,7 @@ class KernelEmitter final : StmtEmitter {
     declare_axes();
     declare_shared();
     declare_tensor_maps();
+    prefetch_tensor_maps();
     block(launch_.body);
     declare_parameters();
     for (const auto& parameter : parameters_) entry.arguments.push_back(parameter.first);

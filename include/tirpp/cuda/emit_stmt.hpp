@@ -7,7 +7,6 @@
 #include <unordered_set>
 #include <vector>
 
-#include "tirpp/arith/facts.hpp"
 #include "tirpp/cuda/emit_instruction.hpp"
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/ir/node_map.hpp"
@@ -39,7 +38,6 @@ class StmtEmitter : protected InstructionEmitter {
     wgmma_arrays_.resize(outer);
   }
 
-  Facts facts_;
   NodeMap<const ir::BufferNode*> owners_;  // The buffer that names each data pointer.
 
  private:
@@ -114,11 +112,13 @@ class StmtEmitter : protected InstructionEmitter {
     const std::string type = prelude_.type(buffer.dtype);
     const std::int64_t count = allocation_bytes(buffer, {}) / buffer.dtype.bytes();
     const bool viewed = viewed_.contains(buffer.data.get());
-    if (in_wgmma_.contains(buffer.data.get())) wgmma_arrays_.push_back(&buffer);
+    // NVRTC 12.3 to 12.8 serialize a wgmma whose registers may have no value, even if it only overwrites them.
+    const bool cleared = in_wgmma_.contains(buffer.data.get());
+    if (cleared) wgmma_arrays_.push_back(&buffer);
     if (count != 1 || viewed || indexed_.contains(buffer.data.get())) {
       const int alignment = std::max(buffer.alignment, viewed ? 16 : 0);
       line(alignment > 0 ? concat("alignas(", std::max(alignment, access_alignment(buffer.dtype)), ") ") : "", type,
-           ' ', define(buffer), '[', std::max<std::int64_t>(count, 1), "];");
+           ' ', define(buffer), '[', std::max<std::int64_t>(count, 1), cleared ? "] = {};" : "];");
       return false;
     }
     plain_variables_.insert(&buffer);

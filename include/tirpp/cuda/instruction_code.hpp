@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tirpp/arith/facts.hpp"
 #include "tirpp/cuda/prelude.hpp"
 #include "tirpp/ir/instruction.hpp"
 
@@ -24,8 +25,8 @@ class InstructionCode {
 
  public:
   /// With `everywhere`, a proxy fence covers global memory too.
-  InstructionCode(Prelude& prelude, const ir::Call& call, bool everywhere)
-      : prelude_(prelude), call_(call), name_(row_of(call.op).name), everywhere_(everywhere) {}
+  InstructionCode(Prelude& prelude, const ir::Call& call, const Facts& facts, bool everywhere)
+      : prelude_(prelude), call_(call), facts_(facts), name_(row_of(call.op).name), everywhere_(everywhere) {}
 
   /// The name of the helper, which is defined from here on.
   std::string function() && {
@@ -37,8 +38,8 @@ class InstructionCode {
     return prelude_.function(
         type, name_, join(parameters_),
         concat(gives ? concat("  ", call_.op == elect ? "unsigned" : type, " result;\n") : "", "  asm volatile(",
-               string_literal(code), "\n      : ", join(outputs_), " : ", join(inputs_),
-               touches_memory ? " : \"memory\");" : ");", gives ? "\n  return result;" : ""));
+               call_.op == tma_load ? into_own_cta(code) : string_literal(code), "\n      : ", join(outputs_), " : ",
+               join(inputs_), touches_memory ? " : \"memory\");" : ");", gives ? "\n  return result;" : ""));
   }
 
   static std::string shared_address(Prelude& prelude) {
@@ -149,6 +150,30 @@ class InstructionCode {
                  to_many ? ", " + bind("h", "(unsigned short)" + parameter("int", "ctas")) : ""});
   }
 
+  /// A load that names the cluster is slow on sm_120. PTX has the other spelling from CUDA 12.8.
+  static std::string into_own_cta(const std::string& load) {
+    constexpr std::string_view cluster = "shared::cluster";
+    return concat("\n#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208\n      ",
+                  string_literal(std::string(load).replace(load.find(cluster), cluster.size(), "shared::cta")),
+                  "\n#else\n      ", string_literal(load), "\n#endif");
+  }
+
+  /// With an id in a register, the assembler reserves all 16 barriers. So each id that it can be is spelled out.
+  std::string named_barrier(std::string_view action) {
+    const Knowledge ids = facts_.about(call_.args[0]);
+    const std::string id = integer("id");
+    const int threads = constant(1);
+    if (ids.low < 0 || ids.high >= 15) return concat(action, ' ', id, ", ", threads, ';');
+    const auto first = static_cast<int>(ids.low);
+    const auto last = static_cast<int>(ids.high);
+    name_ += concat("_ids_", first, '_', last);
+    if (first == last) return concat(action, ' ', first, ", ", threads, ';');
+    std::string code = "{ .reg .pred p; ";
+    for (int each = first; each <= last; ++each)
+      code += concat("setp.eq.s32 p, ", id, ", ", each, "; @p ", action, ' ', each, ", ", threads, "; ");
+    return code + '}';
+  }
+
   std::string copy_bytes() {
     const int bytes = constant(3);
     return fill("cp.async.$.shared.global [$], [$], $, $;",
@@ -199,14 +224,15 @@ class InstructionCode {
         return everywhere_ ? "fence.proxy.async;" : "fence.proxy.async.shared::cta;";
       case cluster_sync: return "barrier.cluster.arrive; barrier.cluster.wait;";
       case elect: return fill("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 $, 1, 0, p; }", {result_});
-      case barrier_sync: return fill("bar.sync $, $;", {integer("id"), concat(constant(1))});
-      case barrier_arrive: return fill("bar.arrive $, $;", {integer("id"), concat(constant(1))});
+      case barrier_sync: return named_barrier("bar.sync");
+      case barrier_arrive: return named_barrier("bar.arrive");
       default: throw CompileError(call_.span, concat("the emitter has no ", name_));
     }
   }
 
   Prelude& prelude_;
   const ir::Call& call_;
+  const Facts& facts_;
   std::string name_;
   bool everywhere_;
   std::string result_;
