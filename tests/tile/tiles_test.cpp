@@ -137,6 +137,103 @@ DEVICE_TEST("map broadcasts rows and coordinates, and reduce_rows folds into wha
   });
 }
 
+DEVICE_TEST("a window at any column moves the right elements") {
+  for (const tp::Device& device : test::devices(75)) {
+    for (const bool is_known : {true, false}) {
+      const auto expected = [](int i, int j) {
+        for (const auto& [to, from] : {std::pair{3, 1}, {21, 7}, {41, 7}}) {
+          if (j >= to && j < to + 16) return cell(i, j - to + from);
+        }
+        return 0.0F;
+      };
+      check_tiles<f16>(device, 16, 64, expected, [&](const Matrix<const f16>& x, const Matrix<f16>& y) {
+        const tile::Group all = tile::cta(32);
+        const tile::Global in(x);
+        const tile::Global out(y);
+        const Index zero = is_known ? Index(0) : x.extent(0) - 16;
+        const tile::Shared<f16> shared(16, 16);
+        const tile::Registers<f16> held(all, 16, 16);
+        tile::copy(shared, in.at(0, zero + 1), all);
+        tile::sync(all);
+        tile::copy(out.at(0, zero + 3), shared, all);
+        tile::copy(held, in.at(0, zero + 7));
+        tile::copy(out.at(0, zero + 21), held);
+        tile::copy_async(out.at(0, zero + 41), held, shared);
+        tile::finish_copies(all);
+      });
+    }
+  }
+}
+
+TEST_CASE("TMA at an odd column, and an effect in the function of a row, are refused before they run") {
+  const tp::Device device = tp::Device::simulator(tp::Target::sm(90));
+  const tp::Tensor<f16> x(device, {16, 64});
+  const auto loads = tp::kernel("load(x, left)", [](const Matrix<const f16>& in, const Index& left) {
+    tile::cta(64);
+    const tile::Global from(in);
+    const tile::Shared<f16> to(16, 16);
+    auto pipe = tp::meta_class<tile::Pipeline>("pipe", 1, 32);
+    for (auto step : tp::serial(2)) {
+      tp::if_(tp::thread_id() == 32, [&] { pipe.produce({{to, from.at(0, left + step * 16)}}); });
+      tp::if_(tp::warp_id() == 0, [&] {
+        pipe.consume();
+        pipe.release();
+      });
+    }
+  });
+  const auto load = tp::compile(loads, device);
+  load(x, 8);
+  test::check_throws<tp::LaunchError>({"tiles_test.cpp", "'x'", "left = 3", "16 bytes"}, [&] { load(x, 3); });
+
+  const auto counts = [](bool by_store) {
+    return tp::kernel("count(total)",
+                      [=](tp::Buffer<int, 1> total) {
+                        const tile::Rows rows(tile::cta(32), 16);
+                        tile::fill(rows, 1);
+                        tile::map(
+                            rows,
+                            [&](const Real& value) {
+                              by_store ? void(total(0) += 1) : void(tp::atomic_add(total(0), 1));
+                              return value;
+                            },
+                            rows);
+                      })
+        .ir();
+  };
+  for (const bool by_store : {false, true})
+    test::check_throws<tp::BuildError>({"tiles_test.cpp", "four lanes"}, [&] { counts(by_store); });
+}
+
+DEVICE_TEST("partial rows reduce with no shuffle, and a warp can ask about its own rows") {
+  const auto expected = [](int i, int /*j*/) {
+    float total = 0;
+    for (int j = 0; j < 32; ++j) total += cell(i, j);
+    return i < 16 ? total : -total;
+  };
+  check_tiles<float>(test::device(), 32, 32, expected, [](const Matrix<const float>& x, const Matrix<float>& y) {
+    const tile::Group all = tile::cta(64);
+    const tile::Registers<float> values(all, 32, 32);
+    const tile::PartialRows own(all, 32);
+    const tile::Rows total(all, 32);
+    tile::copy(values, tile::Global(x).at(0, 0));
+    tile::fill(own, 0);
+    tile::fill(total, 0);
+    tile::reduce_rows(own, std::plus{}, values);
+    tile::reduce_rows(total, std::plus{}, own);
+    const auto is_it = [](const Real& /*value*/, const Index& i, const Index& j) { return i == 29 && j == 13; };
+    tp::if_(tile::any_in_warp(is_it, values, tile::row_index, tile::column_index),
+            [&] { tile::map(total, std::negate{}, total); });
+    tile::map(values, std::identity{}, total);
+    tile::copy(tile::Global(y).at(0, 0), values);
+  });
+  test::check_throws<tp::BuildError>({"PartialRows", "reduce_rows"}, [] {
+    (void)tp::kernel("k", [] {
+      const tile::Group all = tile::cta(32);
+      tile::map(tile::Rows(all, 16), std::identity{}, tile::PartialRows(all, 16));
+    }).ir();
+  });
+}
+
 DEVICE_TEST("mma takes either operand either way round, in parts, and from registers") {
   // Twice `x[64:, 32:64] x[:32, 32:64]`, where `x` may be transposed.
   for (const tp::Device& device : test::devices(75)) {

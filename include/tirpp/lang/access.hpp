@@ -129,6 +129,8 @@ inline Handle effect(const Compute& in, ir::Intrinsic op, DataType result, std::
                             : row_of(op).signature == Signature::shuffle ? "other"
                                                                          : "result");
   const int index = var ? in.trace.add_variable(var) : -1;
+  // The author's own PTX or CUDA counts as arithmetic if it has a result.
+  if (row_of(op).effect == Effect::writes && (is_atomic(op) || !var)) ++in.trace.outward_effects;
   const auto make = [op, var, index, twin](const Parts& parts) -> ir::Stmt {
     const ir::Expr call = ir::make<ir::Call>(parts.span, var ? var->dtype : DataType{}, op, parts.operands, twin);
     if (var && parts.trace.values[index].used) return ir::make<ir::LetStmt>(parts.span, var, call);

@@ -87,6 +87,7 @@ TIRPP_INLINE void store(const Handle& element, const Argument& value, Span span,
   in.check_value(element);
   const int buffer = in.trace.values[element.index].buffer;
   check_writable(in, buffer);
+  if (in.trace.buffers[buffer].storage_scope != "local") ++in.trace.outward_effects;
   const int stored = in.widen(value, in.dtype(element.index));
   const int chosen = mask != nullptr ? in.truth(*mask) : -1;
   const int lanes = in.dtype(element.index).lanes() / in.trace.buffers[buffer].dtype.lanes();
@@ -96,6 +97,8 @@ TIRPP_INLINE void store(const Handle& element, const Argument& value, Span span,
   }
   in.trace.add_write(store_statement(in, buffer, in.trace.values[element.index].operands, stored, chosen));
 }
+
+TIRPP_INLINE int outward_effects(Span span) { return Trace::current(span).outward_effects; }
 
 TIRPP_INLINE void update(const Handle& element, Operation operation, const Argument& value, Span span) {
   const Compute in(span);

@@ -156,6 +156,8 @@ Handle allocate_variable(DataType dtype, std::string_view name, Span span);
 Handle variable_element(const Handle& variable, const Argument* lane, Span span);
 Handle element(const Handle& buffer, Items<Argument> indices, DataType expected, Span span);
 void store(const Handle& element, const Argument& value, Span span, const Argument* mask = nullptr);
+/// How many stores, atomics and prints have been traced that show outside their thread.
+int outward_effects(Span span);
 /// `element op= value`.
 void update(const Handle& element, Operation operation, const Argument& value, Span span);
 Handle extent(const Handle& buffer, int dimension, DataType dtype, Span span);

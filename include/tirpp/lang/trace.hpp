@@ -210,6 +210,7 @@ class Trace {
   int scope = 0;
   int last_write = 0;
   int statements = 0;
+  int outward_effects = 0;
   int ticks = 0;
   const char* failure = nullptr;
   Span failure_span;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tirpp/arith/informed_walk.hpp"
+#include "tirpp/arith/specialize.hpp"
 #include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/addressing.hpp"
 #include "tirpp/lower/program.hpp"
@@ -49,6 +50,7 @@ class ParamUses {
     launch.writes.assign(params_.size(), false);
     by_threads_.assign(params_.size(), 0);
     strides_.clear();
+    column_checks_.clear();
     inspects_sizes_ = false;
     (void)ir::rewrite(launch.body, [&](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
       const Uses before = uses_;
@@ -62,8 +64,10 @@ class ParamUses {
     launch.mixes_proxies = ranges::any_of(launch.tensor_maps, [&](const TensorMap& map) {
       return (launch.writes[map.param] && by_threads_[map.param] > 0) || !program_.params[map.param].may_alias.empty();
     });
-    // A kernel that tests the remainder of a size may be choosing its accesses by it, so nothing is asked of its rows.
+    // A kernel that tests the remainder of a size may be choosing its accesses by it, so nothing is asked of its rows
+    // and columns.
     if (inspects_sizes_) return;
+    program_.checks.insert(program_.checks.end(), column_checks_.begin(), column_checks_.end());
     for (const auto& [param, dimension, bytes] : strides_) {
       int& needed = program_.params[param].stride_alignment[dimension];
       needed = std::max(needed, bytes);
@@ -127,8 +131,17 @@ class ParamUses {
       use.written = launch.writes[map.param] = true;
       if (stored_.insert(map.param).second) program_.checks.push_back(whole_chunks_check(*map.buffer, call.span));
     }
+    note_column(call, *map.buffer);
     use.alignment = std::max(use.alignment, tensor_map_alignment);
     std::fill_n(use.stride_alignment.begin(), map.box.size() - 1, tensor_map_alignment);
+  }
+
+  void note_column(const ir::Call& copy, const ir::BufferNode& buffer) {
+    const ir::Expr residue = column_residue(copy, facts_);
+    if (is_integer(residue, 0) || !is_host_computable(residue, launch_environment(program_.function))) return;
+    column_checks_.push_back(ir::make<ir::AssertStmt>(
+        copy.span, index_op(ir::Kind::EQ, residue, 0),
+        concat("TMA moves a box of '", buffer.name, "' only at a column that is a multiple of 16 bytes")));
   }
 
   void access(Launch& launch, const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices, bool writes) {
@@ -160,6 +173,7 @@ class ParamUses {
   std::unordered_set<std::size_t> stored_;  // The parameters that the copy engine writes.
   std::vector<int> by_threads_;             // For each parameter, how many accesses threads make themselves.
   std::vector<StrideNeed> strides_;
+  std::vector<ir::Ptr<ir::AssertStmt>> column_checks_;
   std::unordered_set<const ir::Node*> sizes_;       // The launch's variables, and the variables made from them.
   std::unordered_set<const ir::Node*> remainders_;  // The variables made from remainders of those.
   Uses uses_;

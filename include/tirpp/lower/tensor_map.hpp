@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tirpp/arith/facts.hpp"
 #include "tirpp/arith/linear.hpp"
 #include "tirpp/ir/instruction.hpp"
 #include "tirpp/lower/program.hpp"
@@ -26,6 +27,19 @@ inline ir::Ptr<ir::AssertStmt> whole_chunks_check(const ir::BufferNode& buffer, 
   return ir::make<ir::AssertStmt>(
       span, index_op(ir::Kind::EQ, rest, 0),
       concat("tma_store needs each row of '", buffer.name, "' to be a multiple of 16 bytes"));
+}
+
+/// What decides whether the box of `copy` starts at a multiple of 16 bytes in its row, which TMA needs: its column,
+/// without the terms that are such multiples.
+inline ir::Expr column_residue(const ir::Call& copy, const Facts& facts) {
+  const ir::BufferLoad& corner = *addressed(copy.args[1]);
+  const auto unit = static_cast<std::uint64_t>(tensor_map_alignment / corner.dtype.bytes());
+  Linear column = Linear::of(corner.indices.back());
+  std::erase_if(column.terms, [&](const auto& term) {
+    return facts.about(term.first).multiple * static_cast<std::uint64_t>(term.second) % unit == 0;
+  });
+  constexpr DataType wide = dtype_of<std::int64_t>;
+  return index_op(ir::Kind::FloorMod, column.to_expr(wide), make_integer(wide, static_cast<std::int64_t>(unit), {}));
 }
 
 /// A tensor as the driver takes it: the last dimension first, and the strides in bytes.

@@ -25,6 +25,16 @@ void each_run(const SharedTile& tile, int run, Group group, Body body, bool unro
   }
 }
 
+/// Traces `body(window)`. Where an aligned window's column is no multiple of `run`, it is moved as one that is not
+/// aligned. That branch is simplified away if the column is known.
+template <class Body>
+void by_column(const Window& window, int run, Body body) {
+  if (!window.aligned || run == 1) return body(window);
+  if_(floormod(window.corner.back(), run) == 0, [&] { body(window); }).else_([&] {
+    body(Window{window.buffer, window.corner});
+  });
+}
+
 TIRPP_INLINE void fill(const SharedTile& to, const Expr<float>& value, Group group, Span span) {
   const AtCaller caller(span);
   const int run = run_of(to, true);
@@ -40,25 +50,37 @@ inline Expr<Any> load_or_zero(const Window& from, const Expr<int>& i, const Expr
 
 TIRPP_INLINE void copy(const SharedTile& to, const Window& from, Group group, bool waits, Span span) {
   const AtCaller caller(span);
-  const int run = run_of(to, from.aligned);
-  const bool is_async = run > 1 && target().version() >= 80;
-  each_run(to, run, group, [&](const Expr<int>& i, const Expr<int>& j) {
-    is_async ? cp_async(to.at(i, j), from.at(i, j), 16, from.has(i, j))
-             : to.at(i, j, run) = load_or_zero(from, i, j, run);
+  const bool has_async = target().version() >= 80;
+  by_column(from, run_of(to, from.has_whole_chunks()), [&](const Window& window) {
+    const int run = run_of(to, window.has_whole_chunks());
+    const bool is_async = run > 1 && has_async;
+    const auto load = [&](const Expr<int>& i, const Expr<int>& j) {
+      is_async ? cp_async(to.at(i, j), window.at(i, j), 16, window.has(i, j))
+               : to.at(i, j, run) = load_or_zero(window, i, j, run);
+    };
+    each_run(to, run, group, load, window.aligned == from.aligned);
+    if (!is_async || !waits) return;
+    cp_async_commit();
+    cp_async_wait(0);
   });
-  if (!is_async || !waits) return;
-  cp_async_commit();
-  cp_async_wait(0);
+}
+
+inline void store_runs(const Window& to, const SharedTile& from, Group group) {
+  const int run = run_of(from, to.aligned);
+  const auto store = [&](const Expr<int>& i, const Expr<int>& j) {
+    const auto whole = [&] { to.at(i, j, run) = from.at(i, j, run); };
+    if (run == 1 || !to.ragged) return void(if_(to.has(i, j), whole));
+    if_(to.has(i, j + (run - 1)), whole).else_([&] {
+      for (auto each : serial(run - 1)) if_(to.has(i, j + each), [&] { to.at(i, j + each) = from.at(i, j + each); });
+    });
+  };
+  // Unrolled, the addresses of single elements would take more registers than a kernel can spare.
+  each_run(from, run, group, store, run > 1);
 }
 
 TIRPP_INLINE void copy(const Window& to, const SharedTile& from, Group group, Span span) {
   const AtCaller caller(span);
-  const int run = run_of(from, to.aligned);
-  const auto store = [&](const Expr<int>& i, const Expr<int>& j) {
-    if_(to.has(i, j), [&] { to.at(i, j, run) = from.at(i, j, run); });
-  };
-  // Unrolled, the addresses of single elements would take more registers than a kernel can spare.
-  each_run(from, run, group, store, run > 1);
+  by_column(to, run_of(from, true), [&](const Window& window) { store_runs(window, from, group); });
 }
 
 TIRPP_INLINE void copy(const RegisterTile& to, const SharedTile& from, Span span) {
@@ -121,26 +143,31 @@ TIRPP_INLINE void copy(const SharedTile& to, const RegisterTile& from, Span span
 
 TIRPP_INLINE void copy(const RegisterTile& to, const Window& from, Span span) {
   const AtCaller caller(span);
-  each_pair(to, [&](const Place& place) {
-    const Expr<int> i = value_at(row_index, place);
-    const Expr<int> j = value_at(column_index, place);
-    const auto single = [&](int second) -> Expr<float> {
-      return cast(dtype_of<float>, load_or_zero(from, i, j + second, 1));
-    };
-    store_pair(to, place.pair(),
-               from.aligned ? Pair(cast(dtype_of<float>, load_or_zero(from, i, j, 2))) : pack(single(0), single(1)));
+  by_column(from, from.ragged ? 1 : 2, [&](const Window& window) {
+    each_pair(to, [&](const Place& place) {
+      const Expr<int> i = value_at(row_index, place);
+      const Expr<int> j = value_at(column_index, place);
+      const auto floats = [&](int second, int lanes) {
+        return cast(dtype_of<float>, load_or_zero(window, i, j + second, lanes));
+      };
+      store_pair(
+          to, place.pair(),
+          window.has_whole_chunks() ? Pair(floats(0, 2)) : pack(Expr<float>(floats(0, 1)), Expr<float>(floats(1, 1))));
+    });
   });
 }
 
 TIRPP_INLINE void copy(const Window& to, const RegisterTile& from, Span span) {
   const AtCaller caller(span);
-  each_pair(from, [&](const Place& place) {
-    const Expr<int> i = value_at(row_index, place);
-    const Expr<int> j = value_at(column_index, place);
-    const Expr<Any> values = cast(to.buffer.dtype(), load_pair(from, place.pair()));
-    if (to.aligned) if_(to.has(i, j), [&] { to.at(i, j, 2) = values; });
-    for (int second = 0; second < 2 && !to.aligned; ++second)
-      if_(to.has(i, j + second), [&] { to.at(i, j + second) = values[second]; });
+  by_column(to, to.ragged ? 1 : 2, [&](const Window& window) {
+    each_pair(from, [&](const Place& place) {
+      const Expr<int> i = value_at(row_index, place);
+      const Expr<int> j = value_at(column_index, place);
+      const Expr<Any> values = cast(window.buffer.dtype(), load_pair(from, place.pair()));
+      if (window.has_whole_chunks()) return void(if_(window.has(i, j), [&] { window.at(i, j, 2) = values; }));
+      for (int second = 0; second < 2; ++second)
+        if_(window.has(i, j + second), [&] { window.at(i, j + second) = values[second]; });
+    });
   });
 }
 
@@ -149,7 +176,7 @@ TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const
   caller.require(from.rows == through.rows() && from.columns % through.columns() == 0, "a tile of ", from.rows, " by ",
                  from.columns, " cannot go through one of ", through.rows(), " by ", through.columns(),
                  ", which must have its rows and divide its columns");
-  const bool by_engine = target().version() >= 90 && suits_copy_engine(through, to);
+  const bool by_engine = target().version() >= 90 && suits_copy_engine(through, to) && !to.ragged;
   const int pieces = from.columns / through.columns();
   const Expr<bool> leads = thread_in(from.group) == 0;
   for (int piece = 0; piece < pieces; ++piece) {
@@ -164,10 +191,15 @@ TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const
       copy(place, stage, from.group, span);
       continue;
     }
-    if_(leads, [&] {
-      each_box(stage, place, 1, 0, [](Ref<Any>&& start, Ref<Any>&& corner, const TmaBox& box) {
-        tma_store(std::move(corner), std::move(start), box);
+    by_column(place, run_of(stage, true), [&](const Window& window) {
+      if (!window.aligned) return store_runs(window, stage, from.group);
+      if_(leads, [&] {
+        each_box(stage, window, 1, 0, [](Ref<Any>&& start, Ref<Any>&& corner, const TmaBox& box) {
+          tma_store(std::move(corner), std::move(start), box);
+        });
       });
+    });
+    if_(leads, [&] {
       tma_commit();
       // The next call starts at the first stage, and waits only for the copies that a whole round leaves.
       if (piece == pieces - 1 && pieces % through.stages != 0) tma_wait_read(0);

@@ -45,6 +45,7 @@ using Combine = std::function<Expr<float>(const Expr<float>&, const Expr<float>&
 
 void map(const RegisterTile& to, const std::function<Expr<float>(const Place&)>& value, Span span);
 void reduce_rows(const RegisterTile& to, const Combine& combine, const RegisterTile& from, Span span);
+Expr<bool> any_in_warp(const RegisterTile& like, const std::function<Expr<bool>(const Place&)>& holds, Span span);
 void fill(const SharedTile& to, const Expr<float>& value, Group group, Span span);
 void copy(const SharedTile& to, const Window& from, Group group, bool waits, Span span);
 void copy(const Window& to, const SharedTile& from, Group group, Span span);
@@ -83,7 +84,7 @@ struct Destination {
 
 /// `to = function(from...)`, element by element, in floats. An operand is a `Registers` of the same shape and group, a
 /// `Rows`, which is broadcast along each row, or `tile::row_index` or `tile::column_index`. If `to` is a `Rows`, so are
-/// they.
+/// they. Only a `PartialRows` takes a `PartialRows`.
 template <class Function, class... From>
 void map(const detail::Destination& to, const Function& function, const From&... from) {
   const auto value = [&](const detail::Place& place) -> Expr<float> {
@@ -96,6 +97,27 @@ void map(const detail::Destination& to, const Function& function, const From&...
 template <class T>
 void reduce_rows(const Rows& to, const detail::Combine& combine, const Registers<T>& from, Span span = Span::here()) {
   detail::reduce_rows(to.untyped, combine, from.untyped, span);
+}
+
+/// The same in two steps: each thread's own elements, and later the threads' results.
+template <class T>
+void reduce_rows(const PartialRows& to, const detail::Combine& combine, const Registers<T>& from,
+                 Span span = Span::here()) {
+  detail::reduce_rows(to.untyped, combine, from.untyped, span);
+}
+inline void reduce_rows(const Rows& to, const detail::Combine& combine, const PartialRows& from,
+                        Span span = Span::here()) {
+  detail::reduce_rows(to.untyped, combine, from.untyped, span);
+}
+
+/// Whether `holds(first, rest...)` for any element of `first` that this warp has. The others are operands as in `map`.
+/// All lanes get the same answer, so a branch on it may hold any operation on the warp's rows but `mma`.
+template <class Predicate, class... Rest>
+Expr<bool> any_in_warp(const Predicate& holds, const detail::Destination& first, const Rest&... rest) {
+  const auto at = [&](const detail::Place& place) -> Expr<bool> {
+    return std::apply(holds, std::tuple{detail::value_at(first.tile, place), detail::value_at(rest, place)...});
+  };
+  return detail::any_in_warp(first.tile, at, first.span);
 }
 
 /// Gives every element one value.
@@ -147,8 +169,8 @@ void copy(const Registers<T>& to, const Registers<From>& from, Span span = Span:
 
 /// From registers to global memory in whole rows, by way of the stages of `through`, which has the same rows and some
 /// of the columns. It synchronizes the group. From sm_90 the copy engine goes on with it, so `finish_copies` must come
-/// before the kernel's end, or any other use of `through`. There, an aligned window must be of a buffer parameter, with
-/// a corner that is not negative.
+/// before the kernel's end, or any other use of `through`. There, an aligned window must be of a buffer parameter or a
+/// workspace, with a corner that is not negative.
 template <class T, class From>
 void copy_async(const Window<T>& to, const Registers<From>& from, const Shared<T>& through, Span span = Span::here()) {
   detail::copy_through(to.untyped, from.untyped, through.untyped, span);

@@ -56,14 +56,16 @@ void barrier(Group group);
 struct Window {
   AnyBuffer buffer;
   std::vector<Expr<int>> corner;
-  bool aligned = false;
+  bool aligned = false;  ///< Its rows start at multiples of 16 bytes,
+  bool ragged = false;   ///< and may end anywhere.
 
+  [[nodiscard]] bool has_whole_chunks() const { return aligned && !ragged; }
   [[nodiscard]] Window moved(const Expr<int>& rows, const Expr<int>& columns) const;
   [[nodiscard]] Expr<bool> has(const Expr<int>& row, const Expr<int>& column) const;
   [[nodiscard]] Ref<Any> at(const Expr<int>& row, const Expr<int>& column, int lanes = 1) const;
 };
 
-void check_global(const AnyBuffer& buffer, bool aligned, Span span);
+void check_global(const AnyBuffer& buffer, bool aligned, bool ragged, Span span);
 
 struct SharedTile {
   AnyBuffer buffer;
@@ -101,6 +103,7 @@ struct RegisterTile {
   Group group;
   int rows = 0;
   int columns = 0;
+  bool is_partial = false;  ///< The four threads that have a row each have a float of their own for it.
 
   static RegisterTile allocate(DataType dtype, Group group, int rows, int columns, std::string_view name, Span span);
 
@@ -124,6 +127,8 @@ struct Window {
 struct GlobalOptions {
   /// Its rows are whole, aligned chunks of 16 bytes, which the launch checks and the fast copies need.
   bool aligned = true;
+  /// Aligned rows may end inside a chunk. TMA still loads them, and the other copies take the ends by elements.
+  bool ragged = false;
 };
 
 /// A buffer whose last two dimensions are matrices. Make it at the top of a kernel.
@@ -132,20 +137,21 @@ template <class T, std::size_t Rank>
 class Global {
  public:
   explicit Global(const BufferOf<T, Rank>& buffer, GlobalOptions options = {}, Span span = Span::here())
-      : buffer_(buffer), aligned_(options.aligned) {
-    detail::check_global(buffer_, aligned_, span);
+      : buffer_(buffer), options_(options) {
+    detail::check_global(buffer_, options.aligned, options.ragged, span);
   }
 
-  /// The window whose first element this is. If `aligned`, its column is a multiple of 16 bytes.
+  /// The window whose first element this is. At a column that is no multiple of 16 bytes it moves by elements,
+  /// and a `Pipeline` cannot load it.
   template <class... Indices>
     requires tirpp::detail::a_buffer_takes_one_index_for_each_dimension<Rank, sizeof...(Indices)>
   [[nodiscard]] Window<T> at(const Indices&... corner) const {
-    return {{buffer_, {Expr<int>(corner)...}, aligned_}};
+    return {{buffer_, {Expr<int>(corner)...}, options_.aligned, options_.ragged}};
   }
 
  private:
   AnyBuffer buffer_;
-  bool aligned_;
+  GlobalOptions options_;
 };
 
 /// A matrix in shared memory, in `Layout::swizzled`, or several: the stages of a pipeline. Its sides are multiples
@@ -203,6 +209,18 @@ struct Registers {
 struct Rows {
   Rows(Group group, int rows, std::string_view name = "rows", Span span = Span::here())
       : untyped(detail::RegisterTile::allocate(dtype_of<float>, group, rows, 0, name, span)) {}
+
+  /// The library's own.
+  detail::RegisterTile untyped;
+};
+
+/// For each row, a float in each thread that has a part of it. Reducing into one takes no shuffle, so a loop can do
+/// that at each step, and reduce it to a `Rows` once.
+struct PartialRows {
+  PartialRows(Group group, int rows, std::string_view name = "partial", Span span = Span::here())
+      : untyped(Rows(group, rows, name, span).untyped) {
+    untyped.is_partial = true;
+  }
 
   /// The library's own.
   detail::RegisterTile untyped;

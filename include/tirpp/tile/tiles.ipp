@@ -31,7 +31,7 @@ TIRPP_INLINE void barrier(Group group) {
   group == warp ? warp_sync() : barrier_sync(1 + thread_id() / group.threads, group.threads);
 }
 
-TIRPP_INLINE void check_global(const AnyBuffer& buffer, bool aligned, Span span) {
+TIRPP_INLINE void check_global(const AnyBuffer& buffer, bool aligned, bool ragged, Span span) {
   const AtCaller caller(span);
   const int last = static_cast<int>(buffer.rank(span)) - 1;
   const int chunk = 16 / buffer.dtype().bytes();
@@ -39,7 +39,7 @@ TIRPP_INLINE void check_global(const AnyBuffer& buffer, bool aligned, Span span)
   constexpr int longest = std::numeric_limits<int>::max() - (1 << 16);
   assert_(buffer.extent(last - 1) <= longest && buffer.extent(last) <= longest, "a matrix of tiles is too large");
   if (!aligned) return;
-  Expr<bool> whole = buffer.extent(last) % chunk == 0;
+  Expr<bool> whole = ragged ? Expr<bool>(true) : buffer.extent(last) % chunk == 0;
   for (int d = 0; d < last; ++d) whole = whole && buffer.stride(d) % chunk == 0;
   assert_(whole, "the rows of an aligned tile::Global are whole, aligned chunks of 16 bytes");
 }
