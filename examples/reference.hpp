@@ -128,13 +128,17 @@ struct Heads {
 };
 
 /// Each weight is off by its rounding to `T`, by twice the error of the scores, and by the sums that it goes through.
+/// If `causal`, query `i` sees the keys up to `i + shift`.
 template <class T>
-Bounded attention(const Values& q, const Values& k, const Values& v, Heads heads, bool causal, double scale) {
+Bounded attention(const Values& q, const Values& k, const Values& v, Heads heads, bool causal, double scale,
+                  int shift = 0) {
   Bounded out{Values(q.size()), Values(q.size())};
   const std::size_t d = heads.size;
   for (std::size_t row = 0; row < heads.count * heads.queries && heads.keys > 0; ++row) {
     const std::size_t first = row / heads.queries * heads.keys * d;
-    Values scores(causal ? std::min(heads.keys, row % heads.queries + 1) : heads.keys);
+    const int diagonal = static_cast<int>(row % heads.queries) + shift;
+    if (causal && diagonal < 0) continue;
+    Values scores(causal ? std::min<std::size_t>(heads.keys, diagonal + 1) : heads.keys);
     double largest = 0;
     for (std::size_t key = 0; key < scores.size(); ++key) {
       double magnitude = 0;

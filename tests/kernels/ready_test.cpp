@@ -100,6 +100,50 @@ DEVICE_TEST("softmax and rms_norm are right for odd rows, gaps between rows and 
   check_rows<tp::bf16>({5, 64}, {5, 64}, 1);
 }
 
+DEVICE_TEST("CTAs share a long row, in a cluster or in two launches, in place too") {
+  using Keep = kernels::RowVariant::Keep;
+  using Access = kernels::RowVariant::Access;
+  const auto check = [](const tp::Device& device, int n, const kernels::RowVariant& variant) {
+    INFO(device.name(), ' ', n, ' ', kernels::detail::name_of(variant));
+    auto values = reference::random<tp::bf16>(2 * n, 0, 3);
+    const auto scales = reference::random<tp::bf16>(n, 1, 0.5, 2);
+    const tp::Tensor<tp::bf16> x(device, {2, n}, values);
+    tp::compile(kernels::rms_norm_kernel<tp::bf16>(variant), device)(x, tp::Tensor<tp::bf16>(device, {n}, scales), x,
+                                                                     0.25F);
+    CHECK(reference::excess(x.to_vector(), reference::rms_norm(widened(values), widened(scales), 0.25)) <= 1);
+    // Most parts of the first row have nothing but minus infinity.
+    std::fill_n(values.begin(), n - 5, tp::bf16(-infinity));
+    x.copy_from(values);
+    tp::compile(kernels::softmax_kernel<tp::bf16>(variant), device)(x, x);
+    CHECK(reference::excess(x.to_vector(), reference::softmax(widened(values), n)) <= 1);
+  };
+  for (const tp::Device& device : test::devices(80)) {
+    check(device, 3001, {64, 2, Keep::registers, Access::ragged, true, 3});
+    check(device, 8192, {64, 2, Keep::registers, Access::chunks, true, 8});
+    check(device, 30001, {64, 1, Keep::global, Access::elements, true, 40});
+  }
+  const tp::Tensor<tp::bf16> few(test::device(), {2, 131072});
+  CHECK(2 * kernels::detail::choose_row_variant(few, few).parts >= std::min(test::device().sm_count() / 2, 64));
+}
+
+DEVICE_TEST("rms_norm is right where the squares leave the range of float") {
+  const auto check = []<class T>(T, int n, float eps) {
+    INFO(tp::dtype_of<T>.name(), ' ', n, " eps ", eps);
+    std::vector<T> values;
+    for (const double size : {1e20, 1.0, 8e37, 1e-25, 1e-39, 3e17}) {
+      for (int j = 0; j < n; ++j)
+        values.push_back(T(size * (j == 1 && size > 1 ? 1e-25 : j % 2 == 0 ? 1 + j % 3 : -2)));
+    }
+    const tp::Tensor<T> x(test::device(), {6, n}, values);
+    kernels::rms_norm(x, tp::Tensor<T>(test::device(), {n}, std::vector(n, T(1))), x, {.eps = eps});
+    CHECK(reference::excess(x.to_vector(), reference::rms_norm(widened(values), reference::Values(n, 1), eps)) <= 1);
+  };
+  for (const float eps : {1e-5F, 0.0F}) {
+    for (const int n : {3, 2048, 40000}) check(float{}, n, eps);
+    check(tp::bf16{}, 2048, eps);
+  }
+}
+
 DEVICE_TEST("softmax takes masked and large logits, in place") {
   for (const int n : {200, 20000, 131072}) {
     std::vector<float> row = reference::random<float>(n, 3e4, 30);
@@ -148,6 +192,10 @@ DEVICE_TEST("sum adds every element once, whatever the size, the alignment and t
   const tp::Tensor<float> total(test::device(), {});
   kernels::sum(x, total);
   CHECK(reference::sum_excess(total.to_vector()[0], widened(values)) <= 1);
+  const std::vector<float> first = total.to_vector();
+  kernels::sum(x, total);
+  CHECK(total.to_vector() == first);
+  CHECK(!test::contains(tp::emit_cuda(kernels::sum_kernel<float>()), "atom"));
   kernels::sum(x.view({2}, {5}), total);
   CHECK(total.to_vector()[0] == values[0] + values[5]);
 }
@@ -175,6 +223,9 @@ DEVICE_TEST("a ready kernel refuses wrong tensors, and leaves them alone") {
   test::check_throws<tp::LaunchError>({"'weight'"}, [&] { kernels::rms_norm(x, other.view({4}), x); });
   test::check_throws<tp::LaunchError>({"overlaps"}, [&] { kernels::transpose(x, x); });
   test::check_throws<tp::LaunchError>({"'total'"}, [&] { kernels::sum(other, x); });
+  const auto error = test::thrown<tp::LaunchError>([&] { kernels::transpose(x, x); });
+  CHECK(test::contains(error.span().file, "ready_test.cpp"));
+  CHECK(!(test::contains(error.what(), "may_alias") || test::contains(error.what(), "transpose.hpp")));
   CHECK(x.to_vector() == before);
 }
 
@@ -198,6 +249,8 @@ TEST_CASE("on Hopper the aligned variants move 16 bytes at a time, and no varian
     const int most_loads = 2 * sizeof(T);
     for (const kernels::RowVariant variant : {kernels::RowVariant{512, most_loads, Keep::registers, Access::chunks},
                                               {512, most_loads, Keep::registers, Access::ragged},
+                                              {1024, most_loads, Keep::registers, Access::chunks},
+                                              {512, most_loads, Keep::registers, Access::ragged, false, 4},
                                               {512, 4, Keep::shared, Access::chunks},
                                               {1024, 4, Keep::global, Access::chunks}}) {
       check(kernels::softmax_kernel<T>(variant), true, true);

@@ -55,7 +55,9 @@ std::vector<float> result(const ir::PrimFunc& kernel, const Shapes& shapes) {
   for (const auto& shape : shapes) {
     const tp::Tensor<float>& tensor = tensors.emplace_back(tp::Device::simulator(), shape);
     std::vector<float> values(tensor.size());
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(1 + i % 7);
+    // Values this large take rms_norm through both of its sums.
+    const float unit = kernel.name() == "rms_norm" ? 1e20F : 1;
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = unit * static_cast<float>(1 + i % 7);
     tensor.copy_from(values);
   }
   std::vector<tp::AnyArgument> arguments(tensors.begin(), tensors.end());
@@ -64,8 +66,9 @@ std::vector<float> result(const ir::PrimFunc& kernel, const Shapes& shapes) {
   return tensors.back().to_vector();
 }
 
-/// Every mutant must fault on one of the inputs, but for `wrong_only` of them, which must give a wrong result.
-void check_mutants(const ir::PrimFunc& kernel, const std::vector<Shapes>& inputs, int wrong_only = 0) {
+/// Every mutant must fault on one of the inputs. The exceptions are `shortcuts`, branches that only save work, without
+/// which nothing may change.
+void check_mutants(const ir::PrimFunc& kernel, const std::vector<Shapes>& inputs, int shortcuts = 0) {
   std::vector<std::vector<float>> expected;
   expected.reserve(inputs.size());
   for (const Shapes& shapes : inputs) expected.push_back(result(kernel, shapes));
@@ -75,7 +78,7 @@ void check_mutants(const ir::PrimFunc& kernel, const std::vector<Shapes>& inputs
       bool differs = false;
       for (std::size_t i = 0; i < inputs.size(); ++i)
         differs = result(mutant->kernel, inputs[i]) != expected[i] || differs;
-      CHECK_MESSAGE((differs && wrong_only-- > 0), kernel.name(),
+      CHECK_MESSAGE((!differs && shortcuts-- > 0), kernel.name(),
                     std::string(differs ? " is only wrong" : " is still right"), " without the barrier or guard at ",
                     tp::detail::concat(mutant->site));
     } catch (const tp::SimulationError& error) {
@@ -83,7 +86,7 @@ void check_mutants(const ir::PrimFunc& kernel, const std::vector<Shapes>& inputs
     }
   }
   CHECK(number > 0);
-  CHECK(wrong_only == 0);
+  CHECK(shortcuts == 0);
 }
 
 }  // namespace
@@ -100,18 +103,19 @@ TEST_CASE("the row kernels fault without any one of their barriers and guards") 
           weighted.push_back({{3, n}, {n}, {3, n}});
         }
         check_mutants(kernels::softmax_kernel<float>({threads, 2, keep, access}), matrices);
-        check_mutants(kernels::rms_norm_kernel<float>({threads, 2, keep, access}), weighted);
+        check_mutants(kernels::rms_norm_kernel<float>({threads, 2, keep, access}), weighted,
+                      keep == Keep::registers || access == Access::ragged ? 3 : 2);
       }
     }
   }
+  check_mutants(kernels::softmax_kernel<float>({64, 1, Keep::registers, Access::chunks, false, 3}),
+                {{{2, 520}, {2, 520}}});
 }
 
 TEST_CASE("sum and transpose fault without any one of their barriers and guards") {
   for (const bool one_cta : {true, false}) {
-    // Where every thread adds the CTA's sum atomically, the total is wrong, but nothing races.
-    const int wrong_only = one_cta ? 0 : 1;
-    check_mutants(kernels::sum_kernel<float>({.one_cta = one_cta}), {{{2}, {4107}, {1}}}, wrong_only);
-    check_mutants(kernels::detail::sum_rows_kernel<float>(one_cta), {{{3, 343}, {1}}}, wrong_only);
+    check_mutants(kernels::sum_kernel<float>({.one_cta = one_cta}), {{{2}, {4107}, {1}}});
+    check_mutants(kernels::detail::sum_rows_kernel<float>(one_cta), {{{3, 343}, {1}}});
   }
   check_mutants(kernels::transpose_kernel<float>({.chunks = true}), {{{68, 72}, {72, 68}}});
   check_mutants(kernels::transpose_kernel<float>(), {{{67, 70}, {70, 67}}});

@@ -1,96 +1,31 @@
 // The two attention kernels: Hopper's, and the one for any target and any tensors.
 #pragma once
 
-#include <functional>
-#include <limits>
+#include <cstdint>
 #include <numbers>
-#include <string>
+#include <optional>
+#include <utility>
 
+#include "tirpp/kernels/attention_variant.hpp"
+#include "tirpp/kernels/online_softmax.hpp"
 #include "tirpp/kernels/tensor_core.hpp"
 
-namespace tirpp::kernels {
+namespace tirpp::kernels::detail {
 
-/// How attention is cut up.
-struct AttentionTiles {
-  /// Hopper's kernel, which needs sm_90 and aligned tensors. Otherwise the one for any target.
-  bool specialized = false;
-  /// A CTA has this many queries, and takes this many keys at each step.
-  int queries = 128;
-  int keys = 64;
-  /// How many steps' keys and values shared memory holds.
-  int stages = 2;
-
-  friend bool operator==(const AttentionTiles&, const AttentionTiles&) = default;
-};
-
-/// As tuning names them.
-inline std::string to_string(const AttentionTiles& tiles) {
-  return tirpp::detail::concat(tiles.specialized ? "specialized " : "general ", tiles.queries, 'x', tiles.keys,
-                               " stages ", tiles.stages);
+/// The head, and the tile of its `down` tiles of queries, that is worked on at `turn`. `Index` is an int or an `Expr`.
+///
+/// Under a causal mask the last tiles have the most to do, so they go first, and the short ones fill the gaps at the
+/// end. One head has too few for that, and all of them would not share L2, so it is done in groups of heads that make
+/// about two waves. The last group, which decides the tail, is twice as large, and the first has what is left over.
+template <class Index>
+std::pair<Index, Index> causal_order(const Index& turn, const Index& down, const Index& heads, const Index& sm_count) {
+  const Index usual = max(2 * sm_count / down, 1);
+  const Index groups_after = max((heads * down - 1 - turn) / (usual * down) - 1, 0);
+  const Index first = max(heads - (groups_after + 2) * usual, 0);
+  const Index size = heads - (groups_after + min(groups_after, 1)) * usual - first;
+  const Index place = turn - first * down;
+  return {first + place % size, down - 1 - place / size};
 }
-
-/// All that an attention kernel is compiled for.
-struct AttentionVariant {
-  AttentionTiles tiles{};
-  int head_size = 128;
-  bool causal = false;
-  /// Whether the rows of all four tensors start at multiples of 16 bytes.
-  bool aligned = true;
-
-  friend bool operator==(const AttentionVariant&, const AttentionVariant&) = default;
-};
-
-namespace detail {
-
-/// The softmax of scores that come a block at a time, and the sum of the values that it weighs. Each block's weights
-/// are relative to the largest score so far, and what came before shrinks when that grows.
-template <class T>
-struct OnlineSoftmax {
-  static constexpr float lowest = -std::numeric_limits<float>::infinity();
-
-  OnlineSoftmax(tile::Group group, int rows, int keys, int head_size)
-      : scores(group, rows, keys, "scores"),
-        weights(group, rows, keys, "weights"),
-        sums(group, rows, head_size, "sums"),
-        largest(group, rows, "largest"),
-        total(group, rows, "total"),
-        shrink(group, rows, "shrink") {
-    tile::fill(sums, 0);
-    tile::fill(total, 0);
-    tile::fill(largest, lowest);
-  }
-
-  /// Turns `scores` into powers. It leaves `sums` and `weights` alone, which the tensor cores may still have.
-  void exponentiate(const Expr<float>& scale) const {
-    const auto power = [&](const Expr<float>& x, const Expr<float>& top) {
-      return ex2((x - select(top == lowest, 0.0F, top)) * scale);
-    };
-    tile::map(shrink, std::identity{}, largest);
-    tile::reduce_rows(largest, max, scores);
-    tile::map(shrink, power, shrink, largest);
-    tile::map(scores, power, scores, largest);
-    tile::map(total, std::multiplies{}, total, shrink);
-    tile::reduce_rows(total, std::plus{}, scores);
-  }
-
-  void weigh() const {
-    tile::map(sums, std::multiplies{}, sums, shrink);
-    tile::copy(weights, scores);
-  }
-
-  /// With no score above minus infinity, the result is zero.
-  void normalize() const {
-    tile::map(total, [](const Expr<float>& x) { return select(x == 0, 0.0F, 1 / x); }, total);
-    tile::map(sums, std::multiplies{}, sums, total);
-  }
-
-  tile::Registers<float> scores;
-  tile::Registers<T> weights;
-  tile::Registers<float> sums;
-  tile::Rows largest;
-  tile::Rows total;
-  tile::Rows shrink;
-};
 
 template <class T>
 class Attention {
@@ -106,125 +41,197 @@ class Attention {
         k_(k, {variant.aligned}),
         v_(v, {variant.aligned}),
         out_(out, {variant.aligned}),
-        q_tile_(tiles_.queries, size_, "q_tile"),
         k_tiles_(tiles_.stages, tiles_.keys, size_, "k_tiles"),
         v_tiles_(tiles_.stages, tiles_.keys, size_, "v_tiles"),
         scale_(scale * std::numbers::log2e_v<float>),
-        keys_(k.extent(2)) {
+        batch_(q.extent(0)),
+        heads_(q.extent(1)),
+        queries_(q.extent(2)),
+        keys_(k.extent(2)),
+        shift_(variant.diagonal == Diagonal::bottom_right ? keys_ - queries_ : Expr<int>(0)) {
     require(size_ == 64 || size_ == 128, "attention takes the head sizes 64 and 128, not ", size_);
     require(tiles_.stages >= 2, "attention needs at least 2 stages, not ", tiles_.stages);
+    require(tiles_.cluster == 1 || (tiles_.specialized && tiles_.cluster == 2),
+            "a cluster of attention has 1 CTA, or if specialized 2, not ", tiles_.cluster);
     assert_(q.extent(3) == size_, "this kernel is for another head size");
     assert_(scale >= 1e-30F && scale <= 1e30F, "the scale of attention must be positive and finite");
-    // The CTAs of a head run together, and share its keys in L2. The last queries have the most to do, and go first.
-    const auto down = ceildiv(q.extent(2), tiles_.queries);
-    const auto cta = cta_id(down * q.extent(1) * q.extent(0));
-    batch_ = let(cta / down / q.extent(1), "batch");
-    head_ = let(cta / down % q.extent(1), "head");
-    top_ = let((down - 1 - cta % down) * tiles_.queries, "top");
-    steps_ = let(ceildiv(causal_ ? min(keys_, top_ + tiles_.queries) : keys_, tiles_.keys), "steps");
+    if (causal_ && !variant.diagonal) {
+      assert_(queries_ == keys_,
+              "causal attention with unequal lengths needs the option diagonal: Diagonal::bottom_right if the last "
+              "query sees the last key, as with a cache, or Diagonal::top_left if query i sees the keys up to i");
+    }
   }
 
   /// One thread loads. Each warpgroup has 64 queries, and works out one block's softmax while the tensor cores weigh
   /// the values of the block before. The warpgroups take turns to start their products, so that they stay out of step.
+  ///
+  /// The CTAs are persistent, so that one tile's loads overlap the end of the tile before. Causal tiles differ in
+  /// length, so each has its own CTA, which the GPU starts wherever one has ended.
   void specialized() const {
     constexpr int rows = 64;
-    constexpr int first_turn = 9;
     const int consumers = tiles_.queries / rows;
     require(tiles_.queries % rows == 0, "specialized attention takes a multiple of 64 queries, not ", tiles_.queries);
     const Roles roles(consumers);
     check_registers("attention", registers(), roles.registers());
-    auto q_pipe = meta_class<tile::Pipeline>("q", 1, roles.consumer_threads());
-    auto k_pipe = meta_class<tile::Pipeline>("k", tiles_.stages, roles.consumer_threads());
-    auto v_pipe = meta_class<tile::Pipeline>("v", tiles_.stages, roles.consumer_threads());
-
-    const auto produce = [&] {
-      q_pipe.produce({{q_tile_, q_.at(batch_, head_, top_, 0)}});
-      for (auto step : serial(steps_)) {
-        k_pipe.produce({{k_tiles_, k_.at(batch_, head_, step * tiles_.keys, 0)}});
-        v_pipe.produce({{v_tiles_, v_.at(batch_, head_, step * tiles_.keys, 0)}});
+    std::optional<Persistent> grid;
+    if (!causal_) grid.emplace(count(), tiles_.cluster);
+    const auto each_tile = [&](const auto& body) {
+      if (grid) {
+        for (auto turn : grid->own_items()) body(work_of(turn, grid->rank()));
+      } else {
+        const auto cta = cta_id(count() * tiles_.cluster);
+        body(work_of(cta / tiles_.cluster, cta % tiles_.cluster));
       }
+    };
+    // The result leaves by the memory that its queries had, so the next queries need a stage of their own.
+    const auto bytes =
+        std::int64_t{2} * (tiles_.queries + tiles_.stages * tiles_.keys) * size_ * std::int64_t{sizeof(T)};
+    const int q_stages = grid && bytes < target().max_shared_bytes() - 1024 ? 2 : 1;
+    const tile::Shared<T> q_tiles(q_stages, tiles_.queries, size_, "q_tiles");
+    auto q_pipe = meta_class<tile::Pipeline>("q", q_stages, roles.consumer_threads());
+    auto k_pipe = meta_class<tile::Pipeline>("k", tiles_.stages, roles.consumer_threads(), tiles_.cluster);
+    auto v_pipe = meta_class<tile::Pipeline>("v", tiles_.stages, roles.consumer_threads(), tiles_.cluster);
+
+    // The keys go a step ahead of the values, as they are used.
+    const auto load_tile = [&](const Work& work) {
+      const auto load_keys = [&](const Expr<int>& step) {
+        k_pipe.produce({{k_tiles_, work.at(k_, step * tiles_.keys), tile::LoadedBy::cluster}});
+      };
+      load_keys(0);
+      q_pipe.produce({{q_tiles, work.at(q_, work.top)}});
+      for (auto step : serial(work.steps)) {
+        if_(step + 1 < work.steps, [&] { load_keys(step + 1); });
+        v_pipe.produce({{v_tiles_, work.at(v_, step * tiles_.keys), tile::LoadedBy::cluster}});
+      }
+    };
+    const auto produce = [&] {
+      each_tile(load_tile);
+      if (tiles_.cluster == 1) return;
+      k_pipe.drain();
+      v_pipe.drain();
     };
     roles.run(produce, [&](const Expr<int>& consumer) {
       const auto take_turn = [&] {
-        if (consumers > 1) barrier_sync(first_turn + consumer, 2 * tile::warpgroup.threads);
+        if (consumers > 1) barrier_sync(roles.free_barrier() + consumer % consumers, 2 * tile::warpgroup.threads);
       };
       const auto pass_turn = [&] {
-        if (consumers > 1) barrier_arrive(first_turn + (consumer + 1) % consumers, 2 * tile::warpgroup.threads);
-      };
-      const OnlineSoftmax<T> softmax(tile::warpgroup, rows, tiles_.keys, size_);
-      const tile::Shared<T> queries = q_tile_[q_pipe.consume()].part(consumer, 0, rows, size_);
-      const auto end_weighing = [&](const Expr<int>& step) {
-        tile::wait_for_mma(softmax.sums);
-        if_(step > 1, [&] { v_pipe.release(tile::ReadBy::wgmma); });
-        softmax.weigh();
-      };
-      // The wait for the keys is a loop, which keeps the assembler from ending the weighing before the softmax.
-      const auto run_step = [&](const Expr<int>& step, bool has_weights) {
-        const auto keys = k_tiles_[k_pipe.consume()];
-        if (has_weights) end_weighing(step);
-        const auto values = v_tiles_[has_weights ? v_pipe.consume() : Expr<int>(0)];
-        take_turn();
-        tile::mma_async(softmax.scores, queries, keys.transposed(), false);
-        if (has_weights) tile::mma_async(softmax.sums, softmax.weights, values);
-        pass_turn();
-        tile::wait_for_mma(softmax.scores, has_weights ? 1 : 0);
-        k_pipe.release(tile::ReadBy::wgmma);
-        mask(softmax.scores, top_ + consumer * rows, step);
-        softmax.exponentiate(scale_);
+        if (consumers > 1)
+          barrier_arrive(roles.free_barrier() + (consumer + 1) % consumers, 2 * tile::warpgroup.threads);
       };
       if (consumers > 1) if_(consumer == consumers - 1, pass_turn);
-      run_step(0, false);
-      for (auto step : serial(1, steps_)) run_step(step, true);
-      end_weighing(steps_);
-      tile::mma(softmax.sums, softmax.weights, v_tiles_[v_pipe.consume()]);
-      store(softmax, top_ + consumer * rows, queries, tile::warpgroup);
+      each_tile([&](const Work& work) {
+        OnlineSoftmax<T> softmax(tile::warpgroup, rows, tiles_.keys, size_, scale_);
+        const tile::Shared<T> queries = q_tiles[q_pipe.consume()].part(consumer, 0, rows, size_);
+        const auto top = let(work.top + consumer * rows, "own_top");
+        const auto end_weighing = [&](const Expr<int>& step) {
+          tile::wait_for_mma(softmax.sums);
+          if_(step > 1, [&] { v_pipe.release(tile::ReadBy::wgmma); });
+          softmax.weigh();
+        };
+        // The wait for the keys is a loop, which keeps the assembler from ending the weighing before the softmax.
+        const auto run_step = [&](const Expr<int>& step, bool has_weights) {
+          const auto keys = k_tiles_[k_pipe.consume()];
+          if (has_weights) end_weighing(step);
+          const auto values = v_tiles_[has_weights ? v_pipe.consume() : Expr<int>(0)];
+          take_turn();
+          tile::mma_async(softmax.scores, queries, keys.transposed(), false);
+          if (has_weights) tile::mma_async(softmax.sums, softmax.weights, values);
+          pass_turn();
+          tile::wait_for_mma(softmax.scores, has_weights ? 1 : 0);
+          k_pipe.release(tile::ReadBy::wgmma);
+          mask(softmax.scores, top, step);
+          softmax.exponentiate();
+        };
+        run_step(0, false);
+        for (auto step : serial(1, work.steps)) run_step(step, true);
+        end_weighing(work.steps);
+        tile::mma(softmax.sums, softmax.weights, v_tiles_[v_pipe.consume()]);
+        v_pipe.release(tile::ReadBy::wgmma);
+        store(softmax, work.at(out_, top), queries, tile::warpgroup);
+        q_pipe.release();
+      });
       if (consumers > 1) if_(consumer == 0, take_turn);
     });
   }
 
   /// All threads load, and each warp has 16 queries, which it keeps in its registers.
   void general() const {
+    const tile::Shared<T> q_tile(tiles_.queries, size_, "q_tile");
     const tile::Group all = tile::cta(tiles_.queries / 16 * tile::warp.threads);
     check_registers("attention", registers() + size_ / 4, all.max_registers());
+    const Work work = work_of(cta_id(count()), 0);
     const tile::Registers<T> queries(all, tiles_.queries, size_, "queries");
-    tile::copy(q_tile_, q_.at(batch_, head_, top_, 0), all);
+    tile::copy(q_tile, work.at(q_, work.top), all);
     tile::sync(all);
-    tile::copy(queries, q_tile_);
+    tile::copy(queries, q_tile);
 
-    const OnlineSoftmax<T> softmax(all, tiles_.queries, tiles_.keys, size_);
+    OnlineSoftmax<T> softmax(all, tiles_.queries, tiles_.keys, size_, scale_);
     const auto load = [&](const Expr<int>& stage, const Expr<int>& step) {
-      tile::copy_async(k_tiles_[stage], k_.at(batch_, head_, step * tiles_.keys, 0), all);
-      tile::copy_async(v_tiles_[stage], v_.at(batch_, head_, step * tiles_.keys, 0), all);
+      tile::copy_async(k_tiles_[stage], work.at(k_, step * tiles_.keys), all);
+      tile::copy_async(v_tiles_[stage], work.at(v_, step * tiles_.keys), all);
     };
-    tile::prefetched(tiles_.stages, steps_, load, [&](const Expr<int>& stage, const Expr<int>& step) {
+    tile::prefetched(tiles_.stages, work.steps, load, [&](const Expr<int>& stage, const Expr<int>& step) {
       tile::mma(softmax.scores, queries, k_tiles_[stage].transposed(), false);
-      mask(softmax.scores, top_, step);
-      softmax.exponentiate(scale_);
+      mask(softmax.scores, work.top, step);
+      softmax.exponentiate();
       softmax.weigh();
       tile::mma(softmax.sums, softmax.weights, v_tiles_[stage]);
     });
-    store(softmax, top_, q_tile_, all);
+    store(softmax, work.at(out_, work.top), q_tile, all);
   }
 
  private:
+  /// A CTA's tile of queries, and its steps along the keys: at least one, though the mask may hide it all.
+  struct Work {
+    Expr<int> batch;
+    Expr<int> head;
+    Expr<int> top;
+    Expr<int> steps;
+
+    template <class Element>
+    [[nodiscard]] tile::Window<Element> at(const tile::Global<Element, 4>& tensor, const Expr<int>& row) const {
+      return tensor.at(batch, head, row, 0);
+    }
+  };
+
+  [[nodiscard]] int cluster_queries() const { return tiles_.queries * tiles_.cluster; }
+  [[nodiscard]] Expr<int> count() const { return ceildiv(queries_, cluster_queries()) * heads_ * batch_; }
+
+  /// That of the CTA with `rank` in the cluster that has `turn`. The CTAs of a head run together, and share its keys in
+  /// L2.
+  [[nodiscard]] Work work_of(const Expr<int>& turn, const Expr<int>& rank) const {
+    const auto down = let(ceildiv(queries_, cluster_queries()), "down");
+    const auto [any_head, tile] = causal_ ? causal_order<Expr<int>>(turn, down, heads_ * batch_, sm_count())
+                                          : std::pair<Expr<int>, Expr<int>>(turn / down, turn % down);
+    const auto head = let(any_head, "any_head");
+    const auto first = let(tile * cluster_queries(), "first_query");
+    const auto seen = seen_by(first + (cluster_queries() - 1));
+    return {let(head / heads_, "batch"), let(head % heads_, "head"), let(first + rank * tiles_.queries, "top"),
+            let(ceildiv(max(seen, 1), tiles_.keys), "steps")};
+  }
+
   /// For the scores, the weights and the sums of a warp's 16 rows.
   [[nodiscard]] int registers() const { return tiles_.keys / 2 + tiles_.keys / 4 + size_ / 2; }
 
-  /// Hides the keys past the end, and those after each query. Every query sees the first key.
-  void mask(const tile::Registers<float>& scores, const Expr<int>& top, const Expr<int>& step) const {
-    const auto left = step * tiles_.keys;
-    const auto seen_by = [&](const Expr<int>& row) { return (causal_ ? min(keys_, top + row + 1) : keys_) - left; };
-    const auto hide = [&](const Expr<float>& score, const Expr<int>& row, const Expr<int>& column) {
-      return select(column < seen_by(row), score, OnlineSoftmax<T>::lowest);
-    };
-    if_(seen_by(0) < tiles_.keys, [&] { tile::map(scores, hide, scores, tile::row_index, tile::column_index); });
+  /// How many keys a query sees. It is negative for some of those that see none.
+  [[nodiscard]] Expr<int> seen_by(const Expr<int>& query) const {
+    return causal_ ? min(keys_, query + 1 + shift_) : keys_;
   }
 
-  /// The result leaves by the memory that its queries had.
-  void store(const OnlineSoftmax<T>& softmax, const Expr<int>& top, const tile::Shared<T>& through,
-             tile::Group group) const {
+  /// Hides the keys past the end, and those after each query.
+  void mask(const tile::Registers<float>& scores, const Expr<int>& top, const Expr<int>& step) const {
+    const auto left = step * tiles_.keys;
+    const auto hide = [&](const Expr<float>& score, const Expr<int>& row, const Expr<int>& column) {
+      return select(column < seen_by(top + row) - left, score, OnlineSoftmax<T>::lowest);
+    };
+    if_(seen_by(top) - left < tiles_.keys,
+        [&] { tile::map(scores, hide, scores, tile::row_index, tile::column_index); });
+  }
+
+  static void store(const OnlineSoftmax<T>& softmax, const tile::Window<T>& to, const tile::Shared<T>& through,
+                    tile::Group group) {
     softmax.normalize();
-    tile::copy_async(out_.at(batch_, head_, top, 0), softmax.sums, through);
+    tile::copy_async(to, softmax.sums, through);
     tile::finish_copies(group, tile::Until::read);
   }
 
@@ -235,16 +242,14 @@ class Attention {
   tile::Global<const T, 4> k_;
   tile::Global<const T, 4> v_;
   tile::Global<T, 4> out_;
-  tile::Shared<T> q_tile_;
   tile::Shared<T> k_tiles_;
   tile::Shared<T> v_tiles_;
   Expr<float> scale_;
-  Expr<int> keys_;
   Expr<int> batch_;
-  Expr<int> head_;
-  Expr<int> top_;
-  Expr<int> steps_;
+  Expr<int> heads_;
+  Expr<int> queries_;
+  Expr<int> keys_;
+  Expr<int> shift_;  // Query `i` sees the keys up to `i + shift_`.
 };
 
-}  // namespace detail
-}  // namespace tirpp::kernels
+}  // namespace tirpp::kernels::detail

@@ -1,12 +1,15 @@
 // The product of two matrices, on the tensor cores.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
+#include <vector>
 
+#include "tirpp/kernels/gemm_choice.hpp"
 #include "tirpp/kernels/gemm_kernels.hpp"
 
 namespace tirpp::kernels {
@@ -55,19 +58,32 @@ ir::Source gemm_with(const GemmVariant& variant, Function function,
                       return Expr<float>(function(sum, row, column, params...));
                     };
                   }
-                  const Gemm<T> gemm(a, b, c, variant, finish);
-                  variant.tiles.specialized ? gemm.specialized() : gemm.general();
+                  gemm_launches<T>(a, b, c, variant, finish);
                 });
+}
+
+/// It is empty for a wrong rank, which the launch names.
+template <class A, class T>
+GemmProblem gemm_problem(const Tensor<A>& a, const Tensor<T>& c) {
+  const int sm_count = c.device().sm_count();
+  if (a.shape().size() != 2 || c.shape().size() != 2) return {0, 0, 0, sm_count};
+  return {c.shape()[0], c.shape()[1], a.shape()[1], sm_count};
 }
 
 template <class T, class A, class B>
 GemmVariant choose_gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const GemmOptions& options) {
-  // The launch names a wrong rank.
-  const bool is_matrix = c.shape().size() == 2;
-  const bool can_specialize = suits_copy_engine(a) && suits_copy_engine(b);
-  return {options.tiles.value_or(choose_gemm_tiles(c.device(), is_matrix ? c.shape()[0] : 0,
-                                                   is_matrix ? c.shape()[1] : 0, can_specialize)),
-          options.transposed_b, is_aligned(a), is_aligned(b), is_aligned(c)};
+  const GemmProblem problem = gemm_problem(a, c);
+  const Target target = c.device().target();
+  const bool can_specialize = target.version() == 90 && has_own_elements(a) && has_own_elements(b);
+  const GemmTiles tiles = options.tiles    ? *options.tiles
+                          : can_specialize ? choose_specialized_tiles(problem)
+                                           : choose_general_tiles(problem, target);
+  const auto is_ready = [&](const auto& x) { return tiles.specialized ? rows_start_aligned(x) : is_aligned(x); };
+  GemmVariant variant{tiles, options.transposed_b, is_ready(a), is_ready(b), rows_start_aligned(c)};
+  variant.ragged_c = variant.aligned_c && !is_aligned(c);
+  // A copy pays once several tiles load each element.
+  variant.repacks = !(variant.aligned_a && variant.aligned_b) && std::min(problem.m, problem.n) >= 256;
+  return variant;
 }
 
 }  // namespace detail
@@ -80,26 +96,29 @@ ir::Source gemm_kernel(const GemmVariant& variant = {}, Function function = {}) 
                               : detail::gemm_with<T, Strided<const T, "k", "n">>(variant, function, type);
 }
 
-/// `c[m, n] = epilogue(a[m, k] b[k, n])`, summed in float. `c` may overlap nothing else.
+/// `c[m, n] = epilogue(a[m, k] b[k, n])`, summed in float. `c` may overlap nothing else. Every run gives the same bits.
 template <detail::this_kernel_takes_f16_or_bf16 T, detail::InputOf<T> A, detail::InputOf<T> B, class Function,
           class... Operands>
 void gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const Epilogue<Function, Operands...>& epilogue,
-          const GemmOptions& options = {}) {
+          const GemmOptions& options = {}, Span span = Span::here()) {
   const auto make = [](const GemmVariant& variant) { return gemm_kernel<T, Function>(variant); };
   const GemmVariant usual = detail::choose_gemm(a, b, c, options);
   const auto variants = [&] {
-    return detail::with_each_tiles(usual, detail::promising_gemm_tiles(usual.tiles.specialized));
+    std::vector<GemmTiles> all = detail::promising_gemm_tiles(usual.tiles.specialized);
+    for (GemmTiles& tiles : all) tiles.splits = detail::splits_to_fill(tiles, detail::gemm_problem(a, c));
+    return detail::with_each_tiles(usual, all);
   };
   std::apply(
       [&](const Operands&... operands) {
-        detail::launch_best(c.device(), options, usual, variants, make, a, b, c, operands...);
+        detail::launch_best(span, c.device(), options, usual, variants, make, a, b, c, operands...);
       },
       epilogue.operands);
 }
 
 template <detail::this_kernel_takes_f16_or_bf16 T, detail::InputOf<T> A, detail::InputOf<T> B>
-void gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const GemmOptions& options = {}) {
-  gemm(a, b, c, Epilogue(detail::NoEpilogue{}), options);
+void gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const GemmOptions& options = {},
+          Span span = Span::here()) {
+  gemm(a, b, c, Epilogue(detail::NoEpilogue{}), options, span);
 }
 
 }  // namespace tirpp::kernels

@@ -1,17 +1,15 @@
-// The ways to run a GEMM, and the choice among them.
+// The ways to run a GEMM.
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <vector>
 
-#include "tirpp/runtime/device.hpp"
+#include "tirpp/support/text.hpp"
 
 namespace tirpp::kernels {
 
 /// How a GEMM is cut up.
 struct GemmTiles {
-  /// Hopper's kernel, which needs sm_90 and aligned matrices. Otherwise the one for any target.
+  /// Hopper's kernel, which needs sm_90. Otherwise the one for any target.
   bool specialized = false;
   /// What a CTA works on at each step.
   int m = 128;
@@ -23,6 +21,8 @@ struct GemmTiles {
   int cluster = 1;
   /// The clusters go down bands of this many before they go across, so that those that run together share their inputs.
   int band = 8;
+  /// Split-K: this many CTAs each sum a part of k for a tile, and a second launch adds the parts in order.
+  int splits = 1;
 
   friend bool operator==(const GemmTiles&, const GemmTiles&) = default;
 };
@@ -30,7 +30,8 @@ struct GemmTiles {
 /// As tuning names them.
 inline std::string to_string(const GemmTiles& tiles) {
   return tirpp::detail::concat(tiles.specialized ? "specialized " : "general ", tiles.m, 'x', tiles.n, 'x', tiles.k,
-                               " stages ", tiles.stages, " cluster ", tiles.cluster, " band ", tiles.band);
+                               " stages ", tiles.stages, " cluster ", tiles.cluster, " band ", tiles.band,
+                               tiles.splits > 1 ? " splits " + std::to_string(tiles.splits) : "");
 }
 
 /// All that a GEMM kernel is compiled for.
@@ -38,46 +39,17 @@ struct GemmVariant {
   GemmTiles tiles{};
   /// `b` is `[n, k]`.
   bool transposed_b = false;
-  /// Whether each one's rows are whole, aligned chunks of 16 bytes.
+  /// Whether each one's rows are whole, aligned chunks of 16 bytes. The specialized kernel only needs the rows of `a`
+  /// and `b` to start so.
   bool aligned_a = true;
   bool aligned_b = true;
   bool aligned_c = true;
+  /// The aligned rows of `c` may end inside a chunk.
+  bool ragged_c = false;
+  /// An operand that is not aligned is first copied to a workspace that is. The specialized kernel always does that.
+  bool repacks = false;
 
   friend bool operator==(const GemmVariant&, const GemmVariant&) = default;
 };
 
-namespace detail {
-
-/// The largest tiles that keep most multiprocessors busy. Larger ones load less for each product.
-inline GemmTiles choose_gemm_tiles(const Device& device, std::int64_t m, std::int64_t n, bool can_specialize) {
-  const auto fills = [&](const GemmTiles& tiles) {
-    const std::int64_t down = (m + tiles.m - 1) / tiles.m;
-    return 2 * m > std::int64_t{tiles.m} * tiles.cluster && 2 * n > tiles.n &&
-           4 * down * ((n + tiles.n - 1) / tiles.n) >= 3 * std::int64_t{device.sm_count()};
-  };
-  if (!can_specialize || device.target().version() != 90) {
-    const GemmTiles large{.stages = device.target().version() >= 80 ? 4 : 2};
-    return fills(large) ? large : GemmTiles{false, 64, 64, 64, 3};
-  }
-  for (const GemmTiles& tiles :
-       {GemmTiles{true, 128, 256, 64, 4, 2}, GemmTiles{true, 128, 128, 64, 6}, GemmTiles{true, 64, 128, 64, 8}}) {
-    if (fills(tiles)) return tiles;
-  }
-  return {true, 64, 64, 64, 12};
-}
-
-inline std::vector<GemmTiles> promising_gemm_tiles(bool specialized) {
-  if (!specialized)
-    return {{false, 128, 128, 32, 4},
-            {false, 128, 256, 32, 3},
-            {false, 128, 128, 64, 3},
-            {false, 64, 128, 64, 3},
-            {false, 64, 64, 64, 3}};
-  return {{true, 128, 256, 64, 4, 2}, {true, 128, 256, 64, 4, 2, 4}, {true, 128, 256, 64, 3, 2},
-          {true, 128, 256, 64, 4},    {true, 256, 128, 64, 4},       {true, 192, 192, 64, 3, 2},
-          {true, 128, 192, 64, 4, 2}, {true, 128, 128, 64, 6, 2},    {true, 128, 128, 64, 6},
-          {true, 64, 128, 64, 8},     {true, 64, 64, 64, 12},        {true, 64, 64, 128, 6}};
-}
-
-}  // namespace detail
 }  // namespace tirpp::kernels

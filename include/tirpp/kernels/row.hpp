@@ -5,6 +5,7 @@
 #include <bit>
 #include <functional>
 #include <limits>
+#include <optional>
 
 #include "tirpp/kernels/row_variant.hpp"
 
@@ -17,7 +18,8 @@ struct Tile {
   bool is_ends = false;
 };
 
-/// One thread's share of one row.
+/// One thread's share of one row. The CTAs that share a row take turns along it, as one group of all their threads
+/// would.
 template <Real T>
 class Row {
   using Keep = RowVariant::Keep;
@@ -29,14 +31,15 @@ class Row {
   /// Declares the launch. Where a chunk has no element of the row, it holds `fill`.
   Row(const BufferOf<const T, 2>& x, const BufferOf<T, 2>& y, RowVariant variant, float fill)
       : x_(x), y_(y), variant_(variant), ragged_(variant.access == Access::ragged), fill_(fill) {
-    state_needs();
     const int threads = variant.threads;
     const int rows = threads <= warp ? 128 / threads : 1;
     const auto n = x.extent(1);
     const auto t = thread_id(threads * rows);
     min_ctas_per_sm(1024 / (threads * rows));
-    row_ = let(cta_id(ceildiv(x.extent(0), rows)) * rows + t / threads, "row");
-    thread_ = let(t % threads, "thread");
+    const auto cta = cta_id(ceildiv(x.extent(0), rows) * variant.parts);
+    row_ = let(cta / variant.parts * rows + t / threads, "row");
+    part_ = cta % variant.parts;
+    thread_ = let(part_ * threads + t % threads, "thread");
     // A group past the last row has nothing to move, but still takes part in its warp's shuffles.
     length_ = rows > 1 ? let(select(row_ < x.extent(0), n, 0), "length") : n;
     head_ = ragged_ ? let(min(cast<int>(floormod(-row_ * x.stride(0), lanes_)), length_), "head") : Expr<int>(0);
@@ -53,6 +56,30 @@ class Row {
     }
   }
 
+  /// Refuses a variant that is not valid, and has the launch check that the matrices suit it.
+  static void state_needs(const BufferOf<const T, 2>& x, const BufferOf<T, 2>& y, const RowVariant& variant) {
+    const auto [threads, loads, keep, access, in_place, parts] = variant;
+    const bool ragged = access == Access::ragged;
+    if (!std::has_single_bit(static_cast<unsigned>(threads)) || threads > 1024 || (ragged && threads < 2) ||
+        loads < 1 || loads > 16) {
+      throw BuildError({},
+                       "a RowVariant has a power of two of threads up to 1024, at least two if it is ragged, and from "
+                       "1 to 16 loads");
+    }
+    if (parts < 1 || parts > most_row_parts || (parts > 1 && threads <= warp))
+      throw BuildError({}, "a RowVariant has one part, or up to 128 of at least 64 threads each");
+    const auto n = x.extent(1);
+    assert_(n <= std::numeric_limits<int>::max() - (parts << 18), "a row is too long");
+    if (keep == Keep::registers) assert_(tiles(n, variant) <= loads, "a row does not fit this variant's registers");
+    if (access == Access::chunks) assert_(n % lanes_ == 0, "this variant takes rows of whole 16-byte chunks");
+    if (ragged) assert_((x.stride(0) - y.stride(0)) % lanes_ == 0, "this variant takes rows that are skewed alike");
+    if (in_place) may_alias(x, y);
+  }
+
+  /// Which row it is, and which of its parts this CTA has.
+  [[nodiscard]] const Expr<int>& index() const { return row_; }
+  [[nodiscard]] const Expr<int>& part() const { return part_; }
+
   /// One pass: calls `body(values, tile)` with each of the thread's chunks, as floats.
   template <class Body>
   void pass(Body body) {
@@ -67,16 +94,20 @@ class Row {
     if (ragged_) body(let(ends_(0), "values"), Tile{0, true});
   }
 
-  /// Later passes see `function(values)`. For what is in registers, that is computed once, now.
-  void transform(const std::function<Expr<Floats>(Expr<Floats>)>& function) {
-    if (ragged_) ends_(0) = function(ends_(0));
-    if (variant_.keep == Keep::registers) {
+  /// Later passes see `function(values)`. For what is in registers, that is computed once, now, and only if it
+  /// `matters`.
+  void transform(const std::function<Expr<Floats>(Expr<Floats>)>& function,
+                 const std::optional<Expr<bool>>& matters = {}) {
+    const auto update = [&] {
+      if (ragged_) ends_(0) = function(ends_(0));
+      if (variant_.keep != Keep::registers) return;
       for (auto k : unroll(variant_.loads)) held_(k) = function(held_(k));
-    }
+    };
+    if (ragged_ || variant_.keep == Keep::registers) matters ? void(if_(*matters, update)) : update();
     pending_ = [function, before = pending_](const Expr<Floats>& values) { return function(before(values)); };
   }
 
-  /// One pass: the sum of `term(values)` over the whole row, given to every thread.
+  /// One pass: the sum of `term(values)` over the CTA's part of the row, given to each of its threads.
   template <class Term>
   Expr<float> sum(Term term) {
     auto own = local(0.0F, "own");
@@ -84,7 +115,7 @@ class Row {
     return across_threads(std::plus{}, own);
   }
 
-  /// `combine` over the `own` values of the row's threads, given to all of them.
+  /// `combine` over the `own` values of those threads, given to all of them.
   template <class Combine>
   [[nodiscard]] Expr<float> across_threads(Combine combine, const Expr<float>& own) const {
     return reduce_threads(combine, own, variant_.threads);
@@ -103,24 +134,12 @@ class Row {
   }
 
  private:
-  void state_needs() const {
-    const auto [threads, loads, keep, access, in_place] = variant_;
-    if (!std::has_single_bit(static_cast<unsigned>(threads)) || (ragged_ && threads < 2) || loads < 1 || loads > 16) {
-      throw BuildError(
-          {}, "a RowVariant has a power of two of threads, at least two if it is ragged, and from 1 to 16 loads");
-    }
-    const auto n = x_.extent(1);
-    assert_(n <= std::numeric_limits<int>::max() - (1 << 18), "a row is too long");
-    if (keep == Keep::registers) assert_(tiles() <= loads, "a row does not fit this variant's registers");
-    if (access == Access::chunks) assert_(n % lanes_ == 0, "this variant takes rows of whole 16-byte chunks");
-    if (ragged_) assert_((x_.stride(0) - y_.stride(0)) % lanes_ == 0, "this variant takes rows that are skewed alike");
-    if (in_place) may_alias(x_, y_);
+  static Expr<int> tiles(const Expr<int>& n, const RowVariant& variant) {
+    const int threads = variant.threads * variant.parts;
+    return variant.access == Access::ragged ? ceildiv(n / lanes_, threads) : ceildiv(n, threads * lanes_);
   }
-
-  [[nodiscard]] Expr<int> tiles() const {
-    return ragged_ ? ceildiv(x_.extent(1) / lanes_, variant_.threads)
-                   : ceildiv(x_.extent(1), variant_.threads * lanes_);
-  }
+  [[nodiscard]] Expr<int> tiles() const { return tiles(x_.extent(1), variant_); }
+  [[nodiscard]] int all_threads() const { return variant_.threads * variant_.parts; }
   [[nodiscard]] Expr<Words> filler() const { return reinterpret<Words>(cast<Chunk<T>>(fill_)); }
   static Expr<Floats> floats(const Expr<Words>& words) { return cast<float>(reinterpret<Chunk<T>>(words)); }
 
@@ -161,13 +180,13 @@ class Row {
     return !tile.is_ends && variant_.access != Access::elements;
   }
   [[nodiscard]] Expr<int> first_column(const Tile& tile) const {
-    return head_ + (tile.index * variant_.threads + thread_) * lanes_;
+    return head_ + (tile.index * all_threads() + thread_) * lanes_;
   }
 
   /// Calls `body(column, lane)` for each element of the row that the thread's chunk of `tile` has.
   template <class Body>
   void each_element(const Tile& tile, Body body) const {
-    const int threads = variant_.threads;
+    const int threads = all_threads();
     if (moves_whole(tile)) {
       const auto first = let(first_column(tile), "column");
       if_(first < tail_, [&] { static_for<lanes_>([&](int l) { body(first + l, l); }); });
@@ -187,6 +206,7 @@ class Row {
   bool ragged_;
   float fill_;
   Expr<int> row_;
+  Expr<int> part_;
   Expr<int> thread_;
   Expr<int> length_;
   Expr<int> head_;  // The aligned chunks run from this column

@@ -22,16 +22,75 @@ struct RowVariant {
     elements,  ///< One at a time, at any alignment.
   };
 
-  int threads = 256;  ///< For each row: a power of two, and at least two if it is ragged.
+  int threads = 256;  ///< For each row, or each part of one: a power of two, and at least two if it is ragged.
   int loads = 4;      ///< How many chunks each of them loads at once. In registers, that must cover the row.
   Keep keep = Keep::global;
   Access access = Access::elements;
   bool in_place = false;  ///< The output may be the input itself.
+  /// How many CTAs, of at least 64 threads, share a row: up to 128. From sm_90, up to 8 are a cluster. Others take two
+  /// launches, which each read the row.
+  int parts = 1;
 
   friend bool operator==(const RowVariant&, const RowVariant&) = default;
 };
 
 namespace detail {
+
+inline constexpr int most_row_parts = 128;
+/// A thread holds this many floats of a row in 64 registers, which lets a multiprocessor have 1,024 such threads.
+inline constexpr int held_floats = 32;
+
+inline bool is_one_cluster(int parts, Target target) { return parts > 1 && parts <= 8 && target.version() >= 90; }
+
+inline int power_of_two(std::int64_t count) {
+  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(count)));
+}
+
+/// How many CTAs should share each of `m` rows of `n` elements.
+inline int choose_row_parts(std::int64_t m, std::int64_t n, const Device& device) {
+  constexpr int in_small_cta = 512 * held_floats;
+  constexpr int in_large_cta = 1024 * held_floats;
+  constexpr int shortest_part = 4096;
+  if (m == 0 || n <= in_small_cta || n >= 1 << 30) return 1;
+  // A few rows are spread over the device.
+  const auto to_fill =
+      static_cast<int>(std::min({device.sm_count() / m, n / shortest_part, std::int64_t{most_row_parts}}));
+  const int spread = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(to_fill, 1))));
+  if (!is_one_cluster(2, device.target()) || n > 8 * in_large_cta) return spread;
+  // A cluster keeps a long row in its registers. A second launch pays only where clusters leave half the device idle.
+  if (spread > 16) return spread;
+  const std::int64_t to_hold = n <= in_large_cta ? 1 : ceildiv(n, n <= 8 * in_small_cta ? in_small_cta : in_large_cta);
+  return std::max(static_cast<int>(to_hold), std::min(spread, 8));
+}
+
+/// Sets the threads, the loads and the place for rows of so many chunks, which are in `variant.parts`.
+inline RowVariant fit_row(RowVariant variant, std::int64_t row_chunks, int lanes, Target target) {
+  const std::int64_t chunks = ceildiv(row_chunks, variant.parts);
+  // 512 threads leave room for a second CTA, which loads while the first computes.
+  if (chunks * lanes <= 1024 * held_floats) {
+    variant.keep = RowVariant::Keep::registers;
+    // Eight neighbouring chunks are a cache line.
+    const int fewest = variant.parts > 1 ? 64 : std::min(power_of_two(chunks), 8);
+    variant.threads =
+        std::clamp(power_of_two(ceildiv(chunks, 4)), fewest, chunks * lanes <= 512 * held_floats ? 512 : 1024);
+    variant.loads = static_cast<int>(ceildiv(chunks, variant.threads));
+    return variant;
+  }
+  const auto fits = [&](int threads, int ctas) {
+    constexpr int overhead = 2048;  // The reductions' and the driver's.
+    return ctas * (ceildiv(chunks, threads) * threads * chunk_bytes + overhead) <= target.max_shared_bytes();
+  };
+  variant.threads = fits(512, 2) ? 512 : 1024;
+  variant.loads = 4;
+  variant.keep = variant.parts == 1 && fits(variant.threads, 1) ? RowVariant::Keep::shared : RowVariant::Keep::global;
+  return variant;
+}
+
+template <class X>
+std::int64_t row_chunks(const Tensor<X>& x, RowVariant::Access access) {
+  const bool ragged = access == RowVariant::Access::ragged;
+  return std::max<std::int64_t>(ragged ? x.shape()[1] / width<X> : ceildiv(x.shape()[1], width<X>), ragged ? 2 : 1);
+}
 
 /// `columns_aligned` says whether what `Row::columns` reads starts on a chunk.
 template <class X, class T>
@@ -42,54 +101,50 @@ RowVariant choose_row_variant(const Tensor<X>& x, const Tensor<T>& y, bool colum
   if (starts_aligned(x) && starts_aligned(y) && row_skew(x) == row_skew(y)) {
     variant.access = is_chunked(x) && columns_aligned ? RowVariant::Access::chunks : RowVariant::Access::ragged;
   }
-  const bool ragged = variant.access == RowVariant::Access::ragged;
-  const std::int64_t chunks =
-      std::max<std::int64_t>(ragged ? x.shape()[1] / width<T> : ceildiv(x.shape()[1], width<T>), ragged ? 2 : 1);
-  const auto power_of_two = [](std::int64_t count) {
-    return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(count)));
-  };
-
-  // 512 threads of 32 floats each leave room for a second CTA, which loads while the first computes.
-  if (chunks * width<T> <= 512 * 32) {
-    variant.keep = RowVariant::Keep::registers;
-    // Eight neighbouring chunks are a cache line.
-    variant.threads = std::clamp(power_of_two(ceildiv(chunks, 4)), std::min(power_of_two(chunks), 8), 512);
-    variant.loads = static_cast<int>(ceildiv(chunks, variant.threads));
-    return variant;
-  }
-  const auto fits = [&](int threads, int ctas) {
-    constexpr int overhead = 2048;  // The reductions' and the driver's.
-    return ctas * (ceildiv(chunks, threads) * threads * chunk_bytes + overhead) <=
-           x.device().target().max_shared_bytes();
-  };
-  variant.threads = fits(512, 2) ? 512 : 1024;
-  variant.keep = fits(variant.threads, 1) ? RowVariant::Keep::shared : RowVariant::Keep::global;
-  return variant;
+  variant.parts = choose_row_parts(x.shape()[0], x.shape()[1], x.device());
+  return fit_row(variant, row_chunks(x, variant.access), width<T>, x.device().target());
 }
 
-/// What tuning tries: `usual`, other numbers of threads, and a long row read twice instead of kept.
+/// As tuning names it.
+inline std::string name_of(const RowVariant& variant) {
+  using enum RowVariant::Keep;
+  return tirpp::detail::concat("threads=", variant.threads, " loads=", variant.loads, " keep=",
+                               variant.keep == registers ? "registers"
+                               : variant.keep == shared  ? "shared"
+                                                         : "global",
+                               variant.parts > 1 ? " parts=" + std::to_string(variant.parts) : "");
+}
+
+/// What tuning tries: `usual`, other numbers of threads and of parts, and a long row read twice instead of kept.
 template <class X>
 Variants<RowVariant> row_variants(const RowVariant& usual, const Tensor<X>& x) {
   using enum RowVariant::Keep;
   Variants<RowVariant> all;
-  const auto add = [&](int threads, std::int64_t loads, RowVariant::Keep keep) {
-    const char* place = keep == registers ? "registers" : keep == shared ? "shared" : "global";
-    all.emplace_back("threads=" + std::to_string(threads) + " loads=" + std::to_string(loads) + " keep=" + place,
-                     RowVariant{threads, static_cast<int>(loads), keep, usual.access, usual.in_place});
+  const auto add = [&](const RowVariant& variant) {
+    if (std::ranges::count(all, variant, &Variants<RowVariant>::value_type::second) == 0)
+      all.emplace_back(name_of(variant), variant);
   };
-  if (usual.keep != registers) {
+  const auto with = [&](int threads, std::int64_t loads, RowVariant::Keep keep, int parts) {
+    return RowVariant{threads, static_cast<int>(loads), keep, usual.access, usual.in_place, parts};
+  };
+  add(usual);
+  if (x.shape().size() != 2) return all;
+  const std::int64_t chunks = row_chunks(x, usual.access);
+  if (chunks * width<X> > 512 * held_floats) {
+    for (const int parts : {1, usual.parts / 2, std::min(usual.parts * 2, most_row_parts)}) {
+      if (parts >= 1) add(fit_row(with(0, 0, global, parts), chunks, width<X>, x.device().target()));
+    }
     for (const int threads : {256, 512, 1024}) {
-      add(threads, usual.loads, global);
-      if (usual.keep == shared) add(threads, usual.loads, shared);
+      add(with(threads, 4, global, 1));
+      if (2 * chunks * chunk_bytes < x.device().target().max_shared_bytes() || usual.keep == shared)
+        add(with(threads, 4, shared, 1));
     }
     return all;
   }
-  add(usual.threads, usual.loads, registers);
-  const std::int64_t chunks = std::max<std::int64_t>(ceildiv(x.shape()[1], width<X>), 1);
   for (const int threads : {usual.threads / 2, usual.threads * 2, usual.threads * 4}) {
     if (threads >= 2 && threads <= std::min<std::int64_t>(2 * chunks, 1024) &&
         ceildiv(chunks, threads) * width<X> <= 64)
-      add(threads, ceildiv(chunks, threads), registers);
+      add(with(threads, ceildiv(chunks, threads), registers, 1));
   }
   return all;
 }

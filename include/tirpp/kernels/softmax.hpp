@@ -1,11 +1,12 @@
 // The softmax of each row of a matrix.
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <limits>
 #include <numbers>
 
-#include "tirpp/kernels/row.hpp"
+#include "tirpp/kernels/row_parts.hpp"
 
 namespace tirpp::kernels {
 
@@ -13,29 +14,48 @@ namespace tirpp::kernels {
 template <detail::Real T>
 auto softmax_kernel(RowVariant variant = {}) {
   return kernel("softmax(x, y)", [=](Strided<const T, "m", "n"> x, Strided<T, "m", "n"> y) {
+    using detail::RowSum;
     constexpr float lowest = std::numeric_limits<float>::lowest();
-    const auto weight = [](const auto& value, const auto& top) {
-      return exp2((value - top) * std::numbers::log2e_v<float>);
+    static constexpr float log2e = std::numbers::log2e_v<float>;
+    const auto shrunk = [](const Expr<float>& total, const Expr<float>& from, const Expr<float>& to) {
+      return total * exp2((from - to) * log2e);
     };
-    detail::Row<T> row(x, y, variant, -std::numeric_limits<float>::infinity());
+    const auto weights = [](const auto& values, const Expr<float>& top) {
+      if constexpr (std::same_as<T, float>) {
+        return exp2((values - top) * log2e);
+      } else {
+        // One instruction does for 16 bits. All weights are 2^8 times as large, so that it flushes none that bf16 has.
+        auto powers = local(fma(values - top, log2e, 8.0F), "powers");
+        static_for<detail::width<T>>([&](int l) { powers[l] = ex2(powers[l]); });
+        return let(powers, "weights");
+      }
+    };
 
-    // The maximum starts finite, so that a masked value is never subtracted from itself.
-    auto own_top = local(lowest, "own_top");
-    auto own_total = local(0.0F, "own_total");
-    // A row that is not kept on the chip gives its sum in this same pass: it is rescaled whenever the maximum rises.
-    const bool online = variant.keep == RowVariant::Keep::global;
-    row.pass([&](const auto& values, const auto& /*tile*/) {
-      const auto risen = let(max(own_top, detail::reduce_lanes(max, values)), "risen");
-      if (online)
-        own_total = own_total * weight(own_top, risen) + detail::reduce_lanes(std::plus{}, weight(values, risen));
-      own_top = risen;
-    });
-    const auto top = let(row.across_threads(max, own_top), "top");
-    row.transform([&](const auto& values) { return weight(values, top); });
-    const auto total =
-        online ? row.across_threads(std::plus{}, own_total * weight(own_top, top)) : row.sum(std::identity{});
-    const auto scale = let(1 / total, "scale");
-    row.pass([&](const auto& weights, const auto& tile) { row.store(tile, weights * scale); });
+    const auto summarize = [&](detail::Row<T>& row) -> RowSum {
+      // The maximum starts finite, so that a masked value is never subtracted from itself.
+      auto own_top = local(lowest, "own_top");
+      auto own_total = local(0.0F, "own_total");
+      // A row that is not kept on the chip gives its sum in this same pass: it is rescaled whenever the maximum rises.
+      const bool online = variant.keep == RowVariant::Keep::global;
+      row.pass([&](const auto& values, const auto& /*tile*/) {
+        const auto risen = let(max(own_top, detail::reduce_lanes(max, values)), "risen");
+        if (online)
+          own_total = shrunk(own_total, own_top, risen) + detail::reduce_lanes(std::plus{}, weights(values, risen));
+        own_top = risen;
+      });
+      const auto top = let(row.across_threads(max, own_top), "top");
+      row.transform([=](const auto& values) { return weights(values, top); });
+      return {top,
+              online ? row.across_threads(std::plus{}, shrunk(own_total, own_top, top)) : row.sum(std::identity{})};
+    };
+    const auto finish = [&](detail::Row<T>& row, const RowSum& whole, const RowSum* own) {
+      if (own == nullptr) row.transform([&](const auto& values) { return weights(values, whole.unit); });
+      const auto share = 1 / whole.total;
+      const auto scale =
+          let(own != nullptr && variant.parts > 1 ? shrunk(share, own->unit, whole.unit) : share, "scale");
+      row.pass([&](const auto& values, const auto& tile) { row.store(tile, values * scale); });
+    };
+    detail::each_row<T>(x, y, variant, -std::numeric_limits<float>::infinity(), {summarize, shrunk, finish});
   });
 }
 
@@ -48,10 +68,10 @@ struct SoftmaxOptions {
 /// Sets each row of `y[m, n]` to the softmax of that row of `x[m, n]`, computed in float. `y` may be `x`.
 /// Minus infinity gives zero. A row with nothing else, or with a NaN or plus infinity, gives NaN.
 template <detail::Real T, detail::InputOf<T> X>
-void softmax(const Tensor<X>& x, const Tensor<T>& y, SoftmaxOptions options = {}) {
+void softmax(const Tensor<X>& x, const Tensor<T>& y, SoftmaxOptions options = {}, Span span = Span::here()) {
   const auto make = [](RowVariant variant) { return softmax_kernel<T>(variant); };
   const RowVariant usual = detail::choose_row_variant(x, y);
-  detail::launch_best(x.device(), options, usual, [&] { return detail::row_variants(usual, x); }, make, x, y);
+  detail::launch_best(span, x.device(), options, usual, [&] { return detail::row_variants(usual, x); }, make, x, y);
 }
 
 }  // namespace tirpp::kernels

@@ -11,7 +11,7 @@ namespace tirpp::kernels {
 
 /// How a sum is spread over the GPU.
 struct SumVariant {
-  /// One CTA needs one launch. Several need one more, which clears `total`.
+  /// One CTA needs one launch. Several need one more, which adds their sums.
   bool one_cta = false;
 
   friend bool operator==(const SumVariant&, const SumVariant&) = default;
@@ -29,16 +29,25 @@ template <class Add, class Rest>
 void sum_items(const Buffer<float, 1>& total, const Expr<std::int64_t>& count, bool one_cta, Add add, Rest rest) {
   constexpr int tile = sum_threads * sum_loads;
   constexpr int ctas_per_sm = 2048 / sum_threads;
-  if (!one_cta) device_entry([&] { total(0) = 0; });
-  device_entry([&] {
-    const auto ctas = one_cta ? Expr<std::int64_t>(1) : min(count / tile + 1, sm_count() * ctas_per_sm);
-    const auto t = thread_id(sum_threads);
-    const auto first = cta_id(ctas) * tile + t;
-    auto own = local(0.0F, "own");
-    for (auto start : serial(first, count, ctas * tile)) add(own, start);
-    rest(own, first);
+  const auto ctas = one_cta ? Expr<int>(1) : cast<int>(min(count / tile + 1, sm_count() * ctas_per_sm));
+  const auto sum_in_cta = [](const BufferOf<float, 1>& to, const Expr<int>& at, const Expr<float>& own) {
     const auto all = reduce_threads(std::plus{}, own, sum_threads);
-    if_(t == 0, [&] { one_cta ? total(0) = all : void(atomic_add(total(0), all)); });
+    if_(thread_id() == 0, [&] { to(at) = all; });
+  };
+  const BufferOf<float, 1> sums = one_cta ? BufferOf<float, 1>(total) : alloc_buffer<float>({ctas}, "sums");
+  device_entry([&] {
+    const auto cta = cta_id(ctas);
+    const auto first = cast<std::int64_t>(cta) * tile + thread_id(sum_threads);
+    auto own = local(0.0F, "own");
+    for (auto start : serial(first, count, cast<std::int64_t>(ctas) * tile)) add(own, start);
+    rest(own, first);
+    sum_in_cta(sums, cta, own);
+  });
+  if (one_cta) return;
+  device_entry([&] {
+    auto own = local(0.0F, "own");
+    for (auto cta : serial(thread_id(sum_threads), ctas, sum_threads)) own += sums(cta);
+    sum_in_cta(total, 0, own);
   });
 }
 
@@ -95,10 +104,10 @@ struct SumOptions {
 };
 
 /// Sets the one element of `total` to the sum of `x`, computed in float. `x` is compact, of any rank, or a strided
-/// vector or matrix. Above 64 KB, CTAs add their parts in no fixed order, so the last bits can differ between runs.
+/// vector or matrix. The order of the additions is fixed, so every run gives the same bits.
 template <class X>
   requires detail::Real<std::remove_const_t<X>>
-void sum(const Tensor<X>& x, const Tensor<float>& total, SumOptions options = {}) {
+void sum(const Tensor<X>& x, const Tensor<float>& total, SumOptions options = {}, Span span = Span::here()) {
   using T = std::remove_const_t<X>;
   const Tensor<float> one = total.size() == 1 ? total.view({1}) : total;
   const SumVariant usual{.one_cta = x.size() * sizeof(T) <= 64 * 1024};
@@ -111,14 +120,14 @@ void sum(const Tensor<X>& x, const Tensor<float>& total, SumOptions options = {}
   if (!x.is_compact()) {
     const auto make = [](SumVariant variant) { return detail::sum_rows_kernel<T>(variant.one_cta); };
     const Tensor<X> rows = x.shape().size() == 1 ? x.view({x.size(), 1}, {x.strides()[0], 1}) : x;
-    return detail::launch_best(x.device(), options, usual, variants, make, rows, one);
+    return detail::launch_best(span, x.device(), options, usual, variants, make, rows, one);
   }
   const auto to_chunk =
       static_cast<std::int64_t>((0 - reinterpret_cast<std::uintptr_t>(x.data())) % detail::chunk_bytes / sizeof(T));
   const std::int64_t head = std::min(x.size(), to_chunk);
   const auto make = [](SumVariant variant) { return sum_kernel<T>(variant); };
-  detail::launch_best(x.device(), options, usual, variants, make, x.view({head}), x.view({x.size() - head}, {}, head),
-                      one);
+  detail::launch_best(span, x.device(), options, usual, variants, make, x.view({head}),
+                      x.view({x.size() - head}, {}, head), one);
 }
 
 }  // namespace tirpp::kernels

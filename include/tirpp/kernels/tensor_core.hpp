@@ -15,23 +15,29 @@ namespace tirpp::kernels::detail {
 template <class T>
 concept this_kernel_takes_f16_or_bf16 = requires { requires std::same_as<T, f16> || std::same_as<T, bf16>; };
 
-/// Whether a tensor can be an aligned `tile::Global`.
+/// Whether each row of a tensor starts at a multiple of 16 bytes.
 template <class T>
-bool is_aligned(const Tensor<T>& tensor) {
+bool rows_start_aligned(const Tensor<T>& tensor) {
   const auto& shape = tensor.shape();
   for (std::size_t d = 0; d + 1 < shape.size(); ++d) {
     if (shape[d] > 1 && tensor.strides()[d] % width<T> != 0) return false;
   }
-  return !shape.empty() && starts_aligned(tensor) && shape.back() % width<T> == 0;
+  return !shape.empty() && starts_aligned(tensor);
 }
 
-/// The copy engine takes no empty tensor, and none that is broadcast.
+/// Whether those rows are also whole chunks.
 template <class T>
-bool suits_copy_engine(const Tensor<T>& tensor) {
+bool is_aligned(const Tensor<T>& tensor) {
+  return rows_start_aligned(tensor) && tensor.shape().back() % width<T> == 0;
+}
+
+/// TMA takes no empty tensor, and none that is broadcast.
+template <class T>
+bool has_own_elements(const Tensor<T>& tensor) {
   for (std::size_t d = 0; d < tensor.shape().size(); ++d) {
     if (tensor.shape()[d] > 1 && tensor.strides()[d] == 0) return false;
   }
-  return tensor.size() > 0 && is_aligned(tensor);
+  return tensor.size() > 0;
 }
 
 /// `usual`, and the same with each of `others` as its tiles.
@@ -57,6 +63,27 @@ inline void check_registers(const char* kernel, int tiles, int budget) {
           " registers in each thread, and the rest about ", others, ", but it can have only ", budget);
 }
 
+/// A grid of as many clusters as the device runs at once, which take `count` items of work in turn.
+class Persistent {
+ public:
+  Persistent(const Expr<int>& count, int cluster)
+      : count_(count),
+        cluster_(cluster),
+        resident_(cluster > 1 ? max_active_clusters() : sm_count()),
+        cta_(cta_id(min(count, resident_) * cluster)) {}
+
+  /// The CTA's place in its cluster.
+  [[nodiscard]] Expr<int> rank() const { return cta_ % cluster_; }
+  /// A loop over the cluster's items.
+  [[nodiscard]] auto own_items() const { return serial(cta_ / cluster_, count_, resident_); }
+
+ private:
+  Expr<int> count_;
+  int cluster_;
+  Expr<int> resident_;
+  Expr<int> cta_;
+};
+
 /// A CTA of warpgroups that compute, and one more in which a single thread loads for them.
 class Roles {
  public:
@@ -67,6 +94,9 @@ class Roles {
   }
 
   [[nodiscard]] int consumer_threads() const { return consumers_ * tile::warpgroup.threads; }
+
+  /// The first named barrier that `tile::sync` leaves free.
+  [[nodiscard]] int free_barrier() const { return consumers_ + 2; }
 
   /// What each consumer has, once the producers have given up theirs.
   [[nodiscard]] int registers() const {

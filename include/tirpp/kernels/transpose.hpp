@@ -87,13 +87,13 @@ struct TransposeOptions {
 
 /// `y[j, i] = x[i, j]`, bit for bit. The two may not overlap.
 template <detail::Real T, detail::InputOf<T> X>
-void transpose(const Tensor<X>& x, const Tensor<T>& y, TransposeOptions options = {}) {
+void transpose(const Tensor<X>& x, const Tensor<T>& y, TransposeOptions options = {}, Span span = Span::here()) {
   const auto make = [](TransposeVariant variant) { return transpose_kernel<T>(variant); };
   const TransposeVariant usual{.chunks = detail::is_chunked(x) && detail::is_chunked(y)};
   const auto variants = [] {
     return detail::Variants<TransposeVariant>{{"chunks", {.chunks = true}}, {"elements", {}}};
   };
-  detail::launch_best(x.device(), options, usual, variants, make, x, y);
+  detail::launch_best(span, x.device(), options, usual, variants, make, x, y);
 }
 
 }  // namespace tirpp::kernels

@@ -47,12 +47,13 @@ Executable compiled(const Device& device, const Variant& variant, Make make) {
 template <class Variant>
 using Variants = std::vector<std::pair<std::string, Variant>>;
 
-/// Launches `make(usual)` on `options.stream`. With `options.tune`, it launches the fastest of `variants()` instead,
-/// which is searched for once for each `Make`, device, usual variant, file of records and layout of the arguments.
-/// `usual` is always tried, and the others are checked against it. Those that cannot run here are skipped.
+/// Launches `make(usual)` on `options.stream`, and reports its errors at `call`. With `options.tune`, it launches the
+/// fastest of `variants()` instead, which is searched for once for each `Make`, device, usual variant, file of records
+/// and layout of the arguments. `usual` is always tried, and the others are checked against it. Those that cannot run
+/// here are skipped.
 template <class Options, class Variant, class ListVariants, class Make, class... Arguments>
-void launch_best(const Device& device, const Options& options, const Variant& usual, ListVariants variants, Make make,
-                 const Arguments&... arguments) {
+void launch_best(Span call, const Device& device, const Options& options, const Variant& usual, ListVariants variants,
+                 Make make, const Arguments&... arguments) try {
   if (options.tune == nullptr) return compiled(device, usual, make).on(options.stream)(arguments...);
   namespace core = tirpp::detail;
   struct Choice {
@@ -86,6 +87,12 @@ void launch_best(const Device& device, const Options& options, const Variant& us
     return known.emplace(key, Choice{device, usual, core::tune(std::move(request), *options.tune).run})->second.run;
   };
   choose().on(options.stream)(arguments...);
+} catch (const LaunchError& error) {
+  throw LaunchError(call, error.cause());
+} catch (const BuildError& error) {
+  throw BuildError(call, error.cause());
+} catch (const CompileError& error) {
+  throw CompileError(call, error.cause());
 }
 
 }  // namespace tirpp::kernels::detail

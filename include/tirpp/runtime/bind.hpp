@@ -145,6 +145,13 @@ class Binder {
     refuse('\'', params_[i].name(), "' ", text...);
   }
 
+  template <class... Text>
+  [[noreturn, gnu::noinline]] void refuse_advising(std::string_view advice, std::size_t i, const Text&... text) const {
+    throw LaunchError(program_.function.span(),
+                      concat("cannot launch ", program_.function.name(), ": '", params_[i].name(), "' ", text...),
+                      advice);
+  }
+
   void set(Bits& variable, Bits value) {
     if (variable == value) return;
     variable = value;
@@ -193,8 +200,8 @@ class Binder {
                                               : 0;
       if (value > size.largest) {
         const ir::Var& var = *size.expr->as<ir::Var>();
-        refuse_argument(i, "makes '", var.name, "' ", value, ", which does not fit ", var.dtype.name(),
-                        "; read that extent with extent64");
+        refuse_advising("read that extent with extent64", i, "makes '", var.name, "' ", value, ", which does not fit ",
+                        var.dtype.name());
       }
       set(*size.variable, value);
     }
@@ -234,8 +241,9 @@ class Binder {
     if (!plan.compact || array.compact) return;
     if (plan.use->is_pointer)
       refuse_argument(i, "is a pointer, so it takes a compact tensor, and not the strides (", join(array.strides), ')');
-    refuse_argument(i, "must be compact and row-major, but has the shape (", join(array.shape), ") and the strides (",
-                    join(array.strides), "); a tp::Strided parameter takes outer strides");
+    refuse_advising("a tp::Strided parameter takes outer strides", i,
+                    "must be compact and row-major, but has the shape (", join(array.shape), ") and the strides (",
+                    join(array.strides), ')');
   }
 
   /// All that depends on the variables alone, and so holds until one of them changes.
@@ -290,8 +298,8 @@ class Binder {
       refuse_argument(i, "is written, but its strides (", join(array.strides), ") make its elements overlap");
     for (const std::size_t other : plan.apart) {
       if (!may_overlap(array, *arguments_[other].array)) continue;
-      refuse_argument(i, "is written, but overlaps '", params_[other].name(),
-                      "'; if the kernel allows that, say so with tp::may_alias");
+      refuse_advising("if the kernel allows that, say so with tp::may_alias", i, "is written, but overlaps '",
+                      params_[other].name(), '\'');
     }
   }
 

@@ -1,9 +1,11 @@
 // Everything the library throws.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "tirpp/support/span.hpp"
 #include "tirpp/support/text.hpp"
@@ -13,14 +15,23 @@ namespace tirpp {
 /// The base of every error. `what()` starts with the author's file and line when they are known.
 class Error : public std::runtime_error {
  public:
-  Error(Span span, const std::string& message)
-      : std::runtime_error(span.known() ? detail::concat(span, ": ", message) : message), span_(span) {}
+  /// `advice` is for the kernel's author, and follows the message.
+  Error(Span span, const std::string& message, std::string_view advice = {})
+      : std::runtime_error(detail::concat(span.known() ? detail::concat(span, ": ") : "", message,
+                                          advice.empty() ? "" : "; ", advice)),
+        span_(span),
+        cause_start_(span.known() ? detail::concat(span, ": ").size() : 0),
+        cause_size_(message.size()) {}
 
   /// The author's line at fault.
   [[nodiscard]] Span span() const { return span_; }
+  /// `what()` without the line and the advice, for a library that reports its kernel's errors as its caller's.
+  [[nodiscard]] std::string cause() const { return {what() + cause_start_, cause_size_}; }
 
  private:
   Span span_;
+  std::size_t cause_start_;
+  std::size_t cause_size_;
 };
 
 /// A mistake made while tracing a kernel, or IR that is not well formed.
