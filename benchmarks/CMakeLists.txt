@@ -12,6 +12,11 @@ endif()
 add_library(ready_kernels MODULE gpu/ready_kernels.cpp)
 target_link_libraries(ready_kernels PRIVATE tirpp::prebuilt)
 
+# The ready kernels' machine code and launches, for sass/sass.py.
+add_executable(ready_code sass/ready_code.cpp)
+target_link_libraries(ready_code PRIVATE tirpp::prebuilt)
+target_compile_options(ready_code PRIVATE -O0)
+
 find_package(Python3 3.11 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME benchmarks.gpu_run COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/benchmarks/gpu_run_test.py)

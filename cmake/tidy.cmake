@@ -1,7 +1,7 @@
 # clang-tidy reads the tests and the examples gathered into two files, and the library's bodies through the header-only
 # test. tidy/covered is a pattern for the sources that `./dev lint` need not read again.
 file(GLOB gathered CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} tests/*/*_test.cpp tests/dlpack/*.cpp examples/*.cpp
-     examples/pytorch/*.cpp benchmarks/gpu/*.cpp benchmarks/user_file/saxpy.cpp)
+     examples/pytorch/*.cpp benchmarks/gpu/*.cpp benchmarks/sass/*.cpp benchmarks/user_file/saxpy.cpp)
 list(REMOVE_ITEM gathered examples/testing.cpp) # It configures doctest before including it.
 if(NOT MPI_CXX_FOUND)
   list(REMOVE_ITEM gathered examples/mpi.cpp)
