@@ -52,6 +52,7 @@ target_link_libraries(dlpack_exchange PRIVATE tirpp::prebuilt dlpack_header)
 
 if(NOT TIRPP_SANITIZE)
   add_subdirectory(docs)
+  add_subdirectory(emulator)
   add_subdirectory(packaging)
 endif()
 add_subdirectory(must_not_compile)

@@ -3,7 +3,8 @@ CUDA ?= /usr/local/cuda
 SOURCE ?= .
 VPATH = $(SOURCE)
 FLAGS = -std=c++20 -O2 -march=native -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -fno-strict-aliasing \
-        -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -isystem $(CUDA)/include $(EXTRA)
+        -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wpedantic -Wshadow \
+        -isystem $(CUDA)/include $(EXTRA)
 OBJECTS = $(patsubst $(SOURCE)/%.cpp,%.o,$(wildcard $(SOURCE)/*.cpp))
 
 lib/libcuda.so.1: $(OBJECTS)

@@ -9,7 +9,7 @@ namespace {
 
 // No destructor, so that static destructors can still call the driver.
 thread_local struct {
-  CUcontext items[256];
+  std::array<CUcontext, 256> items;
   size_t size;
 } stack;
 
@@ -27,8 +27,8 @@ Context& create(int device, bool primary) {
   return *c;
 }
 
-Context& primaryOf(CUdevice device) {
-  checkedDevice(device);
+Context& primary_of(CUdevice device) {
+  checked_device(device);
   for (auto& [handle, c] : contexts.objects)
     if (c->primary && c->device == device) return *c;
   return create(device, true);
@@ -37,10 +37,10 @@ Context& primaryOf(CUdevice device) {
 // Destroyed contexts stay in the registry, inactive, since other threads may still have them current.
 void deactivate(Context& c) {
   drain(c);
-  releaseModules(c);
-  releaseStreams(c);
-  releaseOwnedBy(&c);
-  c.active = c.faultReported = false;
+  release_modules(c);
+  release_streams(c);
+  release_owned_by(&c);
+  c.active = c.fault_reported = false;
   c.fault = CUDA_SUCCESS;
   c.peers = 0;
   c.limits.clear();
@@ -52,13 +52,13 @@ CUcontext existing(CUcontext handle) {
   return handle;
 }
 
-Context& givenOrCurrent(CUcontext handle) {
-  if (!handle) return context();
+Context& given_or_current(CUcontext handle) {
+  if (handle == nullptr) return context();
   contexts[handle]->check();
   return *contexts[handle];
 }
 
-void checkFlags(unsigned flags) { require(!(flags & ~CU_CTX_FLAGS_MASK), "unknown context flags"); }
+void check_flags(unsigned flags) { require((flags & ~CU_CTX_FLAGS_MASK) == 0, "unknown context flags"); }
 
 size_t& limit(CUlimit which) {
   require(which >= 0 && which < CU_LIMIT_MAX, "unknown limit");
@@ -72,19 +72,19 @@ size_t& limit(CUlimit which) {
 
 void Context::check() const {
   if (!active) fail(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context has been destroyed, released or reset");
-  if (faultReported) throw Error{fault, ""};
+  if (fault_reported) throw Error{fault, ""};
 }
 
-void Context::reportFault() {
-  faultReported = fault != CUDA_SUCCESS;
+void Context::report_fault() {
+  fault_reported = fault != CUDA_SUCCESS;
   check();
 }
 
-Context* contextIfAny() { return stack.size ? contexts[stack.items[stack.size - 1]].get() : nullptr; }
+Context* context_if_any() { return stack.size != 0 ? contexts[stack.items[stack.size - 1]].get() : nullptr; }
 
 Context& context() {
-  Context* c = contextIfAny();
-  if (!c) fail(CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
+  Context* c = context_if_any();
+  if (c == nullptr) fail(CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
   c->check();
   return *c;
 }
@@ -95,7 +95,7 @@ using namespace ptxrun;
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice device) {
   return api(__func__, [&] {
-    Context& c = primaryOf(device);
+    Context& c = primary_of(device);
     out(handle) = c.handle;
     ++c.retains;
     c.active = true;
@@ -104,28 +104,28 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice device) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
   return api(__func__, [&] {
-    Context& c = primaryOf(device);
+    Context& c = primary_of(device);
     if (!c.retains) fail(CUDA_ERROR_INVALID_CONTEXT, "the primary context is not retained");
     if (!--c.retains) deactivate(c);
   });
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
-  return api(__func__, [&] { deactivate(primaryOf(device)); });
+  return api(__func__, [&] { deactivate(primary_of(device)); });
 }
 
 CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) {
-  return api(__func__, [&] { checkFlags(flags), primaryOf(device).flags = flags; });
+  return api(__func__, [&] { check_flags(flags), primary_of(device).flags = flags; });
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
-  return api(__func__, [&] { out(flags) = primaryOf(device).flags, out(active) = primaryOf(device).active; });
+  return api(__func__, [&] { out(flags) = primary_of(device).flags, out(active) = primary_of(device).active; });
 }
 
-CUresult cuCtxCreate(CUcontext* handle, CUctxCreateParams*, unsigned flags, CUdevice device) {
+CUresult cuCtxCreate(CUcontext* handle, CUctxCreateParams* /*unused*/, unsigned flags, CUdevice device) {
   return api(__func__, [&] {
-    checkFlags(flags), out(handle);
-    Context& c = create(checkedDevice(device), false);
+    check_flags(flags), out(handle);
+    Context& c = create(checked_device(device), false);
     c.active = true;
     c.flags = flags;
     push(*handle = c.handle);
@@ -138,7 +138,7 @@ CUresult cuCtxDestroy(CUcontext handle) {
     Context& c = *contexts[existing(handle)];
     if (c.primary) fail(CUDA_ERROR_INVALID_CONTEXT, "a primary context is released, not destroyed");
     deactivate(c);
-    stack.size -= contextIfAny() == &c;
+    stack.size -= context_if_any() == &c;
   });
 }
 
@@ -169,14 +169,14 @@ CUresult cuCtxGetCurrent(CUcontext* handle) {
 CUresult cuCtxGetDevice(CUdevice* device) { return cuCtxGetDevice_v2(device, nullptr); }
 CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext handle) {
   return api("cuCtxGetDevice", [&] {
-    Context* c = handle ? contexts[handle].get() : contextIfAny();
-    out(device) = (c && c->active ? *c : givenOrCurrent(handle)).device;  // answers even after a fault
+    Context* c = handle ? contexts[handle].get() : context_if_any();
+    out(device) = (c && c->active ? *c : given_or_current(handle)).device;  // answers even after a fault
   });
 }
 
 CUresult cuCtxSynchronize() { return cuCtxSynchronize_v2(nullptr); }
 CUresult cuCtxSynchronize_v2(CUcontext handle) {
-  return api("cuCtxSynchronize", [&] { synchronize(givenOrCurrent(handle)); });
+  return api("cuCtxSynchronize", [&] { synchronize(given_or_current(handle)); });
 }
 
 CUresult cuCtxGetFlags(unsigned* flags) {
@@ -184,11 +184,11 @@ CUresult cuCtxGetFlags(unsigned* flags) {
 }
 
 CUresult cuCtxGetId(CUcontext handle, unsigned long long* id) {
-  return api(__func__, [&] { out(id) = u64(givenOrCurrent(handle).handle); });
+  return api(__func__, [&] { out(id) = u64(given_or_current(handle).handle); });
 }
 
 CUresult cuCtxGetApiVersion(CUcontext handle, unsigned* version) {
-  return api(__func__, [&] { givenOrCurrent(handle), out(version) = 3020; });
+  return api(__func__, [&] { given_or_current(handle), out(version) = 3020; });
 }
 
 CUresult cuCtxGetLimit(size_t* value, CUlimit which) {

@@ -6,7 +6,7 @@ namespace ptxrun {
 // The address is fixed at capture. It lasts while a graph names it, or the program has yet to free it.
 struct GraphAllocation {
   Allocation& memory;
-  bool freedByItsGraph = false;
+  bool freed_by_its_graph = false;
 
   explicit GraphAllocation(Allocation& a) : memory(a) { a.owned = a.mapped = false; }
   GraphAllocation(const GraphAllocation&) = delete;
@@ -17,37 +17,37 @@ namespace {
 
 struct ExecutableGraph {
   std::shared_ptr<Graph> graph;
-  bool freesOnLaunch;
+  bool frees_on_launch;
 };
 
 Registry<Graph, CUgraph> graphs{"graph", CUDA_ERROR_INVALID_VALUE};
 Registry<ExecutableGraph, CUgraphExec> executables{"executable graph", CUDA_ERROR_INVALID_VALUE};
 // By address. Both outlive the program's static destructors.
-auto& graphAllocations = *new std::map<u64, std::weak_ptr<GraphAllocation>>;
+auto& graph_allocations = *new std::map<u64, std::weak_ptr<GraphAllocation>>;
 auto& unfreed = *new std::map<u64, std::shared_ptr<GraphAllocation>>;
 
 bool has(const std::vector<std::shared_ptr<GraphAllocation>>& list, const std::shared_ptr<GraphAllocation>& a) {
-  return std::find(list.begin(), list.end(), a) != list.end();
+  return std::ranges::find(list, a) != list.end();
 }
 
-bool hasMemoryNodes(const Graph& g) { return !g.allocates.empty() || !g.frees.empty(); }
+bool has_memory_nodes(const Graph& g) { return !g.allocates.empty() || !g.frees.empty(); }
 
-void launchGraph(const ExecutableGraph& e, Stream& s) {
+void launch_graph(const ExecutableGraph& e, Stream& s) {
   const Graph& g = *e.graph;
-  if (s.capture && hasMemoryNodes(g))
+  if (s.capture && has_memory_nodes(g))
     s.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a graph that allocates or frees cannot be a child");
-  for (auto& a : g.allocates)
-    require(!a->memory.owned || e.freesOnLaunch, "an allocation of the graph's last launch has not been freed");
-  for (auto& a : g.frees)
-    require(a->memory.owned || a->freedByItsGraph, "the graph frees memory that is not allocated");
+  for (const auto& a : g.allocates)
+    require(!a->memory.owned || e.frees_on_launch, "an allocation of the graph's last launch has not been freed");
+  for (const auto& a : g.frees)
+    require(a->memory.owned || a->freed_by_its_graph, "the graph frees memory that is not allocated");
   s.enqueue([graph = e.graph] {
     for (const Task& task : graph->tasks) task();
   });
-  for (auto& a : g.allocates) {
+  for (const auto& a : g.allocates) {
     a->memory.owned = true;
     unfreed[a->memory.address] = a;
   }
-  for (auto& a : g.frees) {
+  for (const auto& a : g.frees) {
     a->memory.owned = false;
     unfreed.erase(a->memory.address);
   }
@@ -56,32 +56,32 @@ void launchGraph(const ExecutableGraph& e, Stream& s) {
 }  // namespace
 
 GraphAllocation::~GraphAllocation() {
-  graphAllocations.erase(memory.address);
+  graph_allocations.erase(memory.address);
   release(memory);
 }
 
-u64 captureAllocation(Stream& s, u64 bytes, int device) {
+u64 capture_allocation(Stream& s, u64 bytes, int device) {
   auto a = std::make_shared<GraphAllocation>(allocate(Allocation::InGraph, bytes, device, nullptr));
-  graphAllocations[a->memory.address] = a;
+  graph_allocations[a->memory.address] = a;
   s.enqueue([a] {
     a->memory.mapped = true;
-    fillAllocation(a->memory, 0, a->memory.bytes, kJunk);
+    fill_allocation(a->memory, 0, a->memory.bytes, junk);
   });
   s.capture->graph.allocates.push_back(a);
   return a->memory.address;
 }
 
-void captureFree(Stream& s, u64 address) {
-  require(graphAllocations.contains(address), "a capturing stream can free only what a graph allocates");
-  auto a = graphAllocations[address].lock();
+void capture_free(Stream& s, u64 address) {
+  require(graph_allocations.contains(address), "a capturing stream can free only what a graph allocates");
+  auto a = graph_allocations[address].lock();
   Graph& g = s.capture->graph;
-  require(!a->freedByItsGraph && !has(g.frees, a), "a graph frees this allocation already");
+  require(!a->freed_by_its_graph && !has(g.frees, a), "a graph frees this allocation already");
   s.enqueue([a] { a->memory.mapped = false; });
-  a->freedByItsGraph = has(g.allocates, a);
+  a->freed_by_its_graph = has(g.allocates, a);
   g.frees.push_back(a);
 }
 
-Task freeGraphAllocation(const Allocation& memory) {
+Task free_graph_allocation(const Allocation& memory) {
   return [a = unfreed.extract(memory.address).mapped()] { a->memory.mapped = false; };
 }
 
@@ -95,7 +95,7 @@ CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
     require(mode >= 0 && mode <= CU_STREAM_CAPTURE_MODE_RELAXED, "unknown capture mode");
     if (s.kind == Stream::Legacy) fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot be captured");
     if (s.capture) fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
-    s.capture = std::make_shared<Capture>(Capture{{}, {}, {}, &s, mode, threadId(), newHandle()});
+    s.capture = std::make_shared<Capture>(Capture{{}, {}, {}, &s, mode, thread_id(), new_handle()});
   });
 }
 
@@ -107,7 +107,7 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
     if (!capture) fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
     if (capture->origin != &s)
       capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "the capture began in another stream");
-    if (capture->thread != threadId() && capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+    if (capture->thread != thread_id() && capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED)
       capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began on another thread");
     capture->ended = true;
     for (auto& [h, c] : contexts.objects)
@@ -141,10 +141,10 @@ CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
   return api(__func__, [&] {
     context(), out(executable);
     const std::shared_ptr<Graph>& g = graphs[graph];
-    require(!g->instantiated || !hasMemoryNodes(*g), "a graph that allocates or frees has one executable at a time");
+    require(!g->instantiated || !has_memory_nodes(*g), "a graph that allocates or frees has one executable at a time");
     g->instantiated = true;
-    bool freesOnLaunch = flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
-    *executable = executables.add(std::make_shared<ExecutableGraph>(ExecutableGraph{g, freesOnLaunch}));
+    bool frees_on_launch = flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+    *executable = executables.add(std::make_shared<ExecutableGraph>(ExecutableGraph{g, frees_on_launch}));
   });
 }
 
@@ -153,7 +153,7 @@ CUresult cuGraphUpload(CUgraphExec executable, CUstream handle) {
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
-  return api(__func__, [&] { launchGraph(*executables[executable], stream(handle)); });
+  return api(__func__, [&] { launch_graph(*executables[executable], stream(handle)); });
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {

@@ -6,61 +6,64 @@
 namespace ptxrun {
 namespace {
 
-u64 allocateIn(Context& c, Allocation::Kind kind, size_t bytes) {
-  require(bytes || kind == Allocation::Pinned, "cannot allocate zero bytes");
-  return bytes ? allocate(kind, bytes, c.device, &c).address : 0;
+u64 allocate_in(Context& c, Allocation::Kind kind, size_t bytes) {
+  require(bytes != 0 || kind == Allocation::Pinned, "cannot allocate zero bytes");
+  return bytes != 0 ? allocate(kind, bytes, c.device, &c).address : 0;
 }
 
 // What the program may ask about. cuda.h promises no answer for memory that is freed, or whose graph is not launched.
 const Allocation* queried(u64 address) {
-  const Allocation* a = findAllocation(address);
-  return a && a->owned ? a : nullptr;
+  const Allocation* a = find_allocation(address);
+  return a != nullptr && a->owned ? a : nullptr;
 }
 
 // Freeing waits for the device, as it does on hardware.
-void freeNow(u64 address, std::initializer_list<Allocation::Kind> kinds) {
-  refuseDuringCapture();
-  if (!address) return;
+void free_now(u64 address, std::initializer_list<Allocation::Kind> kinds) {
+  refuse_during_capture();
+  if (address == 0) return;
   for (auto& [handle, c] : contexts.objects) drain(*c);
-  context().reportFault();
-  release(allocationAt(address, kinds));
+  context().report_fault();
+  release(allocation_at(address, kinds));
 }
 
-void pointerAttribute(void* data, CUpointer_attribute attribute, u64 address, const Allocation* a) {
-  require(data, "a result pointer is null");
-  auto put = [data](auto value) { std::memcpy(data, &value, sizeof value); };
-  bool onHost = a && (a->kind == Allocation::Pinned || a->kind == Allocation::Registered);
+void pointer_attribute(void* data, CUpointer_attribute attribute, u64 address, const Allocation* a) {
+  require(data != nullptr, "a result pointer is null");
+  auto put = [data]<class T>(T value) {
+    std::ranges::copy(std::bit_cast<std::array<u8, sizeof(T)>>(value), static_cast<u8*>(data));
+  };
+  bool on_host = a != nullptr && (a->kind == Allocation::Pinned || a->kind == Allocation::Registered);
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT: {
       CUcontext owner = nullptr;
       for (auto& [handle, c] : contexts.objects)
-        if (a && !a->streamOrdered() && (a->owner == c.get() || (!owner && c->active && c->device == a->device)))
+        if (a != nullptr && !a->stream_ordered() &&
+            (a->owner == c.get() || (owner == nullptr && c->active && c->device == a->device)))
           owner = handle;
-      return put(owner);
+      return put(u64(owner));
     }
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return put(unsigned(!a ? 0 : onHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE));
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return put(a ? address : 0);
-    case CU_POINTER_ATTRIBUTE_HOST_POINTER: return put(!a || a->hostVisible() ? address : 0);
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return put(a ? a->id : 0);
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED: return put(unsigned(a && a->kind == Allocation::Managed));
+      return put(unsigned(a == nullptr ? 0 : on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE));
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return put(a != nullptr ? address : 0);
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER: return put(a == nullptr || a->host_visible() ? address : 0);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return put(a != nullptr ? a->id : 0);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED: return put(unsigned(a != nullptr && a->kind == Allocation::Managed));
     case CU_POINTER_ATTRIBUTE_MAPPED: return put(unsigned(a != nullptr));
-    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: return put(poolOf(a));
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return put(a ? a->device : int(CU_DEVICE_INVALID));
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return put(a ? a->address : 0);
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return put(a ? a->bytes : 0);
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: return put(u64(pool_of(a)));
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return put(a != nullptr ? a->device : int(CU_DEVICE_INVALID));
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return put(a != nullptr ? a->address : 0);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return put(a != nullptr ? a->bytes : 0);
     default: fail(CUDA_ERROR_NOT_SUPPORTED, "ptxrun does not answer pointer attribute %d", attribute);
   }
 }
 
-TensorMap& checkedTensorMap(CUtensorMap* map) {
+TensorMap& checked_tensor_map(CUtensorMap* map) {
   context();
   if (settings().arch < 90) fail(CUDA_ERROR_NOT_SUPPORTED, "tensor maps need sm_90");
-  require(map && u64(map) % 64 == 0, "the CUtensorMap must be 64-byte aligned");
+  require(map != nullptr && u64(map) % 64 == 0, "the CUtensorMap must be 64-byte aligned");
   return *reinterpret_cast<TensorMap*>(map);
 }
 
-void storeIfValid(TensorMap& to, const TensorMap& m) {
+void store_if_valid(TensorMap& to, const TensorMap& m) {
   std::string problem = m.problem();
   require(problem.empty(), problem.c_str());
   std::memset(&to, 0, sizeof(CUtensorMap));
@@ -73,80 +76,81 @@ void storeIfValid(TensorMap& to, const TensorMap& m) {
 using namespace ptxrun;
 
 CUresult cuMemAlloc(CUdeviceptr* pointer, size_t bytes) {
-  return api(__func__,
-             [&] { refuseDuringCapture(), out(pointer), *pointer = allocateIn(context(), Allocation::Device, bytes); });
+  return api(__func__, [&] {
+    refuse_during_capture(), out(pointer), *pointer = allocate_in(context(), Allocation::Device, bytes);
+  });
 }
 
-CUresult cuMemAllocPitch(CUdeviceptr* pointer, size_t* pitch, size_t width, size_t height, unsigned elementBytes) {
+CUresult cuMemAllocPitch(CUdeviceptr* pointer, size_t* pitch, size_t width, size_t height, unsigned element_bytes) {
   return api(__func__, [&] {
-    refuseDuringCapture(), out(pointer);
-    require(elementBytes == 4 || elementBytes == 8 || elementBytes == 16, "the element size must be 4, 8 or 16");
-    out(pitch) = roundUp(width, 512);
-    *pointer = allocateIn(context(), Allocation::Device, *pitch * height);
+    refuse_during_capture(), out(pointer);
+    require(element_bytes == 4 || element_bytes == 8 || element_bytes == 16, "the element size must be 4, 8 or 16");
+    out(pitch) = round_up(width, 512);
+    *pointer = allocate_in(context(), Allocation::Device, *pitch * height);
   });
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr* pointer, size_t bytes, unsigned flags) {
   return api(__func__, [&] {
-    refuseDuringCapture(), out(pointer);
+    refuse_during_capture(), out(pointer);
     require(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST,
             "flags must be CU_MEM_ATTACH_GLOBAL or CU_MEM_ATTACH_HOST");
-    *pointer = allocateIn(context(), Allocation::Managed, bytes);
+    *pointer = allocate_in(context(), Allocation::Managed, bytes);
   });
 }
 
 CUresult cuMemFree(CUdeviceptr pointer) {
   return api(__func__, [&] {
-    if (const Allocation* a = findAllocation(pointer); !a || !a->streamOrdered())
-      return freeNow(pointer, {Allocation::Device, Allocation::Managed});
-    refuseDuringCapture();
-    beginFree(pointer)();  // waits for nothing
+    if (const Allocation* a = find_allocation(pointer); !a || !a->stream_ordered())
+      return free_now(pointer, {Allocation::Device, Allocation::Managed});
+    refuse_during_capture();
+    begin_free(pointer)();  // waits for nothing
   });
 }
 
 CUresult cuMemAllocHost(void** pointer, size_t bytes) { return cuMemHostAlloc(pointer, bytes, 0); }
 CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
   return api(__func__, [&] {
-    refuseDuringCapture(), require(flags < 8, "unknown flags"), out(pointer);
-    *pointer = reinterpret_cast<void*>(allocateIn(context(), Allocation::Pinned, bytes));
+    refuse_during_capture(), require(flags < 8, "unknown flags"), out(pointer);
+    *pointer = reinterpret_cast<void*>(allocate_in(context(), Allocation::Pinned, bytes));
   });
 }
 
 CUresult cuMemFreeHost(void* pointer) {
-  return api(__func__, [&] { freeNow(u64(pointer), {Allocation::Pinned}); });
+  return api(__func__, [&] { free_now(u64(pointer), {Allocation::Pinned}); });
 }
 
-CUresult cuMemHostRegister(void* pointer, size_t bytes, unsigned) {
+CUresult cuMemHostRegister(void* pointer, size_t bytes, unsigned /*unused*/) {
   return api(__func__, [&] {
     Context& c = context();
-    require(pointer && bytes && u64(pointer) < kFirstDeviceAddress, "not a range of host memory");
-    if (findAllocation(u64(pointer)) || findAllocation(u64(pointer) + bytes - 1))
+    require(pointer && bytes && u64(pointer) < first_device_address, "not a range of host memory");
+    if (find_allocation(u64(pointer)) || find_allocation(u64(pointer) + bytes - 1))
       fail(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "the range is already pinned");
-    registerHost(pointer, bytes, c.device, &c);
+    register_host(pointer, bytes, c.device, &c);
   });
 }
 
 CUresult cuMemHostUnregister(void* pointer) {
   return api(__func__, [&] {
-    if (!findAllocation(u64(pointer))) fail(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "%p is not registered", pointer);
-    freeNow(u64(pointer), {Allocation::Registered});
+    if (!find_allocation(u64(pointer))) fail(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "%p is not registered", pointer);
+    free_now(u64(pointer), {Allocation::Registered});
   });
 }
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* device, void* host, unsigned flags) {
   return api(__func__, [&] {
     context();
-    Allocation* a = findAllocation(u64(host));
-    require(a && a->hostVisible() && !flags, "not pinned host memory, or flags are not 0");
+    Allocation* a = find_allocation(u64(host));
+    require(a && a->host_visible() && !flags, "not pinned host memory, or flags are not 0");
     out(device) = u64(host);
   });
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return api(__func__, [&] {
-    u64 used = allocatedBytes(context().device);
-    if (free) *free = settings().memoryBytes - used;
-    if (total) *total = settings().memoryBytes;
+    u64 used = allocated_bytes(context().device);
+    if (free) *free = settings().memory_bytes - used;
+    if (total) *total = settings().memory_bytes;
   });
 }
 
@@ -163,9 +167,9 @@ CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr poin
 CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdeviceptr pointer) {
   return api(__func__, [&] {
     const Allocation* a = queried(pointer);
-    if (!a || (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER && !a->hostVisible()))
+    if (!a || (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER && !a->host_visible()))
       throw Error{CUDA_ERROR_INVALID_VALUE, ""};
-    pointerAttribute(data, attribute, pointer, a);
+    pointer_attribute(data, attribute, pointer, a);
   });
 }
 
@@ -173,7 +177,7 @@ CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdevi
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** data, CUdeviceptr pointer) {
   return api(__func__, [&] {
     require(count && attributes && data, "no attributes");
-    for (unsigned i = 0; i < count; ++i) pointerAttribute(data[i], attributes[i], pointer, queried(pointer));
+    for (unsigned i = 0; i < count; ++i) pointer_attribute(data[i], attributes[i], pointer, queried(pointer));
   });
 }
 
@@ -182,25 +186,25 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 const cuuint32_t* steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
   return api(__func__, [&] {
-    TensorMap& result = checkedTensorMap(map);
+    TensorMap& result = checked_tensor_map(map);
     require(rank >= 1 && rank <= 5, "the rank must be from 1 to 5");
     require(address && sizes && box && steps && (strides || rank == 1), "a pointer argument is null");
     require(u32(promotion) <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B, "invalid L2 promotion");
     auto byte = [](u32 v) { return u8(std::min(v, 255u)); };
     TensorMap m;
     std::memset(&m, 0, sizeof m);
-    m.address = u64(address), m.lastDimension = rank - 1;
+    m.address = u64(address), m.last_dimension = rank - 1;
     m.type = byte(type), m.interleave = byte(interleave), m.swizzle = byte(swizzle), m.fill = byte(fill);
     for (u32 i = 0; i < rank; ++i) m.sizes[i] = sizes[i], m.box[i] = box[i], m.steps[i] = byte(steps[i]);
-    std::copy_n(strides, rank - 1, m.strides);
-    storeIfValid(result, m);
+    std::copy_n(strides, rank - 1, m.strides.begin());
+    store_if_valid(result, m);
   });
 }
 
 CUresult cuTensorMapReplaceAddress(CUtensorMap* map, void* address) {
   return api(__func__, [&] {
-    TensorMap m = checkedTensorMap(map);
+    TensorMap m = checked_tensor_map(map);
     m.address = u64(address);
-    storeIfValid(checkedTensorMap(map), m);
+    store_if_valid(checked_tensor_map(map), m);
   });
 }

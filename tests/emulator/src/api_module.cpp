@@ -15,7 +15,7 @@ struct LoadedModule {
   Context* context;
   std::shared_ptr<const Module> module;
   std::map<std::string, CUfunction> functions;
-  bool inLibrary = false;
+  bool in_library = false;
 };
 
 // A library is loaded into each context on first use.
@@ -36,23 +36,23 @@ Registry<LoadedFunction, CUfunction> functions{"function"};
 Registry<Library, CUlibrary> libraries{"library"};
 Registry<LibraryKernel, CUkernel> kernels{"kernel"};
 
-Image readImage(const void* data) {
-  require(data, "the image is null");
+Image read_image(const void* data) {
+  require(data != nullptr, "the image is null");
   const char* text = static_cast<const char*>(data);
   for (Text magic : {"\177ELF", "\x50\xED\x55\xBA", "\xB1\x43\x62\x46"})
-    if (!std::strncmp(text, magic.data(), 4))
+    if (Text(text, strnlen(text, 4)) == magic)
       fail(CUDA_ERROR_NO_BINARY_FOR_GPU, "the image is a %s; ptxrun executes PTX text only",
            magic[0] == '\177' ? "cubin" : "fatbin");
-  if (!std::strstr(text, ".version")) fail(CUDA_ERROR_INVALID_IMAGE, "the image is not PTX text");
+  if (std::strstr(text, ".version") == nullptr) fail(CUDA_ERROR_INVALID_IMAGE, "the image is not PTX text");
   Image image{parse(text), {}};
   image.costs = assemble(*image.syntax);
   return image;
 }
 
-std::string readFile(const char* path) {
-  require(path, "the path is null");
+std::string read_file(const char* path) {
+  require(path != nullptr, "the path is null");
   FILE* file = std::fopen(path, "rb");
-  if (!file) fail(CUDA_ERROR_FILE_NOT_FOUND, "cannot open %s", path);
+  if (file == nullptr) fail(CUDA_ERROR_FILE_NOT_FOUND, "cannot open %s", path);
   std::string text;
   for (int c; (c = std::fgetc(file)) != EOF;) text += char(c);
   std::fclose(file);
@@ -60,8 +60,8 @@ std::string readFile(const char* path) {
 }
 
 // Runs `load`, copying any failure into the caller's JIT error log. Other JIT options change nothing here.
-void withJitOptions(unsigned count, CUjit_option* options, void** values, const std::function<void()>& load) {
-  require(!count || (options && values), "the JIT option arrays are null");
+void with_jit_options(unsigned count, CUjit_option* options, void** values, const std::function<void()>& load) {
+  require(count == 0 || (options != nullptr && values != nullptr), "the JIT option arrays are null");
   auto log = [&](CUjit_option buffer, CUjit_option size, const std::string& text) {
     size_t b = std::find(options, options + count, buffer) - options,
            s = std::find(options, options + count, size) - options;
@@ -94,22 +94,22 @@ void unload(CUmodule handle) {
   modules.remove(handle);
 }
 
-CUmodule moduleOf(Library& library, Context& c) {
+CUmodule module_of(Library& library, Context& c) {
   if (auto known = library.modules.find(&c); known != library.modules.end()) return known->second;
   CUmodule handle = load(library.image, c);
-  modules[handle]->inLibrary = true;
+  modules[handle]->in_library = true;
   for (auto& [name, function] : modules[handle]->functions)
     functions[function]->inherited = kernels[library.kernels.at(name)]->prototype.inherited;
   return library.modules[&c] = handle;
 }
 
-CUfunction functionOf(CUkernel handle, Context& c) {
+CUfunction function_of(CUkernel handle, Context& c) {
   LibraryKernel& k = *kernels[handle];
-  return modules[moduleOf(*libraries[k.library], c)]->functions.at(k.name);
+  return modules[module_of(*libraries[k.library], c)]->functions.at(k.name);
 }
 
-CUlibrary loadLibrary(const void* data) {
-  auto library = std::make_shared<Library>(Library{readImage(data), {}, {}});
+CUlibrary load_library(const void* data) {
+  auto library = std::make_shared<Library>(Library{read_image(data), {}, {}});
   auto module =
       std::make_shared<Module>(library->image.syntax, 0);  // never run: finds errors now, and describes the kernels
   CUlibrary handle = libraries.add(library);
@@ -128,21 +128,21 @@ Handle named(const std::map<std::string, Handle>& table, const char* name) {
   return table.at(name);
 }
 
-void getGlobal(CUdeviceptr* address, size_t* bytes, const Module& module, const char* name) {
-  require(name && (address || bytes), "a pointer argument is null");
+void get_global(CUdeviceptr* address, size_t* bytes, const Module& module, const char* name) {
+  require(name != nullptr && (address != nullptr || bytes != nullptr), "a pointer argument is null");
   auto v = module.syntax->globals.find(name);
   if (v == module.syntax->globals.end() || !module.addresses.contains(v->second))
     fail(CUDA_ERROR_NOT_FOUND, "there is no variable named %s", name);
-  if (address) *address = module.addresses.at(v->second);
-  if (bytes) *bytes = v->second->bytes;
+  if (address != nullptr) *address = module.addresses.at(v->second);
+  if (bytes != nullptr) *bytes = v->second->bytes;
 }
 
-void setAttribute(const LoadedFunction& f, Attributes& attributes, CUfunction_attribute which, int value) {
+void set_attribute(const LoadedFunction& f, Attributes& attributes, CUfunction_attribute which, int value) {
   switch (which) {
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
-      if (value < 0 || value + f.kernel->staticSharedBytes > settings().sharedOptIn())
+      if (value < 0 || value + f.kernel->static_shared_bytes > settings().shared_opt_in())
         fail(CUDA_ERROR_INVALID_VALUE, "%d dynamic and %u static bytes of shared memory exceed the limit of %u", value,
-             f.kernel->staticSharedBytes, settings().sharedOptIn());
+             f.kernel->static_shared_bytes, settings().shared_opt_in());
       break;
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
       require(value >= -1 && value <= 100, "the carveout is a percentage");
@@ -150,7 +150,7 @@ void setAttribute(const LoadedFunction& f, Attributes& attributes, CUfunction_at
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
-      if (f.kernel->function->requiredCluster.x)
+      if (f.kernel->function->required_cluster.x != 0)
         fail(CUDA_ERROR_NOT_PERMITTED, "the cluster size was fixed at compile time");
       require(value >= 0, "a cluster size cannot be negative");
       break;
@@ -161,11 +161,11 @@ void setAttribute(const LoadedFunction& f, Attributes& attributes, CUfunction_at
   attributes[which] = value;
 }
 
-void parameterInfo(const LoadedFunction& f, size_t index, size_t* offset, size_t* bytes) {
-  auto& parameters = f.kernel->function->parameters;
+void parameter_info(const LoadedFunction& f, size_t index, size_t* offset, size_t* bytes) {
+  const auto& parameters = f.kernel->function->parameters;
   if (index >= parameters.size()) throw Error{CUDA_ERROR_INVALID_VALUE, ""};  // how callers count them
   out(offset) = parameters[index]->offset;
-  if (bytes) *bytes = parameters[index]->bytes;
+  if (bytes != nullptr) *bytes = parameters[index]->bytes;
 }
 
 }  // namespace
@@ -177,41 +177,41 @@ int LoadedFunction::attribute(CUfunction_attribute which, int device) const {
   int target = kernel->syntax->target;
   switch (which) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: {
-      u64 byRegisters = 16384 / (32 * roundUp(std::max(cost.registers, 1), 8)) * 128;  // four register files per SM
-      return std::min({u64(1024), byRegisters,
-                       f.maxThreads.x        ? f.maxThreads.count()
-                       : f.requiredThreads.x ? f.requiredThreads.count()
-                                             : 1024});
+      u64 by_registers = 16384 / (32 * round_up(std::max(cost.registers, 1), 8)) * 128;  // four register files per SM
+      return std::min({u64(1024), by_registers,
+                       f.max_threads.x != 0        ? f.max_threads.count()
+                       : f.required_threads.x != 0 ? f.required_threads.count()
+                                                   : 1024});
     }
-    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return kernel->staticSharedBytes;
-    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return f.localBytes;
+    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return kernel->static_shared_bytes;
+    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return f.local_bytes;
     case CU_FUNC_ATTRIBUTE_NUM_REGS: return cost.registers;
     case CU_FUNC_ATTRIBUTE_PTX_VERSION: return target;
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return settings().arch;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
-      return std::max<int>(0, 48 * 1024 - kernel->staticSharedBytes);
+      return std::max<int>(0, 48 * 1024 - kernel->static_shared_bytes);
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: return -1;
-    case CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET: return f.explicitCluster;
-    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH: return f.requiredCluster.x;
-    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: return f.requiredCluster.y;
-    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: return f.requiredCluster.z;
+    case CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET: return int(f.explicit_cluster);
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH: return f.required_cluster.x;
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: return f.required_cluster.y;
+    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: return f.required_cluster.z;
     default: return require(which >= 0 && which < CU_FUNC_ATTRIBUTE_MAX, "unknown attribute"), 0;
   }
 }
 
 LoadedFunction& launchable(CUfunction handle, Context& c) {
-  if (auto kernel = reinterpret_cast<CUkernel>(handle); kernels.objects.contains(kernel))
-    handle = functionOf(kernel, c);
+  if (auto* kernel = reinterpret_cast<CUkernel>(handle); kernels.objects.contains(kernel))
+    handle = function_of(kernel, c);
   LoadedFunction& f = *functions[handle];
   if (f.context != &c)
     fail(CUDA_ERROR_INVALID_HANDLE, "kernel %s was loaded in another context", f.kernel->name.c_str());
   return f;
 }
 
-void releaseModules(Context& c) {
+void release_modules(Context& c) {
   for (auto& [handle, library] : libraries.objects) library->modules.erase(&c);
-  functions.removeIf([&](LoadedFunction& f) { return f.context == &c; });
-  modules.removeIf([&](LoadedModule& m) { return m.context == &c; });
+  functions.remove_if([&](LoadedFunction& f) { return f.context == &c; });
+  modules.remove_if([&](LoadedModule& m) { return m.context == &c; });
 }
 
 }  // namespace ptxrun
@@ -225,8 +225,8 @@ CUresult cuModuleLoadFatBinary(CUmodule* module, const void* data) { return cuMo
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* data, unsigned count, CUjit_option* options, void** values) {
   return api("cuModuleLoadData", [&] {
     context(), out(module);
-    withJitOptions(count, options, values, [&] {
-      Image image = readImage(data);
+    with_jit_options(count, options, values, [&] {
+      Image image = read_image(data);
       *module = load(image, context());
     });
   });
@@ -235,7 +235,7 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* data, unsigned count, 
 CUresult cuModuleLoad(CUmodule* module, const char* path) {
   return api(__func__, [&] {
     context(), out(module);
-    Image image = readImage(readFile(path).c_str());
+    Image image = read_image(read_file(path).c_str());
     *module = load(image, context());
   });
 }
@@ -243,7 +243,7 @@ CUresult cuModuleLoad(CUmodule* module, const char* path) {
 CUresult cuModuleUnload(CUmodule module) {
   return api(__func__, [&] {
     context();
-    if (modules[module]->inLibrary) fail(CUDA_ERROR_NOT_PERMITTED, "the module belongs to a library");
+    if (modules[module]->in_library) fail(CUDA_ERROR_NOT_PERMITTED, "the module belongs to a library");
     unload(module);
   });
 }
@@ -261,21 +261,21 @@ CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) {
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
-  return api(__func__, [&] { context(), getGlobal(address, bytes, *modules[module]->module, name); });
+  return api(__func__, [&] { context(), get_global(address, bytes, *modules[module]->module, name); });
 }
 
 // ---- Libraries ----
 
 CUresult cuLibraryLoadData(CUlibrary* library, const void* data, CUjit_option* options, void** values, unsigned count,
-                           CUlibraryOption*, void**, unsigned) {
+                           CUlibraryOption* /*unused*/, void** /*unused*/, unsigned /*unused*/) {
   return api(__func__,
-             [&] { out(library), withJitOptions(count, options, values, [&] { *library = loadLibrary(data); }); });
+             [&] { out(library), with_jit_options(count, options, values, [&] { *library = load_library(data); }); });
 }
 
 CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* options, void** values,
-                               unsigned count, CUlibraryOption*, void**, unsigned) {
+                               unsigned count, CUlibraryOption* /*unused*/, void** /*unused*/, unsigned /*unused*/) {
   return api(__func__, [&] {
-    out(library), withJitOptions(count, options, values, [&] { *library = loadLibrary(readFile(path).c_str()); });
+    out(library), with_jit_options(count, options, values, [&] { *library = load_library(read_file(path).c_str()); });
   });
 }
 
@@ -296,16 +296,16 @@ CUresult cuLibraryGetKernelCount(unsigned* count, CUlibrary library) {
 }
 
 CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
-  return api(__func__, [&] { out(module) = moduleOf(*libraries[library], context()); });
+  return api(__func__, [&] { out(module) = module_of(*libraries[library], context()); });
 }
 
 CUresult cuLibraryGetGlobal(CUdeviceptr* address, size_t* bytes, CUlibrary library, const char* name) {
   return api(__func__,
-             [&] { getGlobal(address, bytes, *modules[moduleOf(*libraries[library], context())]->module, name); });
+             [&] { get_global(address, bytes, *modules[module_of(*libraries[library], context())]->module, name); });
 }
 
 CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
-  return api(__func__, [&] { out(function) = functionOf(kernel, context()); });
+  return api(__func__, [&] { out(function) = function_of(kernel, context()); });
 }
 
 // ---- Attributes ----
@@ -315,26 +315,26 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction f
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
-  return api(__func__, [&] { context(), setAttribute(*functions[function], functions[function]->own, which, value); });
+  return api(__func__, [&] { context(), set_attribute(*functions[function], functions[function]->own, which, value); });
 }
 
 CUresult cuKernelGetAttribute(int* value, CUfunction_attribute which, CUkernel kernel, CUdevice device) {
-  return api(__func__, [&] { out(value) = kernels[kernel]->prototype.attribute(which, checkedDevice(device)); });
+  return api(__func__, [&] { out(value) = kernels[kernel]->prototype.attribute(which, checked_device(device)); });
 }
 
 CUresult cuKernelSetAttribute(CUfunction_attribute which, int value, CUkernel kernel, CUdevice device) {
   return api(__func__, [&] {
     LoadedFunction& f = kernels[kernel]->prototype;
-    setAttribute(f, (*f.inherited)[checkedDevice(device)], which, value);
+    set_attribute(f, (*f.inherited)[checked_device(device)], which, value);
   });
 }
 
-CUresult cuFuncSetCacheConfig(CUfunction function, CUfunc_cache) {
+CUresult cuFuncSetCacheConfig(CUfunction function, CUfunc_cache /*unused*/) {
   return api(__func__, [&] { context(), functions[function]; });
 }
 
-CUresult cuKernelSetCacheConfig(CUkernel kernel, CUfunc_cache, CUdevice device) {
-  return api(__func__, [&] { kernels[kernel], checkedDevice(device); });
+CUresult cuKernelSetCacheConfig(CUkernel kernel, CUfunc_cache /*unused*/, CUdevice device) {
+  return api(__func__, [&] { kernels[kernel], checked_device(device); });
 }
 
 CUresult cuFuncLoad(CUfunction function) {
@@ -342,7 +342,7 @@ CUresult cuFuncLoad(CUfunction function) {
 }
 
 CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
-  return api(__func__, [&] { out(module) = functions[function]->moduleHandle; });
+  return api(__func__, [&] { out(module) = functions[function]->module_handle; });
 }
 
 CUresult cuFuncGetName(const char** name, CUfunction function) {
@@ -354,9 +354,9 @@ CUresult cuKernelGetName(const char** name, CUkernel kernel) {
 }
 
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* bytes) {
-  return api(__func__, [&] { parameterInfo(*functions[function], index, offset, bytes); });
+  return api(__func__, [&] { parameter_info(*functions[function], index, offset, bytes); });
 }
 
 CUresult cuKernelGetParamInfo(CUkernel kernel, size_t index, size_t* offset, size_t* bytes) {
-  return api(__func__, [&] { parameterInfo(kernels[kernel]->prototype, index, offset, bytes); });
+  return api(__func__, [&] { parameter_info(kernels[kernel]->prototype, index, offset, bytes); });
 }

@@ -6,7 +6,7 @@
 namespace ptxrun {
 namespace {
 
-constexpr size_t kQueueDepth = 1024;
+constexpr size_t queue_depth = 1024;
 
 struct Event {
   Context* context;
@@ -20,9 +20,9 @@ struct Event {
 
 Registry<Stream, CUstream> streams{"stream"};
 Registry<Event, CUevent> events{"event"};
-thread_local CUstreamCaptureMode threadCaptureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+thread_local CUstreamCaptureMode thread_capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
-std::shared_ptr<Stream> newStream(Context& c, Stream::Kind kind) {
+std::shared_ptr<Stream> new_stream(Context& c, Stream::Kind kind) {
   auto s = c.streams.emplace_back(std::make_shared<Stream>());
   s->context = &c;
   s->kind = kind;
@@ -30,12 +30,10 @@ std::shared_ptr<Stream> newStream(Context& c, Stream::Kind kind) {
 }
 
 // The legacy stream and the blocking streams wait for each other.
-std::vector<Marker> implicitDependencies(Stream& s) {
+std::vector<Marker> implicit_dependencies(Stream& s) {
   std::vector<Marker> markers;
   for (auto& other : s.context->streams) {
-    if (!(s.kind == Stream::Legacy && other->kind == Stream::Blocking) &&
-        !(s.kind == Stream::Blocking && other->kind == Stream::Legacy))
-      continue;
+    if (s.kind == other->kind || s.kind == Stream::NonBlocking || other->kind == Stream::NonBlocking) continue;
     if (other->capture)
       other->capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
                                  "the legacy stream was used while a blocking stream is capturing");
@@ -49,17 +47,17 @@ void query(const Marker& marker, bool& queried) {
   if (!marker.reached() && !std::exchange(queried, true)) throw Error{CUDA_ERROR_NOT_READY, ""};
   marker.reach();
   queried = false;
-  marker.stream->context->reportFault();
+  marker.stream->context->report_fault();
 }
 
-Event& uncapturedEvent(CUevent handle) {
+Event& uncaptured_event(CUevent handle) {
   Event& e = *events[handle];
   if (e.capture) e.capture->invalidate(CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capturing stream");
   e.context->check();
   return e;
 }
 
-void waitInCapture(Stream& s, Event& e) {
+void wait_in_capture(Stream& s, Event& e) {
   if (!e.capture)
     s.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a capturing stream cannot wait for uncaptured work");
   if (e.capture->ended) fail(CUDA_ERROR_CAPTURED_EVENT, "the event belongs to a capture that has ended");
@@ -73,8 +71,8 @@ void waitInCapture(Stream& s, Event& e) {
 
 }  // namespace
 
-u64 threadId() {
-  thread_local u64 id = newHandle();
+u64 thread_id() {
+  static thread_local u64 id = new_handle();
   return id;
 }
 
@@ -93,7 +91,7 @@ void Marker::reach() const {
     stream->queue.pop_front();
     ++stream->done;
     try {
-      if (task && !c.fault) task();
+      if (task && c.fault == CUDA_SUCCESS) task();
     } catch (const Error& e) {
       const char* name;
       cuGetErrorName(c.fault = e.code, &name);
@@ -109,33 +107,33 @@ void Stream::enqueue(Task task, std::vector<Marker> after) {
     capture->last[this] = capture->seen[this][this] = capture->graph.tasks.size();
     return;
   }
-  for (Marker& m : implicitDependencies(*this)) after.push_back(std::move(m));
+  for (Marker& m : implicit_dependencies(*this)) after.push_back(std::move(m));
   queue.push_back({std::move(after), std::move(task)});
   queried = false;
-  if (settings().early || queue.size() > kQueueDepth) end().reach();
+  if (settings().early || queue.size() > queue_depth) end().reach();
 }
 
-void Stream::refuseIfCapturing(const char* what) {
+void Stream::refuse_if_capturing(const char* what) {
   if (capture)
     capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                         format("%s is not possible in a capturing stream", what).c_str());
 }
 
 void Stream::synchronize() {
-  refuseIfCapturing("synchronising");
+  refuse_if_capturing("synchronising");
   if (kind == Legacy) enqueue({});
   end().reach();
-  context->reportFault();
+  context->report_fault();
 }
 
 Stream& stream(CUstream handle) {
-  if (handle && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) {
+  if (handle != nullptr && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) {
     streams[handle]->context->check();
     return *streams[handle];
   }
-  bool perThread = handle == CU_STREAM_PER_THREAD;
-  auto& s = context().defaultStreams[perThread ? threadId() : 0];
-  if (!s) s = newStream(context(), perThread ? Stream::Blocking : Stream::Legacy);
+  bool per_thread = handle == CU_STREAM_PER_THREAD;
+  auto& s = context().default_streams[per_thread ? thread_id() : 0];
+  if (!s) s = new_stream(context(), per_thread ? Stream::Blocking : Stream::Legacy);
   return *s;
 }
 
@@ -145,28 +143,28 @@ void drain(Context& c) {
 }
 
 void synchronize(Context& c) {
-  for (auto& s : c.streams) s->refuseIfCapturing("synchronising the context");
+  for (auto& s : c.streams) s->refuse_if_capturing("synchronising the context");
   drain(c);
-  c.reportFault();
-  releaseSpareMemory();
+  c.report_fault();
+  release_spare_memory();
 }
 
-void refuseDuringCapture() {
-  if (threadCaptureMode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+void refuse_during_capture() {
+  if (thread_capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   for (auto& s : context().streams) {
     Capture* c = s->capture.get();
-    if (!c || c->mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
-    if (c->thread == threadId() ||
-        (c->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && threadCaptureMode == CU_STREAM_CAPTURE_MODE_GLOBAL))
+    if (c == nullptr || c->mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
+    if (c->thread == thread_id() ||
+        (c->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL))
       c->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this call is not allowed during stream capture");
   }
 }
 
-void releaseStreams(Context& c) {
-  streams.removeIf([&](Stream& s) { return s.context == &c; });
-  events.removeIf([&](Event& e) { return e.context == &c; });
+void release_streams(Context& c) {
+  streams.remove_if([&](Stream& s) { return s.context == &c; });
+  events.remove_if([&](Event& e) { return e.context == &c; });
   c.streams.clear();
-  c.defaultStreams.clear();
+  c.default_streams.clear();
 }
 
 }  // namespace ptxrun
@@ -177,7 +175,7 @@ CUresult cuStreamCreate(CUstream* handle, unsigned flags) { return cuStreamCreat
 CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int priority) {
   return api("cuStreamCreate", [&] {
     require(flags <= CU_STREAM_NON_BLOCKING, "unknown flags"), out(handle);
-    *handle = streams.add(newStream(context(), flags ? Stream::NonBlocking : Stream::Blocking));
+    *handle = streams.add(new_stream(context(), flags ? Stream::NonBlocking : Stream::Blocking));
     streams[*handle]->priority = std::clamp(priority, -5, 0);
   });
 }
@@ -195,15 +193,15 @@ CUresult cuStreamDestroy(CUstream handle) {
 CUresult cuStreamSynchronize(CUstream handle) {
   return api(__func__, [&] {
     stream(handle).synchronize();
-    releaseSpareMemory();
+    release_spare_memory();
   });
 }
 
 CUresult cuStreamQuery(CUstream handle) {
   return api(__func__, [&] {
     Stream& s = stream(handle);
-    s.refuseIfCapturing("querying");
-    if (s.kind == Stream::Legacy && s.queue.empty() && !implicitDependencies(s).empty()) s.enqueue({});
+    s.refuse_if_capturing("querying");
+    if (s.kind == Stream::Legacy && s.queue.empty() && !implicit_dependencies(s).empty()) s.enqueue({});
     query(s.end(), s.queried);
   });
 }
@@ -234,7 +232,7 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
     Stream& s = stream(handle);
     Event& e = *events[event];
     if (e.capture || (s.capture && e.marker.stream))
-      waitInCapture(s, e);
+      wait_in_capture(s, e);
     else if (e.marker.stream)
       s.enqueue({}, {e.marker});
   });
@@ -251,7 +249,7 @@ CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  return api(__func__, [&] { std::swap(out(mode), threadCaptureMode); });
+  return api(__func__, [&] { std::swap(out(mode), thread_capture_mode); });
 }
 
 // ---- Events ----
@@ -274,7 +272,8 @@ CUresult cuEventRecordWithFlags(CUevent handle, CUstream on, unsigned flags) {
     Event& e = *events[handle];
     Stream& s = stream(on);
     if (e.context != s.context) fail(CUDA_ERROR_INVALID_HANDLE, "the event and the stream are in different contexts");
-    if ((e.capture = s.capture)) return void(e.captured = s.capture->seen[&s]);
+    e.capture = s.capture;
+    if (e.capture) return void(e.captured = s.capture->seen[&s]);
     s.enqueue([seconds = e.seconds = std::make_shared<double>()] {
       timespec t;
       clock_gettime(CLOCK_MONOTONIC, &t);
@@ -287,22 +286,22 @@ CUresult cuEventRecordWithFlags(CUevent handle, CUstream on, unsigned flags) {
 
 CUresult cuEventQuery(CUevent handle) {
   return api(__func__, [&] {
-    if (Event& e = uncapturedEvent(handle); e.marker.stream) query(e.marker, e.queried);
+    if (Event& e = uncaptured_event(handle); e.marker.stream) query(e.marker, e.queried);
   });
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
   return api(__func__, [&] {
-    Event& e = uncapturedEvent(handle);
+    Event& e = uncaptured_event(handle);
     if (e.marker.stream) e.marker.reach();
-    e.context->reportFault();
-    releaseSpareMemory();
+    e.context->report_fault();
+    release_spare_memory();
   });
 }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent second) {
   return api(__func__, [&] {
-    Event &start = uncapturedEvent(first), &end = uncapturedEvent(second);
+    Event &start = uncaptured_event(first), &end = uncaptured_event(second);
     if (!start.marker.stream || !end.marker.stream) fail(CUDA_ERROR_INVALID_HANDLE, "an event has not been recorded");
     if ((start.flags | end.flags) & CU_EVENT_DISABLE_TIMING)
       fail(CUDA_ERROR_INVALID_HANDLE, "an event has timing disabled");

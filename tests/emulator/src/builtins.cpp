@@ -7,8 +7,8 @@
 namespace ptxrun {
 namespace {
 
-std::string readString(Warp& w, int l, u64 address) {
-  if (!address) return "(null)";
+std::string read_string(Warp& w, int l, u64 address) {
+  if (address == 0) return "(null)";
   std::string s;
   while (char c = *w.resolve(Space::Generic, address++, 1, 1, Read, l)) s += c;
   return s;
@@ -16,16 +16,18 @@ std::string readString(Warp& w, int l, u64 address) {
 
 // The arguments are packed in a buffer, each at its natural alignment.
 u64 print(Warp& w, int l, const u64* arguments) {
-  std::string pattern = readString(w, l, arguments[0]), out;
+  std::string pattern = read_string(w, l, arguments[0]), out;
   u64 next = arguments[1], count = 0;
   auto take = [&](u32 bytes) {
-    next = roundUp(next, bytes) + bytes;
+    next = round_up(next, bytes) + bytes;
     ++count;
-    return loadBytes(w.resolve(Space::Generic, next - bytes, bytes, bytes, Read, l), bytes);
+    return load_bytes(w.resolve(Space::Generic, next - bytes, bytes, bytes, Read, l), bytes);
   };
   auto among = [](char c, Text set) { return set.find(c) != Text::npos; };
-  for (const char* p = pattern.c_str(); *p; ++p) {
-    if (*p != '%' || *++p == '%') {
+  for (const char* p = pattern.c_str(); *p != 0; ++p) {
+    bool percent = *p == '%';
+    if (percent) ++p;
+    if (!percent || *p == '%') {
       out += *p;
       continue;
     }
@@ -43,7 +45,7 @@ u64 print(Warp& w, int l, const u64* arguments) {
     else if (*p == 'p')
       out += format((spec + *p).c_str(), reinterpret_cast<void*>(take(8)));
     else if (*p == 's')
-      out += format((spec + *p).c_str(), readString(w, l, take(8)).c_str());
+      out += format((spec + *p).c_str(), read_string(w, l, take(8)).c_str());
     else
       w.illegal(l, "unsupported printf conversion in \"" + pattern + "\"");
   }
@@ -52,34 +54,36 @@ u64 print(Warp& w, int l, const u64* arguments) {
   return count;
 }
 
-u64 assertionFailed(Warp& w, int l, const u64* a) {
+u64 assertion_failed(Warp& w, int l, const u64* a) {
   w.fault(l, CUDA_ERROR_ASSERT,
-          format("%s:%u: %s: Assertion `%s` failed", readString(w, l, a[1]).c_str(), u32(a[2]),
-                 readString(w, l, a[3]).c_str(), readString(w, l, a[0]).c_str()));
+          format("%s:%u: %s: Assertion `%s` failed", read_string(w, l, a[1]).c_str(), u32(a[2]),
+                 read_string(w, l, a[3]).c_str(), read_string(w, l, a[0]).c_str()));
 }
 
-const char kHeapOwner = 0;
+const char heap_owner = 0;
 
-u64 heapAllocate(Warp& w, int, const u64* a) {
-  return a[0] && a[0] <= 8 << 20 ? allocate(Allocation::Global, a[0], w.grid->device, &kHeapOwner, 16).address : 0;
+u64 heap_allocate(Warp& w, int /*unused*/, const u64* a) {
+  return a[0] != 0 && a[0] <= 8 << 20 ? allocate(Allocation::Global, a[0], w.grid->device, &heap_owner, 16).address : 0;
 }
 
-u64 heapFree(Warp& w, int l, const u64* a) {
-  Allocation* block = findAllocation(a[0]);
-  if (block && block->address == a[0] && block->owner == &kHeapOwner)
+u64 heap_free(Warp& w, int l, const u64* a) {
+  Allocation* block = find_allocation(a[0]);
+  if (block != nullptr && block->address == a[0] && block->owner == &heap_owner)
     release(*block);
-  else if (a[0])
+  else if (a[0] != 0)
     w.fault(l, CUDA_ERROR_ILLEGAL_ADDRESS, format("free(%#lx) of a pointer that malloc did not return", a[0]));
   return 0;
 }
 
-constexpr Builtin kBuiltins[] = {
-    {"vprintf", 2, print}, {"__assertfail", 5, assertionFailed}, {"malloc", 1, heapAllocate}, {"free", 1, heapFree}};
+constexpr auto builtins = std::to_array<Builtin>({{"vprintf", 2, print},
+                                                  {"__assertfail", 5, assertion_failed},
+                                                  {"malloc", 1, heap_allocate},
+                                                  {"free", 1, heap_free}});
 
 }  // namespace
 
-const Builtin* findBuiltin(Text name) {
-  for (const Builtin& b : kBuiltins)
+const Builtin* find_builtin(Text name) {
+  for (const Builtin& b : builtins)
     if (b.name == name) return &b;
   return nullptr;
 }

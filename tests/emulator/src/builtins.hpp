@@ -10,6 +10,6 @@ struct Builtin {
   u64 (*run)(Warp&, int lane, const u64* arguments);
 };
 
-const Builtin* findBuiltin(Text name);
+const Builtin* find_builtin(Text name);
 
 }  // namespace ptxrun

@@ -1,42 +1,48 @@
 #include "decoder.hpp"
 
 #include <cstdio>
+#include <ranges>
 
 namespace ptxrun {
+namespace {
 
-static std::unordered_map<Text, Decode>& opcodeTable() {
+std::unordered_map<Text, Decode>& opcode_table() {
   static auto& table = *new std::unordered_map<Text, Decode>;
   return table;
 }
 
+}  // namespace
+
 Opcodes::Opcodes(std::initializer_list<std::pair<Text, Decode>> list) {
-  opcodeTable().insert(list.begin(), list.end());
+  opcode_table().insert(list.begin(), list.end());
 }
 
-static std::string quoted(Text t) { return "'" + std::string(t) + "'"; }
+namespace {
 
-Decoder::Decoder(const Module& module, Kernel& kernel) : module(module), kernel(kernel) {
-  sink_ = newRegister(128).offset;
-}
+std::string quoted(Text t) { return "'" + std::string(t) + "'"; }
+
+}  // namespace
+
+Decoder::Decoder(const Module& from, Kernel& into) : module(from), kernel(into) { sink_ = new_register(128).offset; }
 
 void Decoder::decode(Routine& r, u32 index) {
   routine = &r;
   statement = &r.function->body[index];
   pc_ = r.start + index;
-  nextOperand_ = 0;
+  next_operand_ = 0;
   Text rest = statement->opcode;
   opcode = rest.substr(0, rest.find('.'));
   qualifiers_.clear();
   for (rest.remove_prefix(opcode.size()); !rest.empty(); rest.remove_prefix(qualifiers_.back().size() + 1))
     qualifiers_.push_back(rest.substr(1, rest.find('.', 1) - 1));
 
-  auto known = opcodeTable().find(opcode);
-  if (known == opcodeTable().end()) refuse("unknown or unsupported instruction " + quoted(opcode));
+  auto known = opcode_table().find(opcode);
+  if (known == opcode_table().end()) refuse("unknown or unsupported instruction " + quoted(opcode));
   kernel.code[pc_].statement = statement;
   kernel.code[pc_].guard = statement->guard.kind == Expr::Name ? src(statement->guard, Pred) : constant(1, 1);
   known->second(*this);
   if (!qualifiers_.empty()) refuse("unknown or unsupported qualifier '." + std::string(qualifiers_[0]) + "'");
-  require(!remaining(), "too many operands");
+  require(remaining() == 0, "too many operands");
 }
 
 void Decoder::refuse(const std::string& why) const {
@@ -48,23 +54,23 @@ void Decoder::require(bool ok, const char* why) const {
   if (!ok) refuse(why);
 }
 
-void Decoder::needsTarget(int sm, bool archSpecific) const {
-  if (module.syntax->target < sm || (archSpecific && !module.syntax->archSpecific))
-    refuse(format("this instruction needs .target sm_%d%s", sm, archSpecific ? "a" : " or higher"));
+void Decoder::needs_target(int sm, bool arch_specific) const {
+  if (module.syntax->target < sm || (arch_specific && !module.syntax->arch_specific))
+    refuse(format("this instruction needs .target sm_%d%s", sm, arch_specific ? "a" : " or higher"));
 }
 
 const void* Decoder::own(const void* closure, void (*destroy)(const void*)) {
   return kernel.closures.emplace_back(closure, destroy).get();
 }
 
-void Decoder::emitNothing() {
+void Decoder::emit_nothing() {
   emit([](Warp&) {});
 }
 
 // ---- Qualifiers ----
 
 bool Decoder::has(Text qualifier) {
-  auto i = std::find(qualifiers_.begin(), qualifiers_.end(), qualifier);
+  auto i = std::ranges::find(qualifiers_, qualifier);
   return i != qualifiers_.end() && (qualifiers_.erase(i), true);
 }
 
@@ -84,20 +90,19 @@ int Decoder::choose(std::initializer_list<Text> choices) {
 
 Type Decoder::type() {
   for (Text q : qualifiers_)
-    if (Type t = typeNamed(q)) return has(q), t;
+    if (Type t = type_named(q)) return has(q), t;
   refuse("missing or unsupported type");
 }
 
 Type Decoder::type(std::initializer_list<Type> allowed) {
   Type t = type();
-  if (std::find(allowed.begin(), allowed.end(), t) == allowed.end())
-    refuse("unsupported type " + quoted(kTypes[t].name));
+  if (std::ranges::find(allowed, t) == allowed.end()) refuse("unsupported type " + quoted(type_infos[t].name));
   return t;
 }
 
-Type Decoder::peekType() const {
-  for (auto q = qualifiers_.rbegin(); q != qualifiers_.rend(); ++q)
-    if (Type t = typeNamed(*q)) return t;
+Type Decoder::peek_type() const {
+  for (Text qualifier : std::views::reverse(qualifiers_))
+    if (Type t = type_named(qualifier)) return t;
   return NoType;
 }
 
@@ -110,7 +115,7 @@ Space Decoder::space() {
               : q == "const"                                              ? Space::Const
               : q == "param" || q == "param::entry" || q == "param::func" ? Space::Param
                                                                           : Space::Generic;
-    if (s == Space::Cluster) needsTarget(90);
+    if (s == Space::Cluster) needs_target(90);
     if (s != Space::Generic) return has(q), s;
   }
   return Space::Generic;
@@ -127,10 +132,10 @@ std::array<int, 3> Decoder::shape() {
 
 void Decoder::ordering() {
   pick({"relaxed", "acquire", "release", "acq_rel"});
-  if (pick({"cluster", "cta", "gpu", "sys"}) == 0) needsTarget(90);
+  if (pick({"cluster", "cta", "gpu", "sys"}) == 0) needs_target(90);
 }
 
-bool Decoder::cacheHints() {
+bool Decoder::cache_hints() {
   pick({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate"});
   pick({"L2::64B", "L2::128B", "L2::256B"});
   return has("L2::cache_hint");
@@ -138,7 +143,7 @@ bool Decoder::cacheHints() {
 
 // ---- Names ----
 
-const Variable* findVariable(const Syntax& syntax, const Function& f, int scope, Text name) {
+const Variable* find_variable(const Syntax& syntax, const Function& f, int scope, Text name) {
   for (; scope >= 0; scope = f.scopes[scope].parent)
     if (auto v = f.scopes[scope].variables.find(name); v != f.scopes[scope].variables.end()) return v->second;
   auto v = syntax.globals.find(name);
@@ -146,61 +151,61 @@ const Variable* findVariable(const Syntax& syntax, const Function& f, int scope,
 }
 
 const Variable* Decoder::variable(Text name) const {
-  return findVariable(*module.syntax, *routine->function, statement->scope, name);
+  return find_variable(*module.syntax, *routine->function, statement->scope, name);
 }
 
 u32 Decoder::label(Text name) const {
-  auto& scopes = routine->function->scopes;
+  const auto& scopes = routine->function->scopes;
   for (int s = statement->scope; s >= 0; s = scopes[s].parent)
     if (auto l = scopes[s].labels.find(name); l != scopes[s].labels.end()) return routine->start + l->second;
   refuse("unknown label " + quoted(name));
 }
 
-const std::vector<Text>& Decoder::branchTargets(Text name) const {
-  auto& scopes = routine->function->scopes;
+const std::vector<Text>& Decoder::branch_targets(Text name) const {
+  const auto& scopes = routine->function->scopes;
   for (int s = statement->scope; s >= 0; s = scopes[s].parent)
-    if (auto l = scopes[s].branchTargets.find(name); l != scopes[s].branchTargets.end()) return l->second;
+    if (auto l = scopes[s].branch_targets.find(name); l != scopes[s].branch_targets.end()) return l->second;
   refuse("unknown .branchtargets list " + quoted(name));
 }
 
-void Decoder::flowsTo(std::vector<u32> targets) {
+void Decoder::flows_to(std::vector<u32> targets) {
   if (statement->guard.kind == Expr::Name) targets.push_back(pc_ + 1);
   for (u32& t : targets) t -= routine->start;
   jumps[pc_ - routine->start] = std::move(targets);
 }
 
-Operand Decoder::newRegister(int bits) {
+Operand Decoder::new_register(int bits) {
   u32 bytes = bits == 1 ? 4 : std::max(bits, 32) * 4;
-  u32 offset = roundUp(kernel.registerBytes, std::min(bytes, 64u));
-  kernel.registerBytes = offset + bytes;
+  u32 offset = round_up(kernel.register_bytes, std::min(bytes, 64u));
+  kernel.register_bytes = offset + bytes;
   return {offset, 0, u8(bits)};
 }
 
 // Registers get their storage on first use.
-Operand Decoder::findRegister(Text name) {
-  auto& scopes = routine->function->scopes;
+Operand Decoder::find_register(Text name) {
+  const auto& scopes = routine->function->scopes;
   for (int s = statement->scope; s >= 0; s = scopes[s].parent) {
-    auto& declared = scopes[s].registers;
+    const auto& declared = scopes[s].registers;
     if (declared.empty()) continue;
     auto& known = registers_[&scopes[s]];
     if (auto r = known.find(name); r != known.end()) return r->second;
     auto d = declared.find(name);
-    if (d == declared.end() || d->second.count) {  // then perhaps one of %r<N>
+    if (d == declared.end() || d->second.count != 0) {  // then perhaps one of %r<N>
       size_t digits = name.find_last_not_of("0123456789") + 1;
       d = digits < name.size() ? declared.find(name.substr(0, digits)) : declared.end();
       if (d == declared.end() || std::strtoul(name.data() + digits, nullptr, 10) >= d->second.count) continue;
     }
-    return known[name] = routine->registers.emplace_back(newRegister(bitsOf(d->second.type)));
+    return known[name] = routine->registers.emplace_back(new_register(bits_of(d->second.type)));
   }
   return {};
 }
 
 Operand Decoder::special(Text name) {
   if (auto s = specials_.find(name); s != specials_.end()) return s->second;
-  if (name == "%reserved_smem_offset_1") return constant(kernel.firstShared = kSharedScratch, 32);
+  if (name == "%reserved_smem_offset_1") return constant(kernel.first_shared = shared_scratch, 32);
   SpecialRegister s;
-  if (!findSpecialRegister(name, s)) return {};
-  s.operand = newRegister(32);
+  if (!find_special_register(name, s)) return {};
+  s.operand = new_register(32);
   kernel.specials.push_back(s);
   return specials_[name] = s.operand;
 }
@@ -211,36 +216,37 @@ Operand Decoder::constant(u64 value, int bits) {
   o = {u32(kernel.constants.size()), 1, u8(bits)};
   size_t bytes = o.wide() ? 8 : 4;
   kernel.constants.resize(o.offset + 32 * bytes);
-  if (bits == 1) value = value ? kAllLanes : 0;
-  for (int l = 0; l < 32; ++l) storeBytes(&kernel.constants[o.offset + l * bytes], value, bytes);
+  if (bits == 1) value = value != 0 ? all_lanes : 0;
+  for (int l = 0; l < 32; ++l) store_bytes(&kernel.constants[o.offset + l * bytes], value, bytes);
   return o;
 }
 
 // ---- Operands ----
 
 const Expr& Decoder::peek() const {
-  require(remaining(), "too few operands");
-  return statement->operands[nextOperand_];
+  require(remaining() != 0, "too few operands");
+  return statement->operands[next_operand_];
 }
 
 const Expr& Decoder::take() {
   const Expr& e = peek();
-  ++nextOperand_;
+  ++next_operand_;
   return e;
 }
 
-u64 literalBits(const Expr& e, Type t) {
-  if (e.kind == Expr::Int) return t == F32 || t == F64 ? encodeFloat(t, double(s64(e.value))) : e.value;
+u64 literal_bits(const Expr& e, Type t) {
+  if (e.kind == Expr::Int) return t == F32 || t == F64 ? encode_float(t, double(s64(e.value))) : e.value;
   Type written = e.kind == Expr::Float32 ? F32 : F64;
-  if (bitsOf(t) == bitsOf(written)) return e.value;
-  return encodeFloat(isFloat(t) ? t : bitsOf(t) == 64 ? F64 : F32, decodeFloat(written, e.value));
+  if (bits_of(t) == bits_of(written)) return e.value;
+  return encode_float(is_float(t) ? t : bits_of(t) == 64 ? F64 : F32, decode_float(written, e.value));
 }
 
 Operand Decoder::checked(Operand o, const Expr& e, Type t, Fit fit) const {
   if (!o) refuse("unknown or unsupported register " + quoted(e.name));
-  if (o.bits != bitsOf(t) && !(fit == OrWider && o.bits > bitsOf(t) && o.bits <= 64 && t != Pred))
-    refuse(format("register %s has %d bits where %d are needed", quoted(e.name).c_str(), o.bits, bitsOf(t)));
-  require(!e.value && (!e.negated || t == Pred), "a register cannot take an operator here");
+  bool wider = fit == OrWider && o.bits > bits_of(t) && o.bits <= 64 && t != Pred;
+  if (o.bits != bits_of(t) && !wider)
+    refuse(format("register %s has %d bits where %d are needed", quoted(e.name).c_str(), o.bits, bits_of(t)));
+  require(e.value == 0 && (!e.negated || t == Pred), "a register cannot take an operator here");
   o.negated = e.negated;
   return o;
 }
@@ -248,7 +254,7 @@ Operand Decoder::checked(Operand o, const Expr& e, Type t, Fit fit) const {
 Operand Decoder::dst(const Expr& e, Type t, Fit fit) {
   if (e.kind == Expr::Vector && e.items.size() == 1) return dst(e.items[0], t, fit);
   require(e.kind == Expr::Name, "the destination must be a register");
-  return e.name == "_" ? Operand{sink_, 0, u8(bitsOf(t))} : checked(findRegister(e.name), e, t, fit);
+  return e.name == "_" ? Operand{sink_, 0, u8(bits_of(t))} : checked(find_register(e.name), e, t, fit);
 }
 
 Operand Decoder::src(const Expr& e, Type t, Fit fit) {
@@ -256,20 +262,20 @@ Operand Decoder::src(const Expr& e, Type t, Fit fit) {
   require(e.kind <= Expr::Float64, "expected a register or a constant");
   if (e.kind != Expr::Name) {
     require(t != B128, "a 128-bit operand must be a register");
-    return constant(literalBits(e, t), bitsOf(t));
+    return constant(literal_bits(e, t), bits_of(t));
   }
-  if (Operand r = findRegister(e.name)) return checked(r, e, t, fit);
+  if (Operand r = find_register(e.name)) return checked(r, e, t, fit);
   if (Operand r = special(e.name)) return checked(r, e, t, OrWider);
-  if (auto f = module.syntax->functionIndex.find(e.name); f != module.syntax->functionIndex.end())
-    return constant(kFunctionAddress + f->second, bitsOf(t));
+  if (auto f = module.syntax->function_index.find(e.name); f != module.syntax->function_index.end())
+    return constant(function_address + f->second, bits_of(t));
   const Variable* v = variable(e.name);
-  if (!v) refuse("unknown or unsupported name " + quoted(e.name));
+  if (v == nullptr) refuse("unknown or unsupported name " + quoted(e.name));
   Address a = address(e, v->space);
-  require(a.base.constant, "the address of a local variable must be taken with mov or cvta");
-  return constant(a.offset, bitsOf(t));
+  require(a.base.constant != 0, "the address of a local variable must be taken with mov or cvta");
+  return constant(a.offset, bits_of(t));
 }
 
-std::pair<Operand, Operand> Decoder::dstAndPredicate(Type t) {
+std::pair<Operand, Operand> Decoder::dst_and_predicate(Type t) {
   const Expr& e = take();
   if (e.kind != Expr::Pair) return {dst(e, t), {}};
   return {dst(e.items[0], t), dst(e.items[1], Pred)};
@@ -306,30 +312,30 @@ Address Decoder::address(const Expr& e, Space space) {
   require(e.kind == Expr::Name || e.kind == Expr::Int, "expected an address");
   Address a{constant(0, 64), s64(e.value), space};
   if (e.kind == Expr::Int) return a;
-  if (Operand r = findRegister(e.name)) {
-    bool shortPointer = space == Space::Shared || space == Space::Cluster || space == Space::Local;
-    require(r.bits == 64 || (r.bits == 32 && shortPointer), "the address register is too narrow");
+  if (Operand r = find_register(e.name)) {
+    bool short_pointer = space == Space::Shared || space == Space::Cluster || space == Space::Local;
+    require(r.bits == 64 || (r.bits == 32 && short_pointer), "the address register is too narrow");
     a.base = r;
     if (space == Space::Param && !routine->function->entry) a.space = Space::Local;
     return a;
   }
   const Variable* v = variable(e.name);
-  if (!v) refuse("unknown name " + quoted(e.name));
+  if (v == nullptr) refuse("unknown name " + quoted(e.name));
   require(space == v->space || space == Space::Generic || (space == Space::Cluster && v->space == Space::Shared),
           "the variable is in another state space");
   Space actual =
-      v->space == Space::Param && !v->kernelParameter ? Space::Local : v->space;  // call parameters live in the frame
+      v->space == Space::Param && !v->kernel_parameter ? Space::Local : v->space;  // call parameters live in the frame
   if (actual == Space::Local) a.base = routine->frame;
   if (actual == Space::Local || actual == Space::Param)
     a.offset += v->offset;
   else if (actual == Space::Shared)
-    a.offset += sharedAddresses.at(v);
+    a.offset += shared_addresses.at(v);
   else if (module.addresses.contains(v))
     a.offset += module.addresses.at(v);
   else
     refuse("unresolved external variable " + quoted(e.name));
   if (space == Space::Generic)
-    a.offset += genericBase(actual);
+    a.offset += generic_base(actual);
   else
     a.space = actual;
   return a;

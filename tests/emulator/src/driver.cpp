@@ -9,7 +9,7 @@ namespace ptxrun {
 
 bool initialized = false;
 
-u64 newHandle() {
+u64 new_handle() {
   static u64 last = 0xCD00'0000'0000;
   return last += 16;
 }
@@ -18,11 +18,11 @@ void require(bool ok, const char* why) {
   if (!ok) fail(CUDA_ERROR_INVALID_VALUE, "%s", why);
 }
 
-CUresult guarded(const char* name, bool needsInit, void (*body)(const void*), const void* closure) {
+CUresult guarded(const char* name, bool needs_init, void (*body)(const void*), const void* closure) {
   static std::recursive_mutex mutex;
   std::lock_guard lock(mutex);
   try {
-    if (needsInit && !initialized) fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
+    if (needs_init && !initialized) fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
     body(closure);
     return CUDA_SUCCESS;
   } catch (const Error& e) {
@@ -41,7 +41,7 @@ struct ErrorText {
   const char *name, *text;
 };
 #define ERROR(name, text) {CUDA_ERROR_##name, "CUDA_ERROR_" #name, text}
-static constexpr ErrorText kErrors[] = {
+static constexpr auto error_texts = std::to_array<ErrorText>({
     {CUDA_SUCCESS, "CUDA_SUCCESS", "no error"},
     ERROR(INVALID_VALUE, "invalid argument"),
     ERROR(OUT_OF_MEMORY, "out of memory"),
@@ -94,15 +94,19 @@ static constexpr ErrorText kErrors[] = {
     ERROR(STREAM_CAPTURE_WRONG_THREAD, "attempt to terminate a thread-local capture sequence from another thread"),
     ERROR(INVALID_CLUSTER_SIZE, "a kernel launch error has occurred due to cluster misconfiguration"),
     ERROR(UNKNOWN, "unknown error"),
-};
+});
 
-static CUresult describeError(CUresult code, const char** result, const char* ErrorText::* field) {
-  if (!result) return CUDA_ERROR_INVALID_VALUE;
+namespace {
+
+CUresult describe_error(CUresult code, const char** result, const char* ErrorText::* field) {
+  if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
   *result = nullptr;
-  for (const ErrorText& e : kErrors)
+  for (const ErrorText& e : error_texts)
     if (e.code == code) *result = e.*field;
-  return *result ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  return *result != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
+
+}  // namespace
 
 // Entry points that cuda.h renames: the old name, the current suffix, and the CUDA version that introduced it.
 #define RENAMED(X)                          \
@@ -146,35 +150,43 @@ static CUresult describeError(CUresult code, const char** result, const char* Er
   X(cuGraphInstantiate, WithFlags, 12000)   \
   X(cuGetProcAddress, _v2, 12000)
 
-static CUresult refuseOldName(const char* name, const char* suffix) {
+namespace {
+
+CUresult refuse_old_name(const char* name, const char* suffix) {
   say(format("%s is an obsolete entry point, which may have other parameters; cuda.h means %s%s", name, name, suffix));
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 
+}  // namespace
+
 #define OLD_NAME(name, suffix, version)                                        \
   __attribute__((visibility("default"))) CUresult old_##name() __asm__(#name); \
-  CUresult old_##name() { return refuseOldName(#name, #suffix); }
+  CUresult old_##name() { return refuse_old_name(#name, #suffix); }
 RENAMED(OLD_NAME)
 
-static void* findEntryPoint(std::string name, int version) {
+namespace {
+
+void* find_entry_point(std::string name, int version) {
 #define CURRENT_NAME(old, suffix, since) \
-  if (name == #old && version >= since) name += #suffix;
+  if (name == #old && version >= (since)) name += #suffix;
   RENAMED(CURRENT_NAME)
   // From 13.0 these names mean the variants with more parameters, although cuda.h does not rename them.
   if (version >= 13000 && (name == "cuCtxGetDevice" || name == "cuCtxSynchronize")) name += "_v2";
   if (version >= 12050 && name == "cuStreamGetCtx") name += "_v2";
   Dl_info self;
-  dladdr(reinterpret_cast<void*>(&findEntryPoint), &self);
+  dladdr(reinterpret_cast<void*>(&find_entry_point), &self);
   static void* library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   return dlsym(library, name.c_str());
 }
+
+}  // namespace
 
 }  // namespace ptxrun
 
 using namespace ptxrun;
 
-CUresult cuGetErrorName(CUresult code, const char** name) { return describeError(code, name, &ErrorText::name); }
-CUresult cuGetErrorString(CUresult code, const char** text) { return describeError(code, text, &ErrorText::text); }
+CUresult cuGetErrorName(CUresult code, const char** name) { return describe_error(code, name, &ErrorText::name); }
+CUresult cuGetErrorString(CUresult code, const char** text) { return describe_error(code, text, &ErrorText::text); }
 
 CUresult cuGetProcAddress(const char* symbol, void** address, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* status) {
@@ -182,12 +194,12 @@ CUresult cuGetProcAddress(const char* symbol, void** address, int version, cuuin
       __func__,
       [&] {
         require(symbol, "the symbol is null");
-        require(version <= settings().driverVersion, "cudaVersion is newer than this driver");
+        require(version <= settings().driver_version, "cudaVersion is newer than this driver");
         if (flags > CU_GET_PROC_ADDRESS_LEGACY_STREAM)
           fail(CUDA_ERROR_NOT_SUPPORTED, "ptxrun has no per-thread-stream entry points");
         Text name = symbol;  // the real driver knows base names only
         bool plain = name.starts_with("cu") && name.find('_') == Text::npos;
-        out(address) = plain ? findEntryPoint(symbol, version) : nullptr;
+        out(address) = plain ? find_entry_point(symbol, version) : nullptr;
         if (status) *status = *address ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
         if (!*address && !settings().quiet) say(format("cuGetProcAddress: no entry point %s", symbol));
       },
@@ -195,9 +207,9 @@ CUresult cuGetProcAddress(const char* symbol, void** address, int version, cuuin
 }
 
 // NVRTC asks for this too, to find the driver's compilation cache, and does without.
-CUresult cuGetExportTable(const void**, const CUuuid*) {
+CUresult cuGetExportTable(const void** /*unused*/, const CUuuid* /*unused*/) {
   Dl_info caller;
-  if (dladdr(__builtin_return_address(0), &caller) && std::strstr(caller.dli_fname, "nvrtc"))
+  if (dladdr(__builtin_return_address(0), &caller) != 0 && std::strstr(caller.dli_fname, "nvrtc") != nullptr)
     return CUDA_ERROR_NOT_SUPPORTED;
   return api(
       __func__, [] { fail(CUDA_ERROR_NOT_SUPPORTED, "ptxrun serves the driver API only, not libcudart"); }, false);

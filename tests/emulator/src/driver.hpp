@@ -7,10 +7,10 @@ namespace ptxrun {
 
 // Runs an entry point's body under the lock, turning an Error into a message and a return code.
 // An Error without text is an ordinary answer, such as "not ready", and is not printed.
-CUresult guarded(const char* name, bool needsInit, void (*body)(const void*), const void* closure);
+CUresult guarded(const char* name, bool needs_init, void (*body)(const void*), const void* closure);
 template <class F>
-CUresult api(const char* name, const F& body, bool needsInit = true) {
-  return guarded(name, needsInit, [](const void* closure) { (*static_cast<const F*>(closure))(); }, &body);
+CUresult api(const char* name, const F& body, bool needs_init = true) {
+  return guarded(name, needs_init, [](const void* closure) { (*static_cast<const F*>(closure))(); }, &body);
 }
 extern bool initialized;
 
@@ -21,7 +21,7 @@ T& out(T* pointer) {
 }
 
 // Handles are numbers that are never reused, so a stale or mistyped one is always noticed.
-u64 newHandle();
+u64 new_handle();
 template <class T, class Handle>
 struct Registry {
   const char* what;
@@ -30,7 +30,7 @@ struct Registry {
       *new std::map<Handle, std::shared_ptr<T>>;  // outlives static destructors
 
   Handle add(std::shared_ptr<T> object) {
-    return objects.emplace(reinterpret_cast<Handle>(newHandle()), std::move(object)).first->first;
+    return objects.emplace(reinterpret_cast<Handle>(new_handle()), std::move(object)).first->first;
   }
   const std::shared_ptr<T>& operator[](Handle h) const {
     auto found = objects.find(h);
@@ -39,7 +39,7 @@ struct Registry {
   }
   void remove(Handle h) { (*this)[h], objects.erase(h); }
   template <class F>
-  void removeIf(F f) {
+  void remove_if(F f) {
     std::erase_if(objects, [&](auto& entry) { return f(*entry.second); });
   }
 };
@@ -56,19 +56,19 @@ struct Context {
   unsigned flags = 0;
   u32 peers = 0;
   CUresult fault = CUDA_SUCCESS;  // sticky
-  bool faultReported = false;     // by a synchronising call; from then on every call fails
+  bool fault_reported = false;    // by a synchronising call; from then on every call fails
   std::map<CUlimit, size_t> limits;
-  std::map<u64, std::shared_ptr<Stream>> defaultStreams;  // 0: the legacy stream; others: per thread
-  std::vector<std::shared_ptr<Stream>> streams;           // all of them
+  std::map<u64, std::shared_ptr<Stream>> default_streams;  // 0: the legacy stream; others: per thread
+  std::vector<std::shared_ptr<Stream>> streams;            // all of them
 
   void check() const;
-  void reportFault();
+  void report_fault();
 };
 
 extern Registry<Context, CUcontext> contexts;
 Context& context();  // the current one, which must be usable
-Context* contextIfAny();
-int checkedDevice(CUdevice);
+Context* context_if_any();
+int checked_device(CUdevice device);
 
 // ---- Streams (api_stream.cpp) ----
 // Work is queued, and runs only when something has to wait for it.
@@ -108,7 +108,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
     Task task;
   };
   Context* context;
-  enum Kind { Legacy, Blocking, NonBlocking } kind;
+  enum Kind : u8 { Legacy, Blocking, NonBlocking } kind;
   int priority = 0;
   std::deque<Work> queue;
   u64 done = 0;
@@ -116,17 +116,17 @@ struct Stream : std::enable_shared_from_this<Stream> {
   std::shared_ptr<Capture> capture;
 
   Marker end() { return {shared_from_this(), done + queue.size()}; }
-  void enqueue(Task, std::vector<Marker> after = {});
+  void enqueue(Task task, std::vector<Marker> after = {});
   void synchronize();
-  void refuseIfCapturing(const char* what);
+  void refuse_if_capturing(const char* what);
 };
 
-Stream& stream(CUstream);
-void drain(Context&);  // runs everything queued, without reporting a fault
-void synchronize(Context&);
-void refuseDuringCapture();  // for calls that cannot be captured
-void releaseStreams(Context&);
-u64 threadId();
+Stream& stream(CUstream handle);
+void drain(Context& c);  // runs everything queued, without reporting a fault
+void synchronize(Context& c);
+void refuse_during_capture();  // for calls that cannot be captured
+void release_streams(Context& c);
+u64 thread_id();
 
 // ---- Modules (api_module.cpp) ----
 
@@ -136,23 +136,23 @@ struct KernelCost {  // from ptxas when PTXRUN_PTXAS is set; otherwise a guess
   int registers = 32;
 };
 using Costs = std::map<std::string, KernelCost>;
-Costs assemble(const Syntax&);  // ptxas.cpp
+Costs assemble(const Syntax& syntax);  // ptxas.cpp
 
 struct LoadedFunction {
   std::shared_ptr<const Module> module;
   const Kernel* kernel;
   Context* context;
-  CUmodule moduleHandle;
+  CUmodule module_handle;
   KernelCost cost;
   Attributes own;
   std::shared_ptr<std::map<int, Attributes>> inherited;  // from cuKernelSetAttribute, by device
 
-  int attribute(CUfunction_attribute, int device) const;
+  int attribute(CUfunction_attribute which, int device) const;
   int attribute(CUfunction_attribute a) const { return attribute(a, context->device); }
 };
 
 // Accepts a CUkernel too, as the launch and occupancy calls do.
-LoadedFunction& launchable(CUfunction, Context&);
-void releaseModules(Context&);
+LoadedFunction& launchable(CUfunction handle, Context& c);
+void release_modules(Context& c);
 
 }  // namespace ptxrun

@@ -4,14 +4,14 @@ namespace ptxrun {
 namespace {
 
 struct Format {
-  int exponentBits, fractionBits, padding = 0;
-  bool hasInfinity = true;
-  u64 sign() const { return u64(1) << (exponentBits + fractionBits); }
-  u64 infinity() const { return lowBits(exponentBits) << fractionBits; }
-  u64 largest() const { return hasInfinity ? infinity() - 1 : sign() - 2; }
+  int exponent_bits, fraction_bits, padding = 0;
+  bool has_infinity = true;
+  u64 sign() const { return u64(1) << (exponent_bits + fraction_bits); }
+  u64 infinity() const { return low_bits(exponent_bits) << fraction_bits; }
+  u64 largest() const { return has_infinity ? infinity() - 1 : sign() - 2; }
 };
 
-Format formatOf(Type t) {
+Format format_of(Type t) {
   switch (t) {
     case F16: return {5, 10};
     case BF16: return {8, 7};
@@ -26,46 +26,46 @@ Format formatOf(Type t) {
 // Rounds significand * 2^exponent to the format.
 u64 pack(Format f, bool negative, u64 significand, int exponent, Round round, bool finite) {
   u64 bits = 0;
-  if (significand) {
-    int least = 2 - (1 << (f.exponentBits - 1));
+  if (significand != 0) {
+    int least = 2 - (1 << (f.exponent_bits - 1));
     int top = std::max(least, exponent + 63 - std::countl_zero(significand));
-    int drop = top - f.fractionBits - exponent;
+    int drop = top - f.fraction_bits - exponent;
     u64 kept = drop <= 0 ? significand << -drop : drop < 64 ? significand >> drop : 0;
-    bool half = drop > 0 && drop <= 64 && (significand >> (drop - 1) & 1);
-    bool sticky = drop > 1 && (significand & lowBits(drop - 1));
+    bool half = drop > 0 && drop <= 64 && (significand >> (drop - 1) & 1) != 0;
+    bool sticky = drop > 1 && (significand & low_bits(drop - 1)) != 0;
     bool nearest = round == Round::Nearest || round == Round::NearestAway;
     bool outward = round == (negative ? Round::Down : Round::Up);
     if (nearest)
-      kept += half && (sticky || (kept & 1) || round == Round::NearestAway);
+      kept += u64(half && (sticky || (kept & 1) != 0 || round == Round::NearestAway));
     else
-      kept += outward && (half || sticky);
-    bits = (u64(top - least) << f.fractionBits) + kept;  // the hidden bit carries into the exponent
-    if (bits > f.largest()) bits = f.largest() + (!finite && (nearest || outward));
+      kept += u64(outward && (half || sticky));
+    bits = (u64(top - least) << f.fraction_bits) + kept;  // the hidden bit carries into the exponent
+    if (bits > f.largest()) bits = f.largest() + u64(!finite && (nearest || outward));
   }
   return (bits | (negative ? f.sign() : 0)) << f.padding;
 }
 
 }  // namespace
 
-u64 encodeAnyFloat(Type t, double value, Round round, bool finite) {
+u64 encode_any_float(Type t, double value, Round round, bool finite) {
   u64 bits = std::bit_cast<u64>(value);
   if (t == F64) return bits;
-  Format f = formatOf(t);
-  bool negative = bits >> 63;
+  Format f = format_of(t);
+  bool negative = bits >> 63 != 0;
   int exponent = bits >> 52 & 0x7FF;
   if (value != value) return (f.sign() - 1) << f.padding;
-  if (exponent == 0x7FF) return ((f.largest() + !finite) | (negative ? f.sign() : 0)) << f.padding;
-  u64 significand = (bits & lowBits(52)) | u64(exponent != 0) << 52;
+  if (exponent == 0x7FF) return ((f.largest() + u64(!finite)) | (negative ? f.sign() : 0)) << f.padding;
+  u64 significand = (bits & low_bits(52)) | u64(exponent != 0) << 52;
   return pack(f, negative, significand, std::max(exponent, 1) - 1075, round, finite);
 }
 
-u64 encodeInteger(Type t, bool negative, u64 magnitude, Round round) {
-  return pack(formatOf(t), negative, magnitude, 0, round, false);
+u64 encode_integer(Type t, bool negative, u64 magnitude, Round round) {
+  return pack(format_of(t), negative, magnitude, 0, round, false);
 }
 
-u64 flushSubnormal(Type t, u64 bits) {
-  Format f = formatOf(t);
-  return bits & f.infinity() << f.padding ? bits : bits & f.sign() << f.padding;
+u64 flush_subnormal(Type t, u64 bits) {
+  Format f = format_of(t);
+  return (bits & f.infinity() << f.padding) != 0 ? bits : bits & f.sign() << f.padding;
 }
 
 }  // namespace ptxrun

@@ -1,39 +1,37 @@
 // Block barriers (bar, barrier) and the cluster barrier. As on hardware, a block barrier counts whole warps:
 // a warp arrives, as 32 threads, once all its live lanes have.
-#include "decoder.hpp"
+#include "async.hpp"
 
 namespace ptxrun {
-
-void decodeWarpBarrier(Decoder&);  // ops_warp.cpp
-
 namespace {
 
-enum { Count, And, Or };
+enum : u8 { Count, AllTrue, AnyTrue };
 
-void releaseIfComplete(Block& b, Block::Barrier& barrier) {
-  if (!barrier.arrived || barrier.arrived < (barrier.expected ? barrier.expected : 32 * b.liveWarps)) return;
-  for (int index : Lanes{barrier.waitingWarps}) {
+void release_if_complete(Block& b, Block::Barrier& barrier) {
+  if (barrier.arrived == 0 || barrier.arrived < (barrier.expected != 0 ? barrier.expected : 32 * b.live_warps)) return;
+  for (int index : Lanes{barrier.waiting_warps}) {
     Warp& w = b.warps[index];
     auto arrival = std::exchange(w.barrier, {});
     if (arrival.reduction == Count)
       for (int l : Lanes{arrival.lanes}) w.set(arrival.result, l, barrier.votes);
     else if (arrival.reduction >= 0)
-      w.setPredicate(arrival.result,
-                     (arrival.reduction == Or ? barrier.votes != 0 : barrier.votes == barrier.voters) ? kAllLanes : 0,
-                     arrival.lanes);
+      w.set_predicate(
+          arrival.result,
+          (arrival.reduction == AnyTrue ? barrier.votes != 0 : barrier.votes == barrier.voters) ? all_lanes : 0,
+          arrival.lanes);
     w.wake(arrival.lanes);
   }
   barrier = {};
 }
 
-void arriveIfWholeWarp(Warp& w) {
+void arrive_if_whole_warp(Warp& w) {
   auto& arrival = w.barrier;
-  if (!arrival.lanes || arrival.lanes != w.live) return;
+  if (arrival.lanes == 0 || arrival.lanes != w.live) return;
   Block::Barrier& barrier = w.block->barriers[arrival.id];
-  if (barrier.arrived && barrier.expected != arrival.count) {
+  if (barrier.arrived != 0 && barrier.expected != arrival.count) {
     u32 all = 32 * w.block->warps.size();
-    if ((barrier.expected ? barrier.expected : all) != (arrival.count ? arrival.count : all))
-      w.illegal(firstLane(w.live),
+    if ((barrier.expected != 0 ? barrier.expected : all) != (arrival.count != 0 ? arrival.count : all))
+      w.illegal(first_lane(w.live),
                 format("barrier %u is used with thread counts %u and %u at once (0 is the whole block)", arrival.id,
                        barrier.expected, arrival.count));
   }
@@ -42,57 +40,57 @@ void arriveIfWholeWarp(Warp& w) {
   barrier.votes += std::popcount(arrival.votes);
   barrier.voters += std::popcount(arrival.lanes);
   if (arrival.waits)
-    barrier.waitingWarps |= 1u << w.index;
+    barrier.waiting_warps |= 1u << w.index;
   else
     w.wake(std::exchange(arrival, {}).lanes);
-  releaseIfComplete(*w.block, barrier);
+  release_if_complete(*w.block, barrier);
 }
 
-void releaseClusterIfComplete(Cluster& cluster) {
+void release_cluster_if_complete(Cluster& cluster) {
   for (Block& b : cluster.blocks)
     for (Warp& w : b.warps)
-      if (w.live & ~w.clusterArrived) return;
+      if ((w.live & ~w.cluster_arrived) != 0) return;
   for (Block& b : cluster.blocks)
-    for (Warp& w : b.warps) w.clusterPassed |= std::exchange(w.clusterArrived, 0);
-  cluster.barrierInUse = false;
+    for (Warp& w : b.warps) w.cluster_passed |= std::exchange(w.cluster_arrived, 0);
+  cluster.barrier_in_use = false;
 }
 
-void clusterBarrier(Decoder& d) {
-  d.needsTarget(90);
-  bool wait = d.choose({"arrive", "wait"}), aligned = d.has("aligned");
+void cluster_barrier(Decoder& d) {
+  d.needs_target(90);
+  bool wait = d.choose({"arrive", "wait"}) != 0, aligned = d.has("aligned");
   wait ? d.pick({"acquire"}) : d.pick({"release", "relaxed"});
   d.emit([=](Warp& w) {
     if (aligned && !w.converge()) return;
-    u32 between = w.clusterArrived | w.clusterPassed;
+    u32 between = w.cluster_arrived | w.cluster_passed;
     if (wait) {
       if (w.mask & ~between)
-        w.illegal(firstLane(w.mask & ~between), "barrier.cluster.wait without barrier.cluster.arrive");
-      if (w.mask & w.clusterArrived)
+        w.illegal(first_lane(w.mask & ~between), "barrier.cluster.wait without barrier.cluster.arrive");
+      if (w.mask & w.cluster_arrived)
         w.stall(w.mask);
       else
-        w.clusterPassed &= ~w.mask;
+        w.cluster_passed &= ~w.mask;
     } else {
       if (w.mask & between)
-        w.illegal(firstLane(w.mask & between), "barrier.cluster.arrive twice without barrier.cluster.wait");
-      w.clusterArrived |= w.mask;
-      w.block->cluster->barrierInUse = true;
-      releaseClusterIfComplete(*w.block->cluster);
+        w.illegal(first_lane(w.mask & between), "barrier.cluster.arrive twice without barrier.cluster.wait");
+      w.cluster_arrived |= w.mask;
+      w.block->cluster->barrier_in_use = true;
+      release_cluster_if_complete(*w.block->cluster);
     }
   });
 }
 
-void blockBarrier(Decoder& d) {
-  if (d.opcode == "bar" && d.has("warp")) return decodeWarpBarrier(d);
-  if (d.opcode == "barrier" && d.has("cluster")) return clusterBarrier(d);
+void block_barrier(Decoder& d) {
+  if (d.opcode == "bar" && d.has("warp")) return decode_warp_barrier(d);
+  if (d.opcode == "barrier" && d.has("cluster")) return cluster_barrier(d);
   d.has("cta");
-  enum { Sync, Arrive, Reduce };
+  enum : u8 { Sync, Arrive, Reduce };
   int mode = d.choose({"sync", "arrive", "red"}), reduction = mode == Reduce ? d.choose({"popc", "and", "or"}) : -1;
   bool aligned = d.opcode == "bar" || d.has("aligned");
   Operand result = mode == Reduce ? d.dst(d.type({reduction == Count ? U32 : Pred})) : Operand{}, id = d.src(U32);
-  Operand count = mode == Arrive || d.remaining() > (mode == Reduce) ? d.src(U32) : Operand{};
+  Operand count = mode == Arrive || d.remaining() > size_t(mode == Reduce) ? d.src(U32) : Operand{};
   Operand vote = mode == Reduce ? d.src(Pred) : Operand{};
   d.emit([=](Warp& w) {
-    int first = firstLane(w.mask);
+    int first = first_lane(w.mask);
     auto& arrival = w.barrier;
     if (!arrival.lanes)
       arrival = {0,
@@ -115,20 +113,20 @@ void blockBarrier(Decoder& d) {
     arrival.lanes |= w.mask;
     if (vote) arrival.votes |= w.predicate(vote) & w.mask;
     w.park(w.mask);
-    arriveIfWholeWarp(w);
+    arrive_if_whole_warp(w);
   });
 }
 
-const Opcodes opcodes{{"bar", blockBarrier}, {"barrier", blockBarrier}};
+const Opcodes barrier_opcodes{{"bar", block_barrier}, {"barrier", block_barrier}};
 
 }  // namespace
 
-void settleBarriers(Warp& w) {
-  if (w.live)
-    arriveIfWholeWarp(w);
+void settle_barriers(Warp& w) {
+  if (w.live != 0)
+    arrive_if_whole_warp(w);
   else
-    for (Block::Barrier& barrier : w.block->barriers) releaseIfComplete(*w.block, barrier);
-  if (w.block->cluster->barrierInUse) releaseClusterIfComplete(*w.block->cluster);
+    for (Block::Barrier& barrier : w.block->barriers) release_if_complete(*w.block, barrier);
+  if (w.block->cluster->barrier_in_use) release_cluster_if_complete(*w.block->cluster);
 }
 
 }  // namespace ptxrun

@@ -4,7 +4,7 @@
 namespace ptxrun {
 namespace {
 
-enum Outcome : u32 { Less = 1, Equal = 2, Greater = 4, Unordered = 8 };
+enum Outcome : u8 { Less = 1, Equal = 2, Greater = 4, Unordered = 8 };
 
 struct Comparison {
   Type type;
@@ -14,14 +14,15 @@ struct Comparison {
   Operand a, b, c;
 
   Comparison(Decoder& d, Type t) : type(t) {
-    static constexpr u32 kAccepted[] = {2, 5, 1, 3, 4, 6, /* unordered */ 10, 13, 9, 11, 12, 14, 7, 8};
-    int unsignedOrder = isFloat(t) || isSigned(t) ? -1 : d.pick({"lo", "ls", "hi", "hs"});
-    accepted = kAccepted[unsignedOrder >= 0 ? unsignedOrder + 2
-                         : isFloat(t) ? d.choose({"eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu",
+    static constexpr auto outcomes =
+        std::to_array<u32>({2, 5, 1, 3, 4, 6, /* unordered */ 10, 13, 9, 11, 12, 14, 7, 8});
+    int unsigned_order = is_float(t) || is_signed(t) ? -1 : d.pick({"lo", "ls", "hi", "hs"});
+    accepted = outcomes[unsigned_order >= 0 ? unsigned_order + 2
+                        : is_float(t) ? d.choose({"eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu",
                                                   "geu", "num", "nan"})
                                       : d.choose({"eq", "ne", "lt", "le", "gt", "ge"})];
     combine = d.pick({"and", "or", "xor"});
-    ftz = isFloat(t) && d.has("ftz");
+    ftz = is_float(t) && d.has("ftz");
     a = d.src(t), b = d.src(t);
     if (combine >= 0) c = d.src(Pred);
   }
@@ -59,14 +60,14 @@ struct Comparison {
         case F64: return as<double>(w);
         default: break;
       }
-    Type t = elementOf(type);
+    Type t = element_of(type);
     auto value = [&](Operand o, int l) {
       u64 bits = w.get(o, l) >> 16 * half;
-      return decodeFloat(t, ftz ? flushSubnormal(t, bits) : bits);
+      return decode_float(t, ftz ? flush_subnormal(t, bits) : bits);
     };
-    double x[32], y[32];
+    std::array<double, 32> x, y;
     for (int l = 0; l < 32; ++l) x[l] = value(a, l), y[l] = value(b, l);
-    return test(x, y);
+    return test(x.data(), y.data());
   }
 
   u32 combined(const Warp& w, u32 bits) const {
@@ -77,48 +78,49 @@ struct Comparison {
   }
 };
 
-Type comparedType(Decoder& d) {
+Type compared_type(Decoder& d) {
   return d.type({B16, B32, B64, U16, U32, U64, S16, S32, S64, F16, F16x2, BF16, BF16x2, F32, F64});
 }
 
-void setPredicate(Decoder& d) {
-  Type t = comparedType(d);
-  auto dst = d.dstAndPredicate(Pred);
+void set_predicate(Decoder& d) {
+  Type t = compared_type(d);
+  auto dst = d.dst_and_predicate(Pred);
   d.emit([dst, c = Comparison(d, t)](Warp& w) {
-    u32 first = c.evaluate(w), second = dst.second ? c.combined(w, isPair(c.type) ? c.evaluate(w, 1) : ~first) : 0;
-    w.setPredicate(dst.first, c.combined(w, first));
-    if (dst.second) w.setPredicate(dst.second, second);
+    u32 first = c.evaluate(w), second = dst.second ? c.combined(w, is_pair(c.type) ? c.evaluate(w, 1) : ~first) : 0;
+    w.set_predicate(dst.first, c.combined(w, first));
+    if (dst.second) w.set_predicate(dst.second, second);
   });
 }
 
 void set(Decoder& d) {
-  Type to = d.type({U16, U32, S16, S32, F16, F16x2, BF16, BF16x2, F32}), from = comparedType(d);
-  u32 truth = isFloat(to) ? encodeFloat(elementOf(to), 1) : isPair(from) ? 0xFFFF : ~0u;
+  Type to = d.type({U16, U32, S16, S32, F16, F16x2, BF16, BF16x2, F32}), from = compared_type(d);
+  u32 truth = is_float(to) ? encode_float(element_of(to), 1) : is_pair(from) ? 0xFFFF : ~0u;
   Operand dst = d.dst(to);
   d.emit([=, c = Comparison(d, from)](Warp& w) {
-    u32 low = c.combined(w, c.evaluate(w)), high = isPair(from) ? c.combined(w, c.evaluate(w, 1)) : 0;
+    u32 low = c.combined(w, c.evaluate(w)), high = is_pair(from) ? c.combined(w, c.evaluate(w, 1)) : 0;
     for (int l : Lanes{w.mask}) w.set(dst, l, (low >> l & 1 ? truth : 0) | (high >> l & 1 ? truth << 16 : 0));
   });
 }
 
-Type selectedType(Decoder& d) { return d.type({B16, B32, B64, U16, U32, U64, S16, S32, S64, F32, F64}); }
+Type selected_type(Decoder& d) { return d.type({B16, B32, B64, U16, U32, U64, S16, S32, S64, F32, F64}); }
 
-void selectByPredicate(Decoder& d) {
-  withWidth(d, selectedType(d),
-            [&]<class T>(T) { lanewise(d, [](T a, T b, bool p) -> T { return b ^ ((a ^ b) & (0 - T(p))); }); });
+void select_by_predicate(Decoder& d) {
+  with_width(d, selected_type(d),
+             [&]<class T>(T) { lanewise(d, [](T a, T b, bool p) -> T { return b ^ ((a ^ b) & (0 - T(p))); }); });
 }
 
-void selectBySign(Decoder& d) {
+void select_by_sign(Decoder& d) {
   bool ftz = d.has("ftz");
-  Type t = selectedType(d), by = d.type({S32, F32});
-  withWidth(d, t, [&]<class T>(T) {
-    eachLane(d, [=](T a, T b, u32 c) {
-      return (by == S32 ? s32(c) : decodeFloat(F32, ftz ? flushSubnormal(F32, c) : c)) >= 0 ? a : b;
+  Type t = selected_type(d), by = d.type({S32, F32});
+  with_width(d, t, [&]<class T>(T) {
+    each_lane(d, [=](T a, T b, u32 c) {
+      return (by == S32 ? s32(c) : decode_float(F32, ftz ? flush_subnormal(F32, c) : c)) >= 0 ? a : b;
     });
   });
 }
 
-const Opcodes opcodes{{"setp", setPredicate}, {"set", set}, {"selp", selectByPredicate}, {"slct", selectBySign}};
+const Opcodes compare_opcodes{
+    {"setp", set_predicate}, {"set", set}, {"selp", select_by_predicate}, {"slct", select_by_sign}};
 
 }  // namespace
 }  // namespace ptxrun

@@ -21,25 +21,25 @@ struct Mode {
 
 // Emits f(T...) with .ftz and .sat applied around it.
 template <bool Vectorize, class F, class T, class... A>
-void emitWithMode(Decoder& d, Mode mode, F f, T (F::*)(A...) const) {
+void emit_with_mode(Decoder& d, Mode mode, F f, T (F::* /*unused*/)(A...) const) {
   if constexpr (Vectorize)
     if (!mode.ftz && !mode.sat) return lanewise(d, [f](A... a) { return canonical(f(a...)); });
-  eachLane(d, [=](A... a) {
+  each_lane(d, [=](A... a) {
     T result = mode.ftz ? flush(f(flush(a)...)) : f(a...);
     return mode.sat ? saturate(result) : canonical(result);
   });
 }
 template <class F>
 void fast(Decoder& d, Mode mode, F f) {
-  emitWithMode<true>(d, mode, f, &F::operator());
+  emit_with_mode<true>(d, mode, f, &F::operator());
 }
 template <class F>
 void slow(Decoder& d, Mode mode, F f) {
-  emitWithMode<false>(d, mode, f, &F::operator());
+  emit_with_mode<false>(d, mode, f, &F::operator());
 }
 
 // Makes the instruction just emitted run in a directed rounding mode.
-void applyRounding(Decoder& d, Round round) {
+void apply_rounding(Decoder& d, Round round) {
   if (round == Round::Nearest) return;
   int mode = round == Round::Zero ? FE_TOWARDZERO : round == Round::Down ? FE_DOWNWARD : FE_UPWARD;
   d.emit([mode, inner = d.emitted()](Warp& w) {
@@ -54,7 +54,7 @@ void approximate(Decoder& d, Mode mode) {
   Text op = d.opcode;
   if constexpr (std::is_same_v<T, double>) {
     if (mode.ftz && (op == "rcp" || op == "rsqrt")) {  // these two read and write only the upper word
-      auto upper = [](double x) { return std::bit_cast<double>(std::bit_cast<u64>(x) & ~lowBits(32)); };
+      auto upper = [](double x) { return std::bit_cast<double>(std::bit_cast<u64>(x) & ~low_bits(32)); };
       return slow(d, mode, [=, root = op == "rsqrt"](double a) {
         return a != a ? a : upper(1 / (root ? std::sqrt(upper(a)) : upper(a)));
       });
@@ -88,16 +88,16 @@ void arithmetic(Decoder& d) {
   if (op == "neg") return fast(d, mode, [](T a) { return -a; });
   if (op == "copysign") return lanewise(d, [](T sign, T a) { return std::copysign(a, sign); });
   if (op == "min" || op == "max") {
-    bool max = op == "max", keepNan = single && d.has("NaN"), xorSign = single && d.has("xorsign") && d.has("abs");
+    bool max = op == "max", keep_nan = single && d.has("NaN"), xor_sign = single && d.has("xorsign") && d.has("abs");
     return slow(d, mode, [=](T a, T b) {
-      if (!xorSign) return minOrMax(max, keepNan, a, b);
-      return std::copysign(minOrMax(max, keepNan, std::fabs(a), std::fabs(b)),
+      if (!xor_sign) return min_or_max(max, keep_nan, a, b);
+      return std::copysign(min_or_max(max, keep_nan, std::fabs(a), std::fabs(b)),
                            T(std::signbit(a) != std::signbit(b) ? -1 : 1));
     });
   }
   Round round;
   bool basic = op == "add" || op == "sub" || op == "mul", fused = op == "fma" || op == "mad";
-  d.require(takeRounding(d, round) || basic || (op == "div" && single && d.has("full")),
+  d.require(take_rounding(d, round) || basic || (op == "div" && single && d.has("full")),
             "a rounding mode or .approx is required");
   mode.sat = single && (basic || fused) && d.has("sat");
   if (op == "add")
@@ -116,38 +116,39 @@ void arithmetic(Decoder& d) {
     slow(d, mode, [](T a) { return std::sqrt(a); });
   else
     d.refuse(".approx is required");
-  applyRounding(d, round);
+  apply_rounding(d, round);
 }
 
-void testProperty(Decoder& d) {
+void test_property(Decoder& d) {
   int property = d.choose({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
   Type t = d.type({F32, F64});
   Operand dst = d.dst(Pred), a = d.src(t);
   d.emit([=](Warp& w) {
     u32 result = 0;
     for (int l : Lanes{w.mask}) {
-      double x = decodeFloat(t, w.get(a, l));
-      bool subnormal = flushSubnormal(t, w.get(a, l)) != w.get(a, l);
-      bool holds[] = {std::isfinite(x), std::isinf(x), x == x, x != x, std::isfinite(x) && !subnormal, subnormal};
+      double x = decode_float(t, w.get(a, l));
+      bool subnormal = flush_subnormal(t, w.get(a, l)) != w.get(a, l);
+      auto holds = std::to_array<bool>(
+          {std::isfinite(x), std::isinf(x), x == x, x != x, std::isfinite(x) && !subnormal, subnormal});
       result |= u32(holds[property]) << l;
     }
-    w.setPredicate(dst, result);
+    w.set_predicate(dst, result);
   });
 }
 
 // The opcodes shared with integers arrive through ops_integer.cpp.
-const Opcodes opcodes{
-    {"fma", decodeFloatArithmetic},      {"rcp", decodeFloatArithmetic}, {"sqrt", decodeFloatArithmetic},
-    {"rsqrt", decodeFloatArithmetic},    {"sin", decodeFloatArithmetic}, {"cos", decodeFloatArithmetic},
-    {"lg2", decodeFloatArithmetic},      {"ex2", decodeFloatArithmetic}, {"tanh", decodeFloatArithmetic},
-    {"copysign", decodeFloatArithmetic}, {"testp", testProperty},
+const Opcodes float_opcodes{
+    {"fma", decode_float_arithmetic},      {"rcp", decode_float_arithmetic}, {"sqrt", decode_float_arithmetic},
+    {"rsqrt", decode_float_arithmetic},    {"sin", decode_float_arithmetic}, {"cos", decode_float_arithmetic},
+    {"lg2", decode_float_arithmetic},      {"ex2", decode_float_arithmetic}, {"tanh", decode_float_arithmetic},
+    {"copysign", decode_float_arithmetic}, {"testp", test_property},
 };
 
 }  // namespace
 
-void decodeFloatArithmetic(Decoder& d) {
-  if (isHalf(d.peekType()))
-    decodeHalfArithmetic(d);
+void decode_float_arithmetic(Decoder& d) {
+  if (is_half(d.peek_type()))
+    decode_half_arithmetic(d);
   else if (d.type({F32, F64}) == F32)
     arithmetic<float>(d);
   else

@@ -4,8 +4,8 @@
 namespace ptxrun {
 namespace {
 
-constexpr s64 kLimit = (1 << 20) - 1;
-constexpr u64 kValid = 2;  // neither zero nor junk
+constexpr s64 count_limit = (1 << 20) - 1;
+constexpr u64 valid_mark = 2;  // neither zero nor junk
 
 struct State {
   u64 phase : 1, pending : 20, expected : 20;
@@ -13,21 +13,21 @@ struct State {
   u64 valid : 2;
 };
 
-State& stateAt(const SharedPlace& place) { return *reinterpret_cast<State*>(place.host()); }
+State& state_at(const SharedPlace& place) { return *reinterpret_cast<State*>(place.host()); }
 
-State& checkedState(Warp& w, int l, const SharedPlace& place) {
-  State& s = stateAt(place);
-  if (s.valid != kValid)
+State& checked_state(Warp& w, int l, const SharedPlace& place) {
+  State& s = state_at(place);
+  if (s.valid != valid_mark)
     w.illegal(l, format("the mbarrier at shared offset %u of block %s is not initialised, or was overwritten",
-                        place.offset - kSharedStart, place.block->index.text().c_str()));
+                        place.offset - shared_start, place.block->index.text().c_str()));
   return s;
 }
 
 // Completes, oldest first, what is in flight to this barrier, but only until the phase is over.
-bool phaseIsOver(Warp& w, int l, const SharedPlace& place, u32 parity) {
-  auto& queue = place.block->inFlight;
-  while (checkedState(w, l, place).phase == parity) {
-    auto next = std::find_if(queue.begin(), queue.end(), [&](auto& f) { return f.mbarrier == place.offset; });
+bool phase_is_over(Warp& w, int l, const SharedPlace& place, u32 parity) {
+  auto& queue = place.block->in_flight;
+  while (checked_state(w, l, place).phase == parity) {
+    auto next = std::ranges::find_if(queue, [&](auto& f) { return f.mbarrier == place.offset; });
     if (next == queue.end()) return false;
     auto complete = std::move(next->complete);
     queue.erase(next);
@@ -36,48 +36,48 @@ bool phaseIsOver(Warp& w, int l, const SharedPlace& place, u32 parity) {
   return true;
 }
 
-Address barrierAddress(Decoder& d, bool mayBeRemote) {
+Address barrier_address(Decoder& d, bool may_be_remote) {
   Space space = d.space();
-  d.require(space == Space::Generic || space == Space::Shared || (mayBeRemote && space == Space::Cluster),
+  d.require(space == Space::Generic || space == Space::Shared || (may_be_remote && space == Space::Cluster),
             "unsupported state space");
   return d.address(space);
 }
 
 void initialize(Decoder& d, bool valid) {
-  Address a = barrierAddress(d, false);
+  Address a = barrier_address(d, false);
   Operand count = valid ? d.src(U32) : Operand{};
   d.emit([=](Warp& w) {
     for (int l : Lanes{w.mask}) {
       u64 n = valid ? w.get(count, l) : 1;
-      if (n < 1 || n > kLimit) w.illegal(l, format("mbarrier count %lu is out of range", n));
-      stateAt(w.resolveShared(a.space, w.address(a, l), 8, 8, l)) = {0, n, n, 0, valid ? kValid : 0};
+      if (n < 1 || n > count_limit) w.illegal(l, format("mbarrier count %lu is out of range", n));
+      state_at(w.resolve_shared(a.space, w.address(a, l), 8, 8, l)) = {0, n, n, 0, valid ? valid_mark : 0};
     }
     w.grid->changed = true;
   });
 }
 
 void arrive(Decoder& d, bool drop) {
-  bool expects = d.has("expect_tx"), mustNotComplete = d.has("noComplete");
-  if (expects) d.needsTarget(90);
+  bool expects = d.has("expect_tx"), must_not_complete = d.has("no_complete");
+  if (expects) d.needs_target(90);
   Operand token = d.peek().kind == Expr::Memory ? Operand{} : d.dst(B64);
-  Address a = barrierAddress(d, true);
-  Operand amount = expects || d.remaining() ? d.src(U32) : d.constant(1, 32);
+  Address a = barrier_address(d, true);
+  Operand amount = expects || d.remaining() != 0 ? d.src(U32) : d.constant(1, 32);
   d.emit([=](Warp& w) {
     for (int l : Lanes{w.mask}) {
       Mbarrier barrier = Mbarrier::at(w, a, l);
-      State &state = checkedState(w, l, barrier.place), before = state;
+      State &state = checked_state(w, l, barrier.place), before = state;
       u32 arrivals = expects ? 1 : w.get(amount, l);
       if (drop) state.expected -= arrivals;
       barrier.update(w, l, arrivals, expects ? w.get(amount, l) : 0);
-      if (mustNotComplete && state.phase != before.phase) w.illegal(l, "a .noComplete arrival completed the phase");
+      if (must_not_complete && state.phase != before.phase) w.illegal(l, "a .no_complete arrival completed the phase");
       if (token) w.set(token, l, std::bit_cast<u64>(before));
     }
   });
 }
 
-void changeTransactionCount(Decoder& d, int sign) {
-  d.needsTarget(90);
-  Address a = barrierAddress(d, true);
+void change_transaction_count(Decoder& d, int sign) {
+  d.needs_target(90);
+  Address a = barrier_address(d, true);
   Operand bytes = d.src(U32);
   d.emit([=](Warp& w) {
     for (int l : Lanes{w.mask}) Mbarrier::at(w, a, l).update(w, l, 0, sign * s64(w.get(bytes, l)));
@@ -86,12 +86,12 @@ void changeTransactionCount(Decoder& d, int sign) {
 
 // test_wait answers at once. try_wait may block, and does, until nothing else can run.
 void wait(Decoder& d, bool blocks) {
-  if (blocks) d.needsTarget(90);
-  bool byParity = d.has("parity");
+  if (blocks) d.needs_target(90);
+  bool by_parity = d.has("parity");
   Operand dst = d.dst(Pred);
-  Address a = barrierAddress(d, false);
-  Operand phase = d.src(byParity ? U32 : B64);
-  if (blocks && d.remaining()) d.src(U32);  // time limit
+  Address a = barrier_address(d, false);
+  Operand phase = d.src(by_parity ? U32 : B64);
+  if (blocks && d.remaining() != 0) d.src(U32);  // time limit
   d.emit([=](Warp& w) {
     u32 over = 0;
     for (int previous = -1; int l : Lanes{w.mask}) {
@@ -100,24 +100,24 @@ void wait(Decoder& d, bool blocks) {
         continue;
       }
       previous = l;
-      SharedPlace place = w.resolveShared(a.space, w.address(a, l), 8, 8, l);
+      SharedPlace place = w.resolve_shared(a.space, w.address(a, l), 8, 8, l);
       if (place.block != w.block) w.illegal(l, "a thread cannot wait on another block's mbarrier");
-      if (phaseIsOver(w, l, place, w.get(phase, l) & 1))
+      if (phase_is_over(w, l, place, w.get(phase, l) & 1))
         over |= 1u << l;
       else
-        w.awaitedMbarrier = place.offset;
+        w.awaited_mbarrier = place.offset;
     }
     if (over == w.mask)
-      w.awaitedMbarrier = 0;
-    else if (blocks && !over && !w.grid->waitsTimeOut)
+      w.awaited_mbarrier = 0;
+    else if (blocks && !over && !w.grid->waits_time_out)
       return w.stall(w.mask);
     else
       w.polled = true, w.yield(w.group);
-    w.setPredicate(dst, over);
+    w.set_predicate(dst, over);
   });
 }
 
-void pendingCount(Decoder& d) {
+void pending_count(Decoder& d) {
   Operand dst = d.dst(U32), token = d.src(B64);
   d.emit([=](Warp& w) {
     for (int l : Lanes{w.mask}) w.set(dst, l, std::bit_cast<State>(w.get(token, l)).pending);
@@ -125,7 +125,7 @@ void pendingCount(Decoder& d) {
 }
 
 void mbarrier(Decoder& d) {
-  d.needsTarget(80);
+  d.needs_target(80);
   d.type({B64});
   d.ordering();
   switch (d.choose({"init", "inval", "arrive", "arrive_drop", "expect_tx", "complete_tx", "test_wait", "try_wait",
@@ -134,55 +134,55 @@ void mbarrier(Decoder& d) {
     case 1: return initialize(d, false);
     case 2: return arrive(d, false);
     case 3: return arrive(d, true);
-    case 4: return changeTransactionCount(d, 1);
-    case 5: return changeTransactionCount(d, -1);
+    case 4: return change_transaction_count(d, 1);
+    case 5: return change_transaction_count(d, -1);
     case 6: return wait(d, false);
     case 7: return wait(d, true);
-    default: return pendingCount(d);
+    default: return pending_count(d);
   }
 }
 
-const Opcodes opcodes{{"mbarrier", mbarrier}};
+const Opcodes mbarrier_opcodes{{"mbarrier", mbarrier}};
 
 }  // namespace
 
 Mbarrier Mbarrier::at(Warp& w, const Address& a, int l) {
-  SharedPlace place = w.resolveShared(a.space, w.address(a, l), 8, 8, l);
-  if (!place.block->liveWarps)
+  SharedPlace place = w.resolve_shared(a.space, w.address(a, l), 8, 8, l);
+  if (place.block->live_warps == 0)
     w.warn(l, *w.current, "signalling an mbarrier of a block that has exited (no cluster barrier before exit?)");
   return {place};
 }
 
 void Mbarrier::update(Warp& w, int l, u32 arrivals, s64 bytes) const {
-  State& s = checkedState(w, l, place);
+  State& s = checked_state(w, l, place);
   // A correct kernel may rely on copies having landed, without anyone having waited for them.
-  if (arrivals > s.pending && !s.pending) phaseIsOver(w, l, place, s.phase);
+  if (arrivals > s.pending && s.pending == 0) phase_is_over(w, l, place, s.phase);
   if (arrivals > s.pending)
     w.illegal(l,
-              format("%u arrivals are too many: %s", arrivals, describeMbarrier(*place.block, place.offset).c_str()));
-  if (std::abs(s.bytes + bytes) > kLimit)
+              format("%u arrivals are too many: %s", arrivals, describe_mbarrier(*place.block, place.offset).c_str()));
+  if (std::abs(s.bytes + bytes) > count_limit)
     w.illegal(l, format("mbarrier transaction count %ld is out of range", s.bytes + bytes));
   s.pending -= arrivals;
   s.bytes += bytes;
-  if (!s.pending && !s.bytes) s.phase ^= 1, s.pending = s.expected;
+  if (s.pending == 0 && s.bytes == 0) s.phase ^= 1, s.pending = s.expected;
   w.grid->changed = true;
 }
 
-void Mbarrier::expectOneMoreArrival(Warp& w, int l) const { ++checkedState(w, l, place).pending; }
+void Mbarrier::expect_one_more_arrival(Warp& w, int l) const { ++checked_state(w, l, place).pending; }
 
 void Mbarrier::defer(Warp& w, int l, std::function<void(Warp&, int)> operation) const {
-  checkedState(w, l, place);
+  checked_state(w, l, place);
   w.grid->changed = true;
   if (w.grid->early)
     operation(w, l);
   else
-    place.block->inFlight.push_back({place.offset, std::move(operation)});
+    place.block->in_flight.push_back({place.offset, std::move(operation)});
 }
 
-std::string describeMbarrier(const Block& b, u32 offset) {
-  State s = stateAt({const_cast<Block*>(&b), offset});
+std::string describe_mbarrier(const Block& b, u32 offset) {
+  State s = state_at({const_cast<Block*>(&b), offset});
   return format("the mbarrier at shared offset %u is in a phase of parity %d and awaits %d of %d arrivals and %d bytes",
-                offset - kSharedStart, int(s.phase), int(s.pending), int(s.expected), int(s.bytes));
+                offset - shared_start, int(s.phase), int(s.pending), int(s.expected), int(s.bytes));
 }
 
 }  // namespace ptxrun

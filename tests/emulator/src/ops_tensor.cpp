@@ -4,32 +4,35 @@
 
 namespace ptxrun {
 
-Type TensorMap::elementType() const {
-  static constexpr Type kElements[] = {U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16, F32, TF32, TF32};
-  return type < std::size(kElements) ? kElements[type] : NoType;
+Type TensorMap::element_type() const {
+  static constexpr auto element_types =
+      std::to_array<Type>({U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16, F32, TF32, TF32});
+  return type < std::size(element_types) ? element_types[type] : NoType;
 }
 
 std::string TensorMap::problem() const {
-  if (lastDimension > 4) return "the rank must be from 1 to 5";
-  if (!elementType()) return format("data type %u does not exist on this device", type);
+  if (last_dimension > 4) return "the rank must be from 1 to 5";
+  if (element_type() == NoType) return format("data type %u does not exist on this device", type);
   if (interleave > CU_TENSOR_MAP_INTERLEAVE_32B) return "invalid interleave";
   if (swizzle > CU_TENSOR_MAP_SWIZZLE_128B) return format("swizzle mode %u does not exist on this device", swizzle);
-  if (fill > 1 || (fill && !isFloat(elementType()))) return "NaN fill needs a floating-point type";
+  if (fill > 1 || (fill != 0 && !is_float(element_type()))) return "NaN fill needs a floating-point type";
   u32 align = interleave == CU_TENSOR_MAP_INTERLEAVE_32B ? 32 : 16;
-  if (interleave && lastDimension < 2) return "interleaving needs rank 3 or more";
+  if (interleave != 0 && last_dimension < 2) return "interleaving needs rank 3 or more";
   if (align == 32 && swizzle != CU_TENSOR_MAP_SWIZZLE_32B) return "32-byte interleaving needs the 32-byte swizzle";
-  if (address % align) return format("globalAddress %#lx must be %u-byte aligned", address, align);
-  for (int i = 0; i <= lastDimension; ++i) {
-    if (!sizes[i] || sizes[i] > u64(1) << 32) return format("globalDim[%d] = %lu must be from 1 to 2^32", i, sizes[i]);
-    if (i && (strides[i - 1] % align || strides[i - 1] >> 40))
+  if (address % align != 0) return format("globalAddress %#lx must be %u-byte aligned", address, align);
+  for (int i = 0; i <= last_dimension; ++i) {
+    if (sizes[i] == 0 || sizes[i] > u64(1) << 32)
+      return format("globalDim[%d] = %lu must be from 1 to 2^32", i, sizes[i]);
+    if (i != 0 && (strides[i - 1] % align != 0 || strides[i - 1] >> 40 != 0))
       return format("globalStrides[%d] = %lu must be a multiple of %u below 2^40", i - 1, strides[i - 1], align);
-    if (!box[i] || box[i] > 256) return format("boxDim[%d] = %u must be from 1 to 256", i, box[i]);
-    if (!steps[i] || steps[i] > 8) return format("elementStrides[%d] must be from 1 to 8", i);
+    if (box[i] == 0 || box[i] > 256) return format("boxDim[%d] = %u must be from 1 to 256", i, box[i]);
+    if (steps[i] == 0 || steps[i] > 8) return format("elementStrides[%d] must be from 1 to 8", i);
   }
-  u32 inner = box[0] * bytesOf(elementType());
-  if (!interleave && inner % 16) return format("the box's inner dimension, %u bytes, must be a multiple of 16", inner);
-  if (!interleave && swizzle && inner > swizzleBytes())
-    return format("the box's inner dimension, %u bytes, exceeds the %u-byte swizzle", inner, swizzleBytes());
+  u32 inner = box[0] * bytes_of(element_type());
+  if (interleave == 0 && inner % 16 != 0)
+    return format("the box's inner dimension, %u bytes, must be a multiple of 16", inner);
+  if (interleave == 0 && swizzle != 0 && inner > swizzle_bytes())
+    return format("the box's inner dimension, %u bytes, exceeds the %u-byte swizzle", inner, swizzle_bytes());
   return "";
 }
 
@@ -43,33 +46,35 @@ TensorOperand::TensorOperand(Decoder& d, int rank) {
 
 Transfer TensorOperand::describe(Warp& w, int l, Access access) const {
   u64 at = w.address(map, l);
-  if (spaceOfGeneric(at) != Space::Global && spaceOfGeneric(at) != Space::Param)
+  if (space_of_generic(at) != Space::Global && space_of_generic(at) != Space::Param)
     w.illegal(l, "a tensor map must be in global, constant or parameter memory (is __grid_constant__ missing?)");
   TensorMap m;
   std::memcpy(&m, w.resolve(Space::Generic, at, sizeof(CUtensorMap), 64, Read, l), sizeof m);
   if (std::string problem = m.problem(); !problem.empty()) w.illegal(l, "invalid tensor map: " + problem);
   int rank = coordinates.size();
-  if (m.lastDimension + 1 != rank)
-    w.illegal(l, format("a %dd copy with a tensor map of rank %d", rank, m.lastDimension + 1));
+  if (m.last_dimension + 1 != rank)
+    w.illegal(l, format("a %dd copy with a tensor map of rank %d", rank, m.last_dimension + 1));
 
   Transfer t;
-  t.type = m.elementType();
-  s64 size = bytesOf(t.type), origin[5];
-  t.rowBytes = m.box[0] * size;
-  t.swizzleBytes = m.swizzleBytes();
-  t.fill = m.fill ? 0x7FF77FF7 : 0;
-  if (m.interleave || (m.swizzle && t.rowBytes != t.swizzleBytes))
+  t.type = m.element_type();
+  s64 size = bytes_of(t.type);
+  std::array<s64, 5> origin;
+  t.row_bytes = m.box[0] * size;
+  t.swizzle_bytes = m.swizzle_bytes();
+  t.fill = m.fill != 0 ? 0x7FF77FF7 : 0;
+  if (m.interleave != 0 || (m.swizzle != 0 && t.row_bytes != t.swizzle_bytes))
     w.fault(l, CUDA_ERROR_NOT_SUPPORTED,
             "ptxrun does not model interleaved layouts, or a box narrower than its swizzle");
-  u64 counts[5], rows = 1;
+  std::array<u64, 5> counts;
+  u64 rows = 1;
   for (int i = 0; i < rank; ++i) {
     origin[i] = s32(w.get(coordinates[i], l));
     if (access == Write && origin[i] < 0) w.illegal(l, "a tensor store cannot start at a negative coordinate");
-    if (i) rows *= counts[i] = (m.box[i] + m.steps[i] - 1) / m.steps[i];
+    if (i != 0) rows *= counts[i] = (m.box[i] + m.steps[i] - 1) / m.steps[i];
   }
-  if (origin[0] * size % 16)
+  if (origin[0] * size % 16 != 0)
     w.illegal(l, format("the innermost coordinate, %ld, must be a multiple of 16 bytes", origin[0]));
-  if (rows * t.rowBytes > settings().sharedOptIn()) w.illegal(l, "the box is larger than shared memory");
+  if (rows * t.row_bytes > settings().shared_opt_in()) w.illegal(l, "the box is larger than shared memory");
 
   s64 first = std::max<s64>(origin[0], 0), last = std::min<s64>(origin[0] + m.box[0], m.sizes[0]);
   t.rows.resize(rows);
@@ -90,9 +95,9 @@ Transfer TensorOperand::describe(Warp& w, int l, Access access) const {
 
 namespace {
 
-void replaceField(Decoder& d) {
-  enum { Base, Rank, Box, Size, Stride, Step, ElementType, Interleave, Swizzle, Fill };
-  d.needsTarget(90, true);
+void replace_field(Decoder& d) {
+  enum : u8 { Base, Rank, Box, Size, Stride, Step, ElementType, Interleave, Swizzle, Fill };
+  d.needs_target(90, true);
   d.choose({"tile"}), d.choose({"b1024"});
   int field = d.choose({"global_address", "rank", "box_dim", "global_dim", "global_stride", "element_stride",
                         "elemtype", "interleave_layout", "swizzle_mode", "fill_mode"});
@@ -106,7 +111,7 @@ void replaceField(Decoder& d) {
       u8 small = std::min<u64>(v, 255);
       switch (field) {
         case Base: m.address = v; break;
-        case Rank: m.lastDimension = small; break;
+        case Rank: m.last_dimension = small; break;
         case Box: m.box[i] = v; break;
         case Size: m.sizes[i] = v; break;
         case Stride: m.strides[i] = v; break;
@@ -122,22 +127,22 @@ void replaceField(Decoder& d) {
   });
 }
 
-void tensorMap(Decoder& d) {
-  if (d.choose({"replace", "cp_fenceproxy"}) == 0) return replaceField(d);
-  d.needsTarget(90);
+void tensor_map(Decoder& d) {
+  if (d.choose({"replace", "cp_fenceproxy"}) == 0) return replace_field(d);
+  d.needs_target(90);
   d.choose({"tensormap::generic"}), d.choose({"sync"}), d.choose({"aligned"}), d.ordering();
   d.require(d.space() == Space::Global && d.space() == Space::Shared, "expected .global.shared::cta");
   Address to = d.address(Space::Global), from = d.address(Space::Shared);
   u32 bytes = d.immediate(128, 128);
   d.emit([=](Warp& w) {
     if (!w.converge()) return;
-    int l = firstLane(w.mask);
+    int l = first_lane(w.mask);
     std::memcpy(w.resolve(to.space, w.address(to, l), bytes, 64, Write, l),
                 w.resolve(from.space, w.address(from, l), bytes, 64, Read, l), bytes);
   });
 }
 
-const Opcodes opcodes{{"tensormap", tensorMap}};
+const Opcodes tensor_opcodes{{"tensormap", tensor_map}};
 
 }  // namespace
 }  // namespace ptxrun

@@ -13,12 +13,12 @@ class Parser : Lexer {
     if (token != ".version") error("PTX must start with .version");
     while (kind != End) {
       if (accept(".version")) {
-        out_.version = std::lround(std::atof(next().data()) * 10);
+        out_.version = std::lround(std::atof(std::string(next()).c_str()) * 10);
       } else if (accept(".target")) {
         target();
       } else if (accept(".address_size")) {
         if (integer() != 64) error("only .address_size 64 is supported");
-      } else if (!debugDirective()) {
+      } else if (!debug_directive()) {
         bool external = token == ".extern";
         if (external || token == ".visible" || token == ".weak" || token == ".common") next();
         if (token == ".entry" || token == ".func")
@@ -27,12 +27,12 @@ class Parser : Lexer {
           declare(nullptr, 0, external);
       }
     }
-    if (!out_.target) error("missing .target");
+    if (out_.target == 0) error("missing .target");
   }
 
  private:
   Syntax& out_;
-  SourcePosition position_, inlinedAt_;
+  SourcePosition position_, inlined_at_;
   std::map<std::array<u64, 3>, SourcePosition> outermost_;  // .loc position -> where it was finally inlined
 
   [[noreturn]] void error(const std::string& why) {
@@ -46,10 +46,10 @@ class Parser : Lexer {
     if (kind != Word) error("expected a name");
     return next();
   }
-  void skipPast(Text t) {
+  void skip_past(Text t) {
     while (!accept(t)) kind == End ? expect(t) : void(next());
   }
-  void skipLine(u32 which) {
+  void skip_line(u32 which) {
     while (kind != End && line == which) next();
   }
 
@@ -58,34 +58,35 @@ class Parser : Lexer {
       Text name = word();
       if (name.starts_with("sm_")) {
         out_.target = std::atoi(name.data() + 3);
-        out_.archSpecific = !isDigit(name.back());
+        out_.arch_specific = !is_digit(name.back());
       } else if (name != "debug" && name != "texmode_independent" && name != "texmode_unified") {
         error("unknown .target " + std::string(name));
       }
     } while (accept(","));
   }
 
-  bool debugDirective() {
+  bool debug_directive() {
     u32 start = line;
     if (accept(".file")) {
       u32 index = integer();
       if (kind != String || token.size() < 2) error("expected a file name");
       out_.files[index] = token.substr(1, token.size() - 2);
-      skipLine(start);
+      skip_line(start);
     } else if (accept(".loc")) {
       std::array<u64, 3> here{integer(), integer(), integer()};
       position_ = {u32(here[0]), u32(here[1])};
-      inlinedAt_ = {};
+      inlined_at_ = {};
       while (kind != End && line == start) {
         if (next() != "inlined_at") continue;
         std::array<u64, 3> caller{integer(), integer(), integer()};
-        inlinedAt_ = outermost_[caller].line ? outermost_[caller] : SourcePosition{u32(caller[0]), u32(caller[1])};
+        inlined_at_ =
+            outermost_[caller].line != 0 ? outermost_[caller] : SourcePosition{u32(caller[0]), u32(caller[1])};
       }
-      outermost_[here] = inlinedAt_;
+      outermost_[here] = inlined_at_;
     } else if (accept(".section")) {
-      skipPast("}");
+      skip_past("}");
     } else if (accept(".pragma")) {
-      skipPast(";");
+      skip_past(";");
     } else {
       return false;
     }
@@ -108,7 +109,7 @@ class Parser : Lexer {
       e.value = std::bit_cast<u64>(std::strtod(text, &end));
     } else {
       e.value = prefix == 'b' ? std::strtoull(text + 2, &end, 2) : std::strtoull(text, &end, 0);
-      end += *end == 'U';
+      end += int(*end == 'U');
     }
     if (end != token.end()) error("malformed number");
     next();
@@ -124,7 +125,7 @@ class Parser : Lexer {
       if (e.kind == Expr::Name && op == '!')
         e.negated = true;
       else if (e.kind == Expr::Int)
-        e.value = op == '-' ? -e.value : op == '~' ? ~e.value : !e.value;
+        e.value = op == '-' ? -e.value : op == '~' ? ~e.value : u64(e.value == 0);
       else if (e.kind != Expr::Name && op == '-')
         e.value ^= u64(1) << (e.kind == Expr::Float32 ? 31 : 63);
       else
@@ -167,7 +168,7 @@ class Parser : Lexer {
       bool offset = left.kind == Expr::Name && level == 5;
       if (right.kind != Expr::Int || (left.kind != Expr::Int && !offset)) error("not a constant expression");
       u64 a = left.value, b = right.value;
-      if (op == '/' && !b) error("division by zero");
+      if (op == '/' && b == 0) error("division by zero");
       left.value = op == '*'   ? a * b
                    : op == '/' ? u64(s64(a) / s64(b))
                    : op == '+' ? a + b
@@ -181,14 +182,14 @@ class Parser : Lexer {
     return left;
   }
 
-  Expr operand(bool inCall) {
+  Expr operand(bool in_call) {
     Expr e;
     Text close;
     if (accept("{"))
       e.kind = Expr::Vector, close = "}";
     else if (accept("["))
       e.kind = Expr::Memory, close = "]";
-    else if (inCall && accept("("))
+    else if (in_call && accept("("))
       e.kind = Expr::List, close = ")";
     else
       return expression();
@@ -201,7 +202,7 @@ class Parser : Lexer {
 
   // ---- Declarations ----
 
-  Variable variableHead() {
+  Variable variable_head() {
     Variable v;
     if (accept(".global"))
       v.space = Space::Global;
@@ -229,13 +230,13 @@ class Parser : Lexer {
       } else if (token == ".v2" || token == ".v4") {
         width = next()[2] - '0';
       } else {
-        v.type = typeNamed(token.substr(1));
-        if (!bytesOf(v.type)) error("unknown or unsupported type");
+        v.type = type_named(token.substr(1));
+        if (bytes_of(v.type) == 0) error("unknown or unsupported type");
         next();
       }
     }
-    if (!v.type) error("expected a type");
-    v.bytes = bytesOf(v.type) * width;
+    if (v.type == NoType) error("expected a type");
+    v.bytes = bytes_of(v.type) * width;
     v.align = std::max<u32>(v.align, v.bytes);
     return v;
   }
@@ -261,20 +262,20 @@ class Parser : Lexer {
       expect("]");
     }
     if (accept("=")) initializer(v);
-    v.bytes = std::max<u64>(v.bytes, v.initializers.size() * bytesOf(v.type));
+    v.bytes = std::max<u64>(v.bytes, v.initializers.size() * bytes_of(v.type));
     if (v.space == Space::Local || v.space == Space::Param) {
-      if (!f) error(".local and .param variables must be inside a function");
-      u32& used = v.kernelParameter ? f->parameterBytes : f->frameBytes;
-      v.offset = roundUp(used, v.align);
+      if (f == nullptr) error(".local and .param variables must be inside a function");
+      u32& used = v.kernel_parameter ? f->parameter_bytes : f->frame_bytes;
+      v.offset = round_up(used, v.align);
       used = v.offset + v.bytes;
-      f->frameAlign = std::max(f->frameAlign, v.align);
-      if (v.space == Space::Local) f->localBytes += v.bytes;
+      f->frame_align = std::max(f->frame_align, v.align);
+      if (v.space == Space::Local) f->local_bytes += v.bytes;
     }
-    return (f ? f->scopes[scope].variables : out_.globals)[v.name] = &v;
+    return (f != nullptr ? f->scopes[scope].variables : out_.globals)[v.name] = &v;
   }
 
   void declare(Function* f, u32 scope, bool external) {
-    Variable head = variableHead();
+    Variable head = variable_head();
     head.external = external;
     do variable(head, f, scope);
     while (accept(","));
@@ -282,8 +283,8 @@ class Parser : Lexer {
   }
 
   void registers(Scope& scope) {
-    Type type = kind == Directive ? typeNamed(token.substr(1)) : NoType;
-    if (!type) error("unknown or unsupported register type");
+    Type type = kind == Directive ? type_named(token.substr(1)) : NoType;
+    if (type == NoType) error("unknown or unsupported register type");
     next();
     do {
       Text name = word();
@@ -297,11 +298,11 @@ class Parser : Lexer {
 
   // ---- Functions ----
 
-  void parameterList(Function& f, std::vector<const Variable*>& list) {
+  void parameter_list(Function& f, std::vector<const Variable*>& list) {
     if (!accept("(") || accept(")")) return;
     do {
-      Variable head = variableHead();
-      head.kernelParameter = f.entry;
+      Variable head = variable_head();
+      head.kernel_parameter = f.entry;
       list.push_back(variable(head, &f, 0));
     } while (accept(","));
     expect(")");
@@ -318,36 +319,36 @@ class Parser : Lexer {
     Function f;
     f.entry = next() == ".entry";
     f.scopes.emplace_back();
-    if (!f.entry) parameterList(f, f.results);
+    if (!f.entry) parameter_list(f, f.results);
     f.name = word();
-    parameterList(f, f.parameters);
+    parameter_list(f, f.parameters);
     while (kind == Directive) {
       if (accept(".maxntid"))
-        f.maxThreads = dimensions();
+        f.max_threads = dimensions();
       else if (accept(".reqntid"))
-        f.requiredThreads = dimensions();
+        f.required_threads = dimensions();
       else if (accept(".reqnctapercluster"))
-        f.requiredCluster = dimensions();
+        f.required_cluster = dimensions();
       else if (accept(".maxclusterrank"))
-        f.maxClusterRank = integer();
+        f.max_cluster_rank = integer();
       else if (accept(".explicitcluster"))
-        f.explicitCluster = true;
+        f.explicit_cluster = true;
       else if (accept(".minnctapersm") || accept(".maxnreg") || accept(".maxnctapersm"))
         integer();
-      else if (!accept(".noreturn") && !debugDirective())
+      else if (!accept(".noreturn") && !debug_directive())
         error("unknown or unsupported directive");
     }
     if (!accept(";")) {
       f.defined = true;
-      position_ = inlinedAt_ = {};
+      position_ = inlined_at_ = {};
       expect("{");
       block(f, 0);
       Statement& end = f.body.emplace_back();  // running off the end returns
       end.opcode = end.text = "ret";
       end.line = line;
     }
-    auto [known, isNew] = out_.functionIndex.insert({f.name, out_.functions.size()});
-    if (isNew) out_.functions.emplace_back();
+    auto [known, is_new] = out_.function_index.insert({f.name, out_.functions.size()});
+    if (is_new) out_.functions.emplace_back();
     Function& slot = out_.functions[known->second];
     if (slot.defined && f.defined) error("function " + std::string(f.name) + " is defined twice");
     if (!slot.defined) slot = std::move(f);
@@ -362,7 +363,7 @@ class Parser : Lexer {
         registers(f.scopes[scope]);
       } else if (kind != Directive) {
         if (!accept(";")) statement(f, scope);
-      } else if (!debugDirective()) {
+      } else if (!debug_directive()) {
         declare(&f, scope, false);
       }
     }
@@ -370,11 +371,11 @@ class Parser : Lexer {
 
   void label(Function& f, Scope& scope, Text name) {
     if (accept(".branchtargets")) {
-      do scope.branchTargets[name].push_back(word());
+      do scope.branch_targets[name].push_back(word());
       while (accept(","));
       expect(";");
     } else if (accept(".callprototype") || accept(".calltargets")) {
-      skipPast(";");
+      skip_past(";");
     } else if (!scope.labels.insert({name, f.body.size()}).second) {
       error("label " + std::string(name) + " is defined twice");
     }
@@ -394,7 +395,7 @@ class Parser : Lexer {
     expect(";");
     s.scope = scope;
     s.position = position_;
-    s.inlinedAt = inlinedAt_;
+    s.inlined_at = inlined_at_;
     f.body.push_back(std::move(s));
   }
 };
@@ -418,8 +419,8 @@ std::string describe(const Syntax& syntax, const Statement& s) {
     return format("%s:%u", file == syntax.files.end() ? "?" : std::string(file->second).c_str(), p.line);
   };
   std::string out = format("PTX line %u `%s`", s.line, text.c_str());
-  if (s.position.line) out += ", " + place(s.position);
-  if (s.inlinedAt.line) out += " inlined at " + place(s.inlinedAt);
+  if (s.position.line != 0) out += ", " + place(s.position);
+  if (s.inlined_at.line != 0) out += " inlined at " + place(s.inlined_at);
   return out;
 }
 

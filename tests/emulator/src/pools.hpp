@@ -7,14 +7,14 @@ namespace ptxrun {
 
 // ---- Pools (api_pool.cpp) ----
 
-Task beginFree(u64 address);  // takes the memory from the program at once; the task lets go of it
-void releaseSpareMemory();    // what a stream, event or context synchronisation does to every pool
-CUmemoryPool poolOf(const Allocation*);
+Task begin_free(u64 address);  // takes the memory from the program at once; the task lets go of it
+void release_spare_memory();   // what a stream, event or context synchronisation does to every pool
+CUmemoryPool pool_of(const Allocation* a);
 
 // ---- Graphs (api_graph.cpp) ----
 
-u64 captureAllocation(Stream&, u64 bytes, int device);
-void captureFree(Stream&, u64 address);
-Task freeGraphAllocation(const Allocation&);
+u64 capture_allocation(Stream& s, u64 bytes, int device);
+void capture_free(Stream& s, u64 address);
+Task free_graph_allocation(const Allocation& memory);
 
 }  // namespace ptxrun

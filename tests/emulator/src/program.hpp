@@ -12,7 +12,7 @@ struct Operand {
   u8 constant = 0;  // 0: in the warp's register file, 1: in the kernel's constant pool
   u8 bits = 0;      // as declared; 0 means "no operand"
   bool negated = false;
-  explicit operator bool() const { return bits; }
+  explicit operator bool() const { return bits != 0; }
   bool wide() const { return bits >= 64; }
 };
 
@@ -45,10 +45,10 @@ struct SpecialRegister {
   int axis;
 };
 
-constexpr u32 kSharedStart = 1024;         // as on hardware, the first KB of shared memory belongs to the system
-constexpr u32 kSharedScratch = 64;         // the part of that KB which cooperative groups use
-constexpr u32 kLocalStart = 1024;          // keeps null local pointers invalid
-constexpr u64 kFunctionAddress = 0x10000;  // a function pointer is this plus the function's index
+constexpr u32 shared_start = 1024;         // as on hardware, the first KB of shared memory belongs to the system
+constexpr u32 shared_scratch = 64;         // the part of that KB which cooperative groups use
+constexpr u32 local_start = 1024;          // keeps null local pointers invalid
+constexpr u64 function_address = 0x10000;  // a function pointer is this plus the function's index
 
 struct Kernel {
   std::shared_ptr<const Syntax> syntax;
@@ -60,9 +60,9 @@ struct Kernel {
   std::vector<u8> constants;
   std::vector<SpecialRegister> specials;
   std::vector<Operand> accumulators;  // registers that can hold a pending wgmma result
-  u32 registerBytes = 0, stackBytes = 0;
-  u32 firstShared = kSharedStart;  // the lowest valid shared address
-  u32 staticSharedBytes = 0;       // dynamic shared memory starts right after
+  u32 register_bytes = 0, stack_bytes = 0;
+  u32 first_shared = shared_start;  // the lowest valid shared address
+  u32 static_shared_bytes = 0;      // dynamic shared memory starts right after
   std::vector<std::shared_ptr<const void>> closures;
   mutable std::vector<const Statement*> warned;
 };
@@ -72,15 +72,15 @@ struct Module {
   std::unordered_map<const Variable*, u64> addresses;  // of .global and .const variables
   std::deque<Kernel> kernels;
 
-  Module(std::shared_ptr<const Syntax>, int device);
+  Module(std::shared_ptr<const Syntax> parsed, int device);
   ~Module();
   Module(const Module&) = delete;
 };
 
 // Ranks `count` instructions so that a join or a loop exit comes after everything that leads to it.
 // `jumps` holds the successors of the instructions that do not simply fall through.
-std::vector<u32> rankByFlow(u32 count, const std::map<u32, std::vector<u32>>& jumps);
+std::vector<u32> rank_by_flow(u32 count, const std::map<u32, std::vector<u32>>& jumps);
 
-bool findSpecialRegister(Text name, SpecialRegister& out);
+bool find_special_register(Text name, SpecialRegister& out);
 
 }  // namespace ptxrun

@@ -22,7 +22,7 @@ struct Statement {
   Expr guard;   // a Name if the statement is predicated
   std::vector<Expr> operands;
   u32 scope = 0, line = 0;
-  SourcePosition position, inlinedAt;
+  SourcePosition position, inlined_at;
 };
 
 struct Variable {
@@ -36,7 +36,7 @@ struct Variable {
   u64 bytes = 0;
   u32 align = 1;
   u32 offset = 0;  // in the function's frame, or in the kernel's parameter block
-  bool external = false, managed = false, kernelParameter = false;
+  bool external = false, managed = false, kernel_parameter = false;
   std::vector<Initializer> initializers;
 };
 
@@ -50,7 +50,7 @@ struct Scope {
   std::unordered_map<Text, Registers> registers;
   std::unordered_map<Text, const Variable*> variables;
   std::unordered_map<Text, u32> labels;  // statement index
-  std::unordered_map<Text, std::vector<Text>> branchTargets;
+  std::unordered_map<Text, std::vector<Text>> branch_targets;
 };
 
 struct Function {
@@ -59,28 +59,28 @@ struct Function {
   std::vector<const Variable*> parameters, results;
   std::vector<Scope> scopes;
   std::vector<Statement> body;
-  u32 parameterBytes = 0;  // kernels only
-  u32 frameBytes = 0;      // .local variables and call parameters
-  u32 frameAlign = 1;
-  u32 localBytes = 0;                                 // .local variables alone
-  Dim3 maxThreads, requiredThreads, requiredCluster;  // zero when not declared
-  u32 maxClusterRank = 0;
-  bool explicitCluster = false;
+  u32 parameter_bytes = 0;  // kernels only
+  u32 frame_bytes = 0;      // .local variables and call parameters
+  u32 frame_align = 1;
+  u32 local_bytes = 0;                                   // .local variables alone
+  Dim3 max_threads, required_threads, required_cluster;  // zero when not declared
+  u32 max_cluster_rank = 0;
+  bool explicit_cluster = false;
 };
 
 struct Syntax {
-  std::string source;         // every Text above points into this
-  int version = 0;            // 9.0 is 90
-  int target = 0;             // sm_90 is 90
-  bool archSpecific = false;  // sm_90a
+  std::string source;          // every Text above points into this
+  int version = 0;             // 9.0 is 90
+  int target = 0;              // sm_90 is 90
+  bool arch_specific = false;  // sm_90a
   std::deque<Variable> variables;
   std::deque<Function> functions;
   std::unordered_map<Text, const Variable*> globals;
-  std::unordered_map<Text, u32> functionIndex;
+  std::unordered_map<Text, u32> function_index;
   std::map<u32, Text> files;
 };
 
 std::shared_ptr<const Syntax> parse(std::string source);
-std::string describe(const Syntax&, const Statement&);  // PTX line, its text, and the .loc position
+std::string describe(const Syntax& syntax, const Statement& s);  // PTX line, its text, and the .loc position
 
 }  // namespace ptxrun

@@ -17,28 +17,28 @@ struct TypeInfo {
   Text name;
   int bits;
 };
-constexpr TypeInfo kTypes[] = {
+constexpr auto type_infos = std::to_array<TypeInfo>({
     {"", 0},       {"pred", 1}, {"b8", 8},     {"b16", 16},    {"b32", 32},    {"b64", 64},
     {"b128", 128}, {"u4", 4},   {"u8", 8},     {"u16", 16},    {"u32", 32},    {"u64", 64},
     {"u16x2", 32}, {"s4", 4},   {"s8", 8},     {"s16", 16},    {"s32", 32},    {"s64", 64},
     {"s16x2", 32}, {"f16", 16}, {"f16x2", 32}, {"bf16", 16},   {"bf16x2", 32}, {"tf32", 32},
     {"f32", 32},   {"f64", 64}, {"e4m3", 8},   {"e4m3x2", 16}, {"e5m2", 8},    {"e5m2x2", 16},
-};
+});
 
-constexpr int bitsOf(Type t) { return kTypes[t].bits; }
-constexpr int bytesOf(Type t) { return kTypes[t].bits / 8; }
-constexpr bool isFloat(Type t) { return t >= F16; }
-constexpr bool isSigned(Type t) { return t >= S4 && t <= S16x2; }
-constexpr bool isPair(Type t) { return kTypes[t].name.ends_with("x2"); }
-constexpr bool isHalf(Type t) { return t >= F16 && t <= BF16x2; }
+constexpr int bits_of(Type t) { return type_infos[t].bits; }
+constexpr int bytes_of(Type t) { return type_infos[t].bits / 8; }
+constexpr bool is_float(Type t) { return t >= F16; }
+constexpr bool is_signed(Type t) { return t >= S4 && t <= S16x2; }
+constexpr bool is_pair(Type t) { return type_infos[t].name.ends_with("x2"); }
+constexpr bool is_half(Type t) { return t >= F16 && t <= BF16x2; }
 // The type of one half of an x2 type; other types are their own element.
-constexpr Type elementOf(Type t) { return t == U16x2 ? U16 : t == S16x2 ? S16 : isPair(t) ? Type(t - 1) : t; }
+constexpr Type element_of(Type t) { return t == U16x2 ? U16 : t == S16x2 ? S16 : is_pair(t) ? Type(t - 1) : t; }
 // The low bits of `v` as a value of integer type `t`, widened to 64 bits.
-constexpr u64 extend(Type t, u64 v) { return isSigned(t) ? signExtend(v, bitsOf(t)) : v & lowBits(bitsOf(t)); }
+constexpr u64 extend(Type t, u64 v) { return is_signed(t) ? sign_extend(v, bits_of(t)) : v & low_bits(bits_of(t)); }
 
-inline Type typeNamed(Text name) {
-  for (size_t t = 1; t < std::size(kTypes); ++t)
-    if (kTypes[t].name == name) return Type(t);
+inline Type type_named(Text name) {
+  for (size_t t = 1; t < std::size(type_infos); ++t)
+    if (type_infos[t].name == name) return Type(t);
   return NoType;
 }
 

@@ -25,13 +25,13 @@ __device__ void reduce(const int* in, int* out) {
   T sum = cub::BlockReduce<T, 200, A>().Sum(T(in[threadIdx.x]), 187);
   if (threadIdx.x == 0) *out = sum;
 }
-KERNEL blockReduce(const int* in, int* out) {
+KERNEL reduce_block(const int* in, int* out) {
   reduce<int, cub::BLOCK_REDUCE_WARP_REDUCTIONS>(in, out),
       reduce<float, cub::BLOCK_REDUCE_WARP_REDUCTIONS>(in, out + 1);
   reduce<double, cub::BLOCK_REDUCE_WARP_REDUCTIONS>(in, out + 2), reduce<s64, cub::BLOCK_REDUCE_RAKING>(in, out + 3);
 }
 
-KERNEL warpOperations(const int* in, int* out) {
+KERNEL warp_operations(const int* in, int* out) {
   __shared__ cub::WarpReduce<int>::TempStorage a[2];
   __shared__ cub::WarpReduce<int, 8>::TempStorage b[8];
   __shared__ cub::WarpScan<s64, 16>::TempStorage c[4];
@@ -54,24 +54,24 @@ __device__ void scan(const int* in, int* out) {
   for (int i = 0; i < 4; ++i) items[i] = wide[i];
   cub::BlockStore<int, 96, 4, cub::BLOCK_STORE_VECTORIZE>().Store(out, items);
 }
-KERNEL scanRaking(const int* in, int* out) { scan<int, cub::BLOCK_SCAN_RAKING>(in, out); }
-KERNEL scanWarps(const int* in, int* out) { scan<double, cub::BLOCK_SCAN_WARP_SCANS>(in, out); }
+KERNEL scan_raking(const int* in, int* out) { scan<int, cub::BLOCK_SCAN_RAKING>(in, out); }
+KERNEL scan_warps(const int* in, int* out) { scan<double, cub::BLOCK_SCAN_WARP_SCANS>(in, out); }
 
 template <class T, class Sort>
-__device__ void sortWith(int* data, Sort sort) {
+__device__ void sort_with(int* data, Sort sort) {
   T keys[4];
   for (int i = 0; i < 4; ++i) keys[i] = data[4 * threadIdx.x + i];
   sort(keys);
   for (int i = 0; i < 4; ++i) data[4 * threadIdx.x + i] = keys[i];
 }
-KERNEL radixInt(int* data) {
-  sortWith<int>(data, [](auto& k) { cub::BlockRadixSort<int, 128, 4>().Sort(k); });
+KERNEL radix_int(int* data) {
+  sort_with<int>(data, [](auto& k) { cub::BlockRadixSort<int, 128, 4>().Sort(k); });
 }
-KERNEL radixDouble(int* data) {
-  sortWith<double>(data, [](auto& k) { cub::BlockRadixSort<double, 128, 4>().Sort(k); });
+KERNEL radix_double(int* data) {
+  sort_with<double>(data, [](auto& k) { cub::BlockRadixSort<double, 128, 4>().Sort(k); });
 }
-KERNEL mergeSort(int* data) {
-  sortWith<int>(data, [](auto& k) { cub::BlockMergeSort<int, 128, 4>().Sort(k, [](int a, int b) { return a < b; }); });
+KERNEL merge_sort(int* data) {
+  sort_with<int>(data, [](auto& k) { cub::BlockMergeSort<int, 128, 4>().Sort(k, [](int a, int b) { return a < b; }); });
 }
 
 KERNEL histogram(const int* in, int* out) {
@@ -91,7 +91,7 @@ KERNEL groups(const int* in, int* out) {
   out[256 + t] = cg::reduce(cg::labeled_partition(cg::tiled_partition<32>(block), t % 3), v, cg::plus<int>());
 }
 
-KERNEL gridSync(int* data) {
+KERNEL grid_sync(int* data) {
   auto grid = cg::this_grid();
   for (int step = 0; step < 3; ++step) {
     int v = data[(grid.thread_rank() + 100) % grid.size()];
@@ -101,7 +101,7 @@ KERNEL gridSync(int* data) {
   }
 }
 
-KERNEL __cluster_dims__(4) clusterExchange(int* data) {
+KERNEL __cluster_dims__(4) cluster_exchange(int* data) {
   __shared__ int mine[64];
   auto cluster = cg::this_cluster();
   int* at = data + blockIdx.x * 64 + threadIdx.x;
@@ -112,7 +112,7 @@ KERNEL __cluster_dims__(4) clusterExchange(int* data) {
 }
 
 template <int Align>
-__device__ void reverseWithBarrier(const int* in, int* out) {
+__device__ void reverse_with_barrier(const int* in, int* out) {
   __shared__ alignas(16) int tile[128];
   __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
   if (threadIdx.x == 0) init(&barrier, 128);
@@ -124,8 +124,8 @@ __device__ void reverseWithBarrier(const int* in, int* out) {
     barrier.arrive_and_wait();
   }
 }
-KERNEL barrierBulk(const int* in, int* out) { reverseWithBarrier<16>(in, out); }
-KERNEL barrierSmall(const int* in, int* out) { reverseWithBarrier<4>(in, out); }
+KERNEL barrier_bulk(const int* in, int* out) { reverse_with_barrier<16>(in, out); }
+KERNEL barrier_small(const int* in, int* out) { reverse_with_barrier<4>(in, out); }
 
 KERNEL pipelined(const int* in, int* out) {
   __shared__ alignas(16) int tile[2][128];
@@ -144,7 +144,7 @@ KERNEL pipelined(const int* in, int* out) {
   }
 }
 
-KERNEL atomicRefs(int* data) {
+KERNEL atomic_refs(int* data) {
   cuda::atomic_ref<int, cuda::thread_scope_device> lock(data[0]), least(data[2]);
   for (int free = 0; !lock.compare_exchange_weak(free, 1, cuda::memory_order_acquire);) free = 0;
   ++data[1];
@@ -154,25 +154,25 @@ KERNEL atomicRefs(int* data) {
 #else
 #include <numeric>
 
-static std::vector<int> someInts(size_t n) {
-  return generate(n, [](int) { return int(randomBits() % 2001) - 1000; });
+namespace {
+
+std::vector<int> some_ints(size_t n) {
+  return generate(n, [](int) { return int(random_bits() % 2001) - 1000; });
 }
-static int sum(const std::vector<int>& v, int from, int to) {
-  return std::accumulate(v.begin() + from, v.begin() + to, 0);
-}
-static std::vector<int> results(const char* name, u32 threads, const std::vector<int>& in, size_t count) {
+int sum(const std::vector<int>& v, int from, int to) { return std::accumulate(v.begin() + from, v.begin() + to, 0); }
+std::vector<int> results(const char* name, u32 threads, const std::vector<int>& in, size_t count) {
   Buffer<int> out(count);
   OK(run(name, {1, threads}, Buffer(in), out));
   return out.read();
 }
 
-TEST(cubBlockReduce) {
-  auto in = someInts(200);
-  CHECK(results("blockReduce", 200, in, 4) == std::vector(4, sum(in, 0, 187)));
+TEST(cub_block_reduce) {
+  auto in = some_ints(200);
+  CHECK(results("reduce_block", 200, in, 4) == std::vector(4, sum(in, 0, 187)));
 }
 
-TEST(cubWarpReduceAndScan) {
-  auto in = someInts(64), out = results("warpOperations", 64, in, 256);
+TEST(cub_warp_reduce_and_scan) {
+  auto in = some_ints(64), out = results("warp_operations", 64, in, 256);
   for (int t = 0; t < 64; ++t) {
     CHECK(t % 32 || out[t] == *std::max_element(&in[t], &in[t] + 32));
     CHECK(t % 8 || out[64 + t] == sum(in, t, t + 8));
@@ -181,32 +181,32 @@ TEST(cubWarpReduceAndScan) {
   }
 }
 
-TEST(cubBlockScan) {
-  auto in = someInts(384);
-  for (auto name : {"scanRaking", "scanWarps"})
+TEST(cub_block_scan) {
+  auto in = some_ints(384);
+  for (const auto* name : {"scan_raking", "scan_warps"})
     CHECK(results(name, 96, in, 384) == generate(384, [&](int i) { return sum(in, 0, i); }));
 }
 
-TEST(cubBlockSorts) {
-  for (auto name : {"radixInt", "radixDouble", "mergeSort"}) {
-    auto in = generate(512, [](int) { return int(randomBits()); });
+TEST(cub_block_sorts) {
+  for (const auto* name : {"radix_int", "radix_double", "merge_sort"}) {
+    auto in = generate(512, [](int) { return int(random_bits()); });
     Buffer data(in);
     OK(run(name, {1, 128}, data));
-    std::sort(in.begin(), in.end());
+    std::ranges::sort(in);
     CHECK(data.read() == in);
   }
 }
 
-TEST(cubHistogram) {
-  auto in = someInts(256);
+TEST(cub_histogram) {
+  auto in = some_ints(256);
   auto count = [&](int bin) {
     return int(std::count_if(in.begin(), in.end(), [&](int v) { return (v & 63) == bin % 64; }));
   };
   CHECK(results("histogram", 128, in, 128) == generate(128, count));
 }
 
-TEST(cooperativeGroups) {
-  auto in = someInts(128), out = results("groups", 128, in, 384);
+TEST(cooperative_groups) {
+  auto in = some_ints(128), out = results("groups", 128, in, 384);
   for (int t = 0; t < 128; ++t) {
     int labeled = 0;
     for (int u = t & ~31; u <= (t | 31); ++u) labeled += u % 3 == t % 3 ? in[u] : 0;
@@ -215,30 +215,32 @@ TEST(cooperativeGroups) {
   }
 }
 
-TEST(cooperativeGridSync) {
+TEST(cooperative_grid_sync) {
   Buffer data(iota(20 * 64));
-  void* arguments[] = {&data};
-  OK(cuLaunchCooperativeKernel(kernel("gridSync"), 20, 1, 1, 64, 1, 1, 0, nullptr, arguments));
+  auto arguments = std::to_array<void*>({&data});
+  OK(cuLaunchCooperativeKernel(kernel("grid_sync"), 20, 1, 1, 64, 1, 1, 0, nullptr, arguments.data()));
   CHECK(data.read() == generate(20 * 64, [](int i) { return (i + 300) % (20 * 64); }));
-  CHECK(cuLaunchCooperativeKernel(kernel("gridSync"), 9999, 1, 1, 64, 1, 1, 0, nullptr, arguments) ==
+  CHECK(cuLaunchCooperativeKernel(kernel("grid_sync"), 9999, 1, 1, 64, 1, 1, 0, nullptr, arguments.data()) ==
         CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
 }
 
-TEST(cooperativeCluster) {
+TEST(cooperative_cluster) {
   Buffer data(iota(8 * 64));
-  OK(run("clusterExchange", {8, 64}, data));
+  OK(run("cluster_exchange", {8, 64}, data));
   CHECK(data.read() == generate(8 * 64, [](int i) { return i ^ 64; }));
-  CHECK(run("clusterExchange", {6, 64}, data) == CUDA_ERROR_INVALID_CLUSTER_SIZE);
+  CHECK(run("cluster_exchange", {6, 64}, data) == CUDA_ERROR_INVALID_CLUSTER_SIZE);
 }
 
-TEST(libcuxxBarrierAndPipeline) {
-  for (auto name : {"barrierBulk", "barrierSmall", "pipelined"})
+TEST(libcuxx_barrier_and_pipeline) {
+  for (const auto* name : {"barrier_bulk", "barrier_small", "pipelined"})
     CHECK(results(name, 128, iota(512), 512) == generate(512, [](int i) { return i ^ 127; }));
 }
 
-TEST(libcuxxAtomicLock) {
+TEST(libcuxx_atomic_lock) {
   Buffer data(std::vector{0, 0, 0});
-  OK(run("atomicRefs", {3, 70}, data));
+  OK(run("atomic_refs", {3, 70}, data));
   CHECK(data.read() == std::vector({0, 210, -69}));
 }
+
+}  // namespace
 #endif

@@ -6,7 +6,7 @@ __device__ int offset = 3;
 KERNEL add(int* p, int v) { p[threadIdx.x] += v + offset - 3; }
 KERNEL __launch_bounds__(64) bounded() {}
 KERNEL empty() {}
-KERNEL clusterSize(int* out) { *out = __clusterSizeInBlocks(); }
+KERNEL cluster_size(int* out) { *out = __clusterSizeInBlocks(); }
 #else
 #include <dlfcn.h>
 #include <sys/wait.h>
@@ -14,10 +14,12 @@ KERNEL clusterSize(int* out) { *out = __clusterSizeInBlocks(); }
 
 #include <thread>
 
-TEST(needsInitAndContext, NoContext) {
+namespace {
+
+TEST(needs_init_and_context, NoContext) {
   CUdeviceptr p;
   CUcontext c;
-  CHECK(cuMemAlloc(&p, 4) == CUDA_ERROR_NOT_INITIALIZED && cuInit(1) == kInvalid);
+  CHECK(cuMemAlloc(&p, 4) == CUDA_ERROR_NOT_INITIALIZED && cuInit(1) == invalid_value);
   OK(cuInit(0)), OK(cuDevicePrimaryCtxRetain(&c, 0));
   CHECK(cuMemAlloc(&p, 4) == CUDA_ERROR_INVALID_CONTEXT);
   OK(cuCtxPushCurrent(c)), OK(cuMemAlloc(&p, 4));
@@ -28,37 +30,37 @@ TEST(needsInitAndContext, NoContext) {
   CHECK(cuCtxPopCurrent(nullptr) == CUDA_ERROR_INVALID_CONTEXT);
 }
 
-TEST(describesAnH100) {
-  char name[64];
+TEST(describes_an_h100) {
+  std::array<char, 64> name;
   CUdevice d;
-  OK(cuDeviceGetName(name, sizeof name, 0));
-  CHECK(name == std::string("ptxrun emulated sm_90") && cuDeviceGet(&d, 1) == CUDA_ERROR_INVALID_DEVICE);
+  OK(cuDeviceGetName(name.data(), name.size(), 0));
+  CHECK(name.data() == std::string("ptxrun emulated sm_90") && cuDeviceGet(&d, 1) == CUDA_ERROR_INVALID_DEVICE);
   CHECK(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) == 132 &&
         attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) == 232448);
 }
 
-TEST(noDevices, NoContext) { setenv("PTXRUN_DEVICES", "0", 1), CHECK(cuInit(0) == CUDA_ERROR_NO_DEVICE); }
+TEST(no_devices, NoContext) { setenv("PTXRUN_DEVICES", "0", 1), CHECK(cuInit(0) == CUDA_ERROR_NO_DEVICE); }
 
-TEST(describesAnA100, NoContext) {
+TEST(describes_an_a100, NoContext) {
   setenv("PTXRUN_ARCH", "80", 1), setenv("PTXRUN_SMS", "4", 1);
   CUcontext c;
   OK(cuInit(0)), OK(cuCtxCreate(&c, nullptr, 0, 0));
   CHECK(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) == 8 &&
         attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) == 4);
-  CHECK(handWritten("ret;", "sm_80") && !handWritten("ret;", "sm_90"));
+  CHECK(hand_written("ret;", "sm_80") && !hand_written("ret;", "sm_90"));
 }
 
-TEST(anOlderDriverRefusesNewerPtx, NoContext) {
-  startWith("PTXRUN_DRIVER", "12060");
+TEST(an_older_driver_refuses_newer_ptx, NoContext) {
+  start_with("PTXRUN_DRIVER", "12060");
   int version;
   void* found;
   OK(cuDriverGetVersion(&version));
-  CHECK(version == 12060 && cuGetProcAddress("cuInit", &found, 12080, 0, nullptr) == kInvalid);
-  CHECK(handWritten("ret;", "sm_90", "8.5") && !handWritten("ret;", "sm_90", "8.6"));
+  CHECK(version == 12060 && cuGetProcAddress("cuInit", &found, 12080, 0, nullptr) == invalid_value);
+  CHECK(hand_written("ret;", "sm_90", "8.5") && !hand_written("ret;", "sm_90", "8.6"));
   CHECK(printed("CUDA_ERROR_UNSUPPORTED_PTX_VERSION"));
 }
 
-TEST(twoDevices, NoContext) {
+TEST(two_devices, NoContext) {
   setenv("PTXRUN_DEVICES", "2", 1);
   CUcontext first, second;
   OK(cuInit(0)), OK(cuCtxCreate(&first, nullptr, 0, 0));
@@ -66,45 +68,47 @@ TEST(twoDevices, NoContext) {
   CUfunction f = kernel("add");
   OK(cuCtxCreate(&second, nullptr, 0, 1));
   CHECK(start(f, {1, 1}, data, 1) == CUDA_ERROR_INVALID_HANDLE);
-  OK(start(handWritten("st.u32 [d0], 1;"), {1, 1}, data));
+  OK(start(hand_written("st.u32 [d0], 1;"), {1, 1}, data));
   CHECK(cuCtxSynchronize() == CUDA_ERROR_ILLEGAL_ADDRESS && printed("memory of device 0"));
   OK(cuCtxDestroy(second)), OK(run("add", {1, 1}, data, 1));
 }
 
-TEST(launchLimits) {
+TEST(launch_limits) {
   CUfunction f = kernel("empty");
-  CHECK(start(f, {0, 1}) == kInvalid && start(f, {1, 0}) == kInvalid && start(f, {1, 1025}) == kInvalid &&
-        start(f, {1u << 31, 1}) == kInvalid);
-  CHECK(cuLaunchKernel(f, 1, 65536, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr) == kInvalid);
-  CHECK(cuLaunchKernel(f, 1, 1, 1, 1, 1, 65, 0, nullptr, nullptr, nullptr) == kInvalid);
-  CHECK(cuLaunchKernel(kernel("add"), 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr) == kInvalid);
-  CHECK(run("bounded", {1, 65}) == kInvalid && run("bounded", {1, 64}) == CUDA_SUCCESS);
+  CHECK(start(f, {0, 1}) == invalid_value && start(f, {1, 0}) == invalid_value &&
+        start(f, {1, 1025}) == invalid_value && start(f, {1u << 31, 1}) == invalid_value);
+  CHECK(cuLaunchKernel(f, 1, 65536, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr) == invalid_value);
+  CHECK(cuLaunchKernel(f, 1, 1, 1, 1, 1, 65, 0, nullptr, nullptr, nullptr) == invalid_value);
+  CHECK(cuLaunchKernel(kernel("add"), 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr) == invalid_value);
+  CHECK(run("bounded", {1, 65}) == invalid_value && run("bounded", {1, 64}) == CUDA_SUCCESS);
 }
 
-TEST(sharedMemoryOptIn) {
+TEST(shared_memory_opt_in) {
   CUfunction f = kernel("empty");
   auto limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
   int blocks;
-  CHECK(run("empty", {1, 1, 49152}) == CUDA_SUCCESS && run("empty", {1, 1, 49153}) == kInvalid &&
-        cuFuncSetAttribute(f, limit, 232449) == kInvalid);
+  CHECK(run("empty", {1, 1, 49152}) == CUDA_SUCCESS && run("empty", {1, 1, 49153}) == invalid_value &&
+        cuFuncSetAttribute(f, limit, 232449) == invalid_value);
   OK(cuFuncSetAttribute(f, limit, 232448)), OK(run("empty", {1, 1, 232448}));
   OK(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, f, 128, 100000));
   CHECK(blocks == 2);
 }
 
-TEST(clusterLaunch) {
+TEST(cluster_launch) {
   Buffer<int> out(1);
-  void* arguments[] = {&out};
-  CUlaunchAttribute cluster{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+  auto arguments = std::to_array<void*>({&out});
+  CUlaunchAttribute cluster{};
+  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
   CUlaunchConfig config{4, 4, 1, 1, 1, 1, 0, nullptr, &cluster, 1};
   cluster.value.clusterDim = {4, 2, 1};
-  OK(cuLaunchKernelEx(&config, kernel("clusterSize"), arguments, nullptr));
+  OK(cuLaunchKernelEx(&config, kernel("cluster_size"), arguments.data(), nullptr));
   CHECK(out.read()[0] == 8);
   cluster.value.clusterDim = {4, 4, 1};
-  CHECK(cuLaunchKernelEx(&config, kernel("clusterSize"), arguments, nullptr) == CUDA_ERROR_INVALID_CLUSTER_SIZE);
+  CHECK(cuLaunchKernelEx(&config, kernel("cluster_size"), arguments.data(), nullptr) ==
+        CUDA_ERROR_INVALID_CLUSTER_SIZE);
 }
 
-TEST(aClusterStaysWithinAGpc) {
+TEST(a_cluster_stays_within_a_gpc) {
   CUfunction f = kernel("empty");
   OK(cuFuncSetAttribute(f, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 200000));
   int count = 0;
@@ -142,46 +146,47 @@ TEST(libraries) {
   Buffer data(std::vector{0});
   OK(cuLibraryLoadData(&library, ptx().c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0)),
       OK(cuLibraryGetKernel(&k, library, "add"));
-  CHECK(start(CUfunction(k), {1, 1, 60000}, data, 1) == kInvalid);
+  CHECK(start(CUfunction(k), {1, 1, 60000}, data, 1) == invalid_value);
   OK(cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 60000, k, 0)),
       OK(cuKernelGetFunction(&f, k));
   OK(start(CUfunction(k), {1, 1, 60000}, data, 1)), OK(start(f, {1, 1, 60000}, data, 2)), OK(cuLibraryUnload(library));
   CHECK(data.read()[0] == 3 && cuKernelGetFunction(&f, k) == CUDA_ERROR_INVALID_HANDLE);
 }
 
-TEST(ptxasIsConsultedOnRequest, NoContext) {
-  setenv("PTXRUN_PTXAS", (std::string(cudaHome) + "/bin/ptxas").c_str(), 1);
+TEST(ptxas_is_consulted_on_request, NoContext) {
+  setenv("PTXRUN_PTXAS", CUDA_HOME "/bin/ptxas", 1);
   CUcontext c;
   int registers;
   OK(cuInit(0)), OK(cuCtxCreate(&c, nullptr, 0, 0)),
       OK(cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel("empty")));
-  CHECK(registers < 32 && !handWritten(".reg .f32 f; add.s32 r0, f, 1;"));
+  CHECK(registers < 32 && !hand_written(".reg .f32 f; add.s32 r0, f, 1;"));
 }
 
-TEST(allocationRules) {
+TEST(allocation_rules) {
   CUdeviceptr p;
-  char host[32];
+  std::array<char, 32> bytes{};
+  char* host = bytes.data();
   unsigned type;
-  CHECK(cuMemAlloc(&p, 0) == kInvalid && cuMemAlloc(&p, 1ull << 40) == CUDA_ERROR_OUT_OF_MEMORY);
+  CHECK(cuMemAlloc(&p, 0) == invalid_value && cuMemAlloc(&p, 1ull << 40) == CUDA_ERROR_OUT_OF_MEMORY);
   OK(cuMemAlloc(&p, 16));
-  CHECK(cuMemcpyHtoD(p, host, 17) == kInvalid && cuMemcpyDtoH(host, p + 1, 16) == kInvalid &&
-        cuMemsetD32(p + 2, 0, 1) == kInvalid);
-  CHECK(cuMemcpyHtoD(CUdeviceptr(host), host, 1) == kInvalid && cuMemcpyDtoH((void*)p, p, 1) == kInvalid);
-  CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUdeviceptr(host)) == kInvalid);
+  CHECK(cuMemcpyHtoD(p, host, 17) == invalid_value && cuMemcpyDtoH(host, p + 1, 16) == invalid_value &&
+        cuMemsetD32(p + 2, 0, 1) == invalid_value);
+  CHECK(cuMemcpyHtoD(CUdeviceptr(host), host, 1) == invalid_value && cuMemcpyDtoH((void*)p, p, 1) == invalid_value);
+  CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUdeviceptr(host)) == invalid_value);
   CHECK(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, p + 3) == CUDA_SUCCESS &&
         type == CU_MEMORYTYPE_DEVICE);
-  CHECK(cuMemFree(p + 4) == kInvalid && cuMemFree(p) == CUDA_SUCCESS && cuMemFree(p) == kInvalid);
+  CHECK(cuMemFree(p + 4) == invalid_value && cuMemFree(p) == CUDA_SUCCESS && cuMemFree(p) == invalid_value);
 }
 
-TEST(devicePointerCrashesTheHost) {
+TEST(device_pointer_crashes_the_host) {
   Buffer<int> data(1);
-  if (!fork()) _exit(*(volatile int*)data.address * 0);
+  if (fork() == 0) _exit(*(volatile int*)data.address * 0);
   int status;
   wait(&status);
   CHECK(status != 0);
 }
 
-TEST(faultsAreStickyAndLate) {
+TEST(faults_are_sticky_and_late) {
   CUdeviceptr p;
   OK(start(kernel("add"), {1, 1}, nullptr, 1)), OK(cuMemAlloc(&p, 4));
   CHECK(cuStreamSynchronize(nullptr) == CUDA_ERROR_ILLEGAL_ADDRESS);
@@ -190,7 +195,7 @@ TEST(faultsAreStickyAndLate) {
   OK(cuDevicePrimaryCtxReset(0)), OK(cuDevicePrimaryCtxRetain(&c, 0)), OK(cuMemAlloc(&p, 4));
 }
 
-TEST(entryPointsByName) {
+TEST(entry_points_by_name) {
   void* found;
   CUdeviceptr p;
   auto old = reinterpret_cast<CUresult (*)(CUdeviceptr*, size_t)>(dlsym(RTLD_DEFAULT, "cuMemAlloc"));
@@ -201,17 +206,17 @@ TEST(entryPointsByName) {
   CHECK(found == dlsym(RTLD_DEFAULT, "cuLaunchKernel"));
 }
 
-TEST(streamsRunOnlyWhenAwaited, OnlyDefault) {
+TEST(streams_run_only_when_awaited, OnlyDefault) {
   int* pinned;
   OK(cuMemAllocHost((void**)&pinned, 4));
   *pinned = 0;
-  CUstream s = newStream(), other = newStream();
+  CUstream s = new_stream(), other = new_stream();
   OK(start(kernel("add"), {1, 1, 0, s}, pinned, 5)), OK(cuStreamSynchronize(other)), OK(cuStreamSynchronize(nullptr));
   CHECK(*pinned == 0 && cuStreamQuery(s) == CUDA_ERROR_NOT_READY && cuStreamQuery(s) == CUDA_SUCCESS && *pinned == 5);
 }
 
-TEST(eventsAndTheLegacyStreamOrderWork) {
-  CUstream first = newStream(), second = newStream(CU_STREAM_DEFAULT);
+TEST(events_and_the_legacy_stream_order_work) {
+  CUstream first = new_stream(), second = new_stream(CU_STREAM_DEFAULT);
   CUevent begin, end;
   CUdeviceptr p;
   int value = 1;
@@ -228,10 +233,10 @@ TEST(eventsAndTheLegacyStreamOrderWork) {
   CHECK(cuStreamSynchronize(second) == CUDA_ERROR_INVALID_HANDLE);
 }
 
-TEST(captureAndReplay) {
+TEST(capture_and_replay) {
   Buffer data(std::vector{0});
   CUfunction f = kernel("add");
-  CUstream s = newStream(CU_STREAM_DEFAULT);
+  CUstream s = new_stream(CU_STREAM_DEFAULT);
   CUgraph graph;
   CUgraphExec executable;
   OK(cuStreamBeginCapture(s, CU_STREAM_CAPTURE_MODE_GLOBAL)), OK(start(f, {1, 1, 0, s}, data, 4)),
@@ -244,7 +249,7 @@ TEST(captureAndReplay) {
         cuStreamEndCapture(s, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
-TEST(manyThreads) {
+TEST(many_threads) {
   CUcontext c;
   OK(cuCtxGetCurrent(&c));
   CUfunction f = kernel("add");
@@ -258,4 +263,6 @@ TEST(manyThreads) {
   });
   for (auto& t : threads) t.join();
 }
+
+}  // namespace
 #endif

@@ -15,6 +15,7 @@ using s64 = long long;
 #include <cuda.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstring>
@@ -23,27 +24,26 @@ using s64 = long long;
 #include <vector>
 
 // Every test runs in a process of its own, with a fresh context.
-enum Flags { Plain = 0, OnlyDefault = 1, NoContext = 2 };  // OnlyDefault: run under the default schedule alone
-bool addTest(const char* file, std::string name, int flags, std::function<void()> body);
-#define TEST(name, ...)                                                                     \
-  static void test_##name();                                                                \
-  static const bool added_##name = addTest(__FILE__, #name, int{__VA_ARGS__}, test_##name); \
-  static void test_##name()
+enum Flags : u8 { Plain = 0, OnlyDefault = 1, NoContext = 2 };  // OnlyDefault: run under the default schedule alone
+bool add_test(const char* file, std::string name, int flags, std::function<void()> body);
+#define TEST(name, ...)                                                               \
+  void test_##name();                                                                 \
+  const bool added_##name = add_test(__FILE__, #name, int{__VA_ARGS__}, test_##name); \
+  void test_##name()
 
 [[noreturn]] void failed(const char* file, int line, const std::string& what);
 #define CHECK(condition) ((condition) ? void() : failed(__FILE__, __LINE__, #condition))
 #define OK(call) CHECK((call) == CUDA_SUCCESS)
 bool printed(const char* text);  // by this test, on stdout or stderr
 
-extern const char* cudaHome;
 const std::string& ptx();  // of the running test's file
 CUmodule module();
 CUfunction kernel(const char* name);
-CUfunction handWritten(const std::string& body, const char* target = "sm_90",
-                       const char* version = "9.0");  // a kernel `k` with one pointer parameter `p`
-u64 randomBits();
+CUfunction hand_written(const std::string& body, const char* target = "sm_90",
+                        const char* version = "9.0");  // a kernel `k` with one pointer parameter `p`
+u64 random_bits();
 
-constexpr CUresult kInvalid = CUDA_ERROR_INVALID_VALUE;
+constexpr CUresult invalid_value = CUDA_ERROR_INVALID_VALUE;
 
 inline int attribute(CUdevice_attribute which) {
   int value;
@@ -51,14 +51,14 @@ inline int attribute(CUdevice_attribute which) {
   return value;
 }
 
-inline CUstream newStream(unsigned flags = CU_STREAM_NON_BLOCKING) {
+inline CUstream new_stream(unsigned flags = CU_STREAM_NON_BLOCKING) {
   CUstream s;
   OK(cuStreamCreate(&s, flags));
   return s;
 }
 
 // For a NoContext test: starts the driver with a setting.
-inline void startWith(const char* setting, const char* value) {
+inline void start_with(const char* setting, const char* value) {
   CUcontext context;
   setenv(setting, value, 1);
   OK(cuInit(0));
@@ -98,8 +98,8 @@ struct Shape {
 // A Buffer can be passed as it is, since its address comes first.
 template <class... A>
 CUresult start(CUfunction f, Shape s, const A&... arguments) {
-  void* pointers[] = {(void*)&arguments..., nullptr};
-  return cuLaunchKernel(f, s.grid, 1, 1, s.block, 1, 1, s.shared, s.stream, pointers, nullptr);
+  auto pointers = std::to_array<void*>({(void*)&arguments..., nullptr});
+  return cuLaunchKernel(f, s.grid, 1, 1, s.block, 1, 1, s.shared, s.stream, pointers.data(), nullptr);
 }
 template <class... A>
 CUresult run(const char* name, Shape s, const A&... arguments) {

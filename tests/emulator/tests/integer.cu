@@ -5,14 +5,16 @@
 #include "lanes.hpp"
 
 namespace cs = cuda::std;
-using u128 = unsigned __int128;
-using s128 = __int128;
+using u128 = __uint128_t;
+using s128 = __int128_t;
+
+namespace {
 
 SHARED_CODE inline u128 join(u64 high, u64 low) { return u128(high) << 64 | low; }
 SHARED_CODE inline u64 fold(u128 v) { return u64(v >> 64) * 3 + u64(v); }
 
 template <class T, class F>
-u32 perPart(u32 x, u32 y, F f) {
+u32 per_part(u32 x, u32 y, F f) {
   u32 out = 0;
   for (u32 at = 0; at < 32; at += 8 * sizeof(T))
     out |= (f(int(T(x >> at)), int(T(y >> at))) & ((1 << 8 * sizeof(T)) - 1)) << at;
@@ -23,11 +25,13 @@ u32 dot4(u32 x, u32 y, u32 z) {
   for (int at = 0; at < 32; at += 8) z += T(x >> at) * T(y >> at);
   return z;
 }
-inline u32 bytePerm(u32 x, u32 y, u32 s) {
+inline u32 byte_perm(u32 x, u32 y, u32 s) {
   u32 out = 0;
   for (int n = 0; n < 4; ++n) out |= u32(u8((u64(y) << 32 | x) >> 8 * (s >> 4 * n & 7))) << 8 * n;
   return out;
 }
+
+}  // namespace
 
 #ifdef __CUDACC__
 #define ASM3(text)                                \
@@ -57,14 +61,14 @@ inline u32 bytePerm(u32 x, u32 y, u32 s) {
   SAME(Ints, cuda::bitfield_extract(x, y & 15, (z & 15) + 1)) SAME(Ints, cuda::bitfield_extract(a, y & 31, (z & 31) + 1)) \
   SAME(Ints, cuda::bitfield_insert(x, u32(a >> 32), y & 15, (z & 15) + 1)) SAME(Ints, cuda::bitfield_insert(a, b, y & 31, (z & 31) + 1)) \
   CASE(Ints, __mul24(i, j), int(s64(int(x << 8) >> 8) * (int(y << 8) >> 8)), 0) CASE(Ints, __sad(i, j, z), u32(std::abs(s64(i) - j) + z), 0) \
-  CASE(Ints, __byte_perm(x, y, z), bytePerm(x, y, z), 0) CASE(Ints, __funnelshift_lc(x, y, z), u32((u64(y) << 32 | x) << std::min(z, 32u) >> 32), 0) \
+  CASE(Ints, __byte_perm(x, y, z), byte_perm(x, y, z), 0) CASE(Ints, __funnelshift_lc(x, y, z), u32((u64(y) << 32 | x) << std::min(z, 32u) >> 32), 0) \
   CASE(Ints, __dp4a(i, j, k), dot4<signed char>(x, y, z), 0) CASE(Ints, __dp4a(x, y, z), dot4<u8>(x, y, z), 0)           \
   CASE(Ints, __dp2a_hi(i, j, k), z + short(x) * (signed char)(y >> 16) + (i >> 16) * (j >> 24), 0)                       \
-  CASE(Ints, __vadd2(x, y), perPart<u16>(x, y, [](int u, int v) { return u + v; }), 0)                                   \
-  CASE(Ints, __vmaxs2(x, y), perPart<short>(x, y, [](int u, int v) { return std::max(u, v); }), 0)                       \
-  CASE(Ints, __vabsdiffu4(x, y), perPart<u8>(x, y, [](int u, int v) { return std::abs(u - v); }), 0)                     \
-  CASE(Ints, __vaddss4(x, y), perPart<signed char>(x, y, [](int u, int v) { return std::clamp(u + v, -128, 127); }), 0)  \
-  CASE(Ints, __vcmpgts4(x, y), perPart<signed char>(x, y, [](int u, int v) { return -(u > v); }), 0)                     \
+  CASE(Ints, __vadd2(x, y), per_part<u16>(x, y, [](int u, int v) { return u + v; }), 0)                                   \
+  CASE(Ints, __vmaxs2(x, y), per_part<short>(x, y, [](int u, int v) { return std::max(u, v); }), 0)                       \
+  CASE(Ints, __vabsdiffu4(x, y), per_part<u8>(x, y, [](int u, int v) { return std::abs(u - v); }), 0)                     \
+  CASE(Ints, __vaddss4(x, y), per_part<signed char>(x, y, [](int u, int v) { return std::clamp(u + v, -128, 127); }), 0)  \
+  CASE(Ints, __vcmpgts4(x, y), per_part<signed char>(x, y, [](int u, int v) { return -(u > v); }), 0)                     \
   CASE(Ints, __vimax3_s32_relu(i, j, k), std::max({i, j, k, 0}), 0)                                                      \
   CASE(Ints, ASM3("lop3.b32 %0, %1, %2, %3, (0xF0 & 0xCC) ^ 0xAA;"), (x & y) ^ z, 0)                                     \
   CASE(Ints, ASM3("shl.b32 %0, %1, %2;"), y < 32 ? x << y : 0, 0) CASE(Ints, ASM3("shr.s32 %0, %1, %2;"), i >> std::min(y, 31u), 0) \
@@ -72,4 +76,5 @@ inline u32 bytePerm(u32 x, u32 y, u32 s) {
   CASE(Ints, ASM3("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;"), z << 16 | std::clamp(i, 0, 255) << 8 | std::clamp(j, 0, 255), 0)
 // clang-format on
 
-DEFINE_CASES
+DEFINE_CASES(integer)
+#undef CASES

@@ -6,12 +6,13 @@
 #pragma once
 #include "harness.hpp"
 
-enum Inputs { Ints, Halves, Floats, Doubles };
+enum Inputs : u8 { Ints, Halves, Floats, Doubles };
 
 template <class To, class From>
 SHARED_CODE inline To as(From value) {
   To out{};
-  memcpy((void*)&out, &value, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  memcpy(static_cast<void*>(&out), static_cast<const void*>(&value),
+         sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
   return out;
 }
 
@@ -25,7 +26,7 @@ SHARED_CODE inline To as(From value) {
 #ifdef __CUDACC__
 #define CASE(inputs, device, host, ulps) \
   if (which-- == 0) return as<u64>(device);
-#define DEFINE_CASES                                                                                                \
+#define DEFINE_CASES(group)                                                                                         \
   __device__ u64 evaluate(int which, u64 a, u64 b, u64 c) {                                                         \
     VARIABLES;                                                                                                      \
     CASES                                                                                                           \
@@ -35,19 +36,20 @@ SHARED_CODE inline To as(From value) {
     for (int n = threadIdx.x; n < 8192; n += 32) out[n] = evaluate(which, in[3 * n], in[3 * n + 1], in[3 * n + 2]); \
   }
 #else
-inline u64 makeInput(Inputs inputs) {
-  u64 bits = randomBits(), choice = randomBits() % 8;
+inline u64 make_input(Inputs inputs) {
+  u64 bits = random_bits(), choice = random_bits() % 8;
   if (inputs == Ints)
     return choice == 0   ? bits % 70
            : choice == 1 ? (1ull << bits % 64) - (bits >> 63)
            : choice == 2 ? -(bits % 5)
                          : bits;
-  static const double edges[] = {0,   1,   0.5,   2,     1.5,      2.5,     INFINITY, NAN,    65504, 65520,
-                                 448, 464, 57344, 61440, 0x1p-149, 0x1p-24, 0x1p-25,  0x1p31, 0x1p63};
-  static const u16 halfEdges[] = {0, 0x8000, 1, 0x3C00, 0x3F80, 0x7C00, 0xFC00, 0x7F80, 0xFF80, 0x7BFF, 0x7F7F, 0x7FFF};
+  static const auto edges = std::to_array<double>({0, 1, 0.5, 2, 1.5, 2.5, INFINITY, NAN, 65504, 65520, 448, 464, 57344,
+                                                   61440, 0x1p-149, 0x1p-24, 0x1p-25, 0x1p31, 0x1p63});
+  static const auto half_edges =
+      std::to_array<u16>({0, 0x8000, 1, 0x3C00, 0x3F80, 0x7C00, 0xFC00, 0x7F80, 0xFF80, 0x7BFF, 0x7F7F, 0x7FFF});
   if (inputs == Halves)
-    return choice == 0 ? halfEdges[bits % 12] * 0x10001u : choice < 4 ? (bits & 0x87FF87FF) | 0x38003800 : bits;
-  double unit = s64(randomBits()) * 0x1p-63;
+    return choice == 0 ? half_edges[bits % 12] * 0x10001u : choice < 4 ? (bits & 0x87FF87FF) | 0x38003800 : bits;
+  double unit = s64(random_bits()) * 0x1p-63;
   double v = choice == 0   ? std::copysign(edges[bits % std::size(edges)], unit)
              : choice == 1 ? unit
              : choice == 2 ? std::ldexp(int(unit * 4096), bits % 24 - 20)
@@ -66,9 +68,9 @@ bool agrees(u64 bits, T expected, u64 ulps) {
 }
 
 template <class T>
-void addCase(const char* file, int which, const char* text, Inputs inputs, T (*host)(u64, u64, u64), u64 ulps) {
-  addTest(file, text, OnlyDefault, [=] {
-    auto in = generate(3 * 8192, [=](int) { return makeInput(inputs); });
+void add_case(const char* file, int which, const char* text, Inputs inputs, T (*host)(u64, u64, u64), u64 ulps) {
+  add_test(file, text, OnlyDefault, [=] {
+    auto in = generate(3 * 8192, [=](int) { return make_input(inputs); });
     Buffer<u64> out(8192);
     OK(run("cases", {1, 32}, which, Buffer(in), out));
     for (const u64* v = in.data(); u64 got : out.read()) {
@@ -81,12 +83,13 @@ void addCase(const char* file, int which, const char* text, Inputs inputs, T (*h
 }
 
 #define CASE(inputs, device, host, ulps) \
-  addCase(                               \
+  add_case(                              \
       file, which++, #device, inputs,    \
       +[](u64 a, u64 b, u64 c) {         \
         VARIABLES;                       \
         return host;                     \
       },                                 \
       ulps);
-#define DEFINE_CASES static const bool added = [](const char* file, int which) { CASES return true; }(__FILE__, 0);
+#define DEFINE_CASES(group) \
+  const bool added_##group = [](const char* file, int which) { CASES return true; }(__FILE__, 0);
 #endif

@@ -3,6 +3,9 @@
 
 #ifndef __CUDACC__
 #include <cfenv>
+
+namespace {
+
 template <class T, class F>
 T rounded(int mode, T a, T b, T c, F f) {
   volatile T x = a, y = b, z = c;
@@ -12,11 +15,13 @@ T rounded(int mode, T a, T b, T c, F f) {
   return result;
 }
 template <class T>
-T clamped(double v, T fromNan) {
+T clamped(double v, T from_nan) {
   using L = std::numeric_limits<T>;
-  return v != v ? fromNan : v >= double(L::max()) ? L::max() : v <= double(L::min()) ? L::min() : T(v);
+  return v != v ? from_nan : v >= double(L::max()) ? L::max() : v <= double(L::min()) ? L::min() : T(v);
 }
 using wide = long double;
+
+}  // namespace
 #endif
 
 // clang-format off: it cannot lay out macros with nothing between them.
@@ -47,8 +52,8 @@ using wide = long double;
   CASE(Doubles, fmax(p, q), p != p ? q : q != q ? p : p == q ? as<double>(a & b) : std::max(p, q), 0)                 \
   CASE(Floats, rsqrtf(f), float(1 / sqrt(double(f))), 2) CASE(Doubles, rsqrt(p), double(1 / sqrtl(p)), 2)             \
   CASE(Floats, __saturatef(f), f > 1 ? 1.f : f > 0 ? f : 0.f, 0)                                                      \
-  CASE(Floats, __float2int_rn(f), clamped<int>(rint(f), 0), 0) CASE(Floats, __float2uint_rd(f), clamped<u32>(floor(f), 0), 0) \
-  CASE(Doubles, __double2ll_ru(p), clamped<s64>(ceil(p), 1ull << 63), 0) CASE(Floats, __float2ull_rz(f), clamped<u64>(trunc(f), 1ull << 63), 0) \
+  CASE(Floats, __float2int_rn(f), clamped<int>(std::rint(f), 0), 0) CASE(Floats, __float2uint_rd(f), clamped<u32>(std::floor(f), 0), 0) \
+  CASE(Doubles, __double2ll_ru(p), clamped<s64>(ceil(p), 1ull << 63), 0) CASE(Floats, __float2ull_rz(f), clamped<u64>(std::trunc(f), 1ull << 63), 0) \
   SAME(Floats, f / g) SAME(Doubles, p / q) SAME(Floats, 1 / f) SAME(Doubles, 1 / p) SAME(Floats, fmaf(f, g, h)) SAME(Doubles, fma(p, q, r)) \
   SAME(Floats, ldexpf(f, j % 300)) SAME(Doubles, ldexp(p, j % 2200)) SAME(Floats, nextafterf(f, g)) SAME(Floats, double(f))  \
   SAME(Floats, (f < g) + 2 * !(f >= g) + 4 * (f == g) + 8 * (f != h) + 16 * (g > h || f <= h))                        \
@@ -56,4 +61,5 @@ using wide = long double;
   DIRECTED(rz, FE_TOWARDZERO) DIRECTED(rd, FE_DOWNWARD) DIRECTED(ru, FE_UPWARD)
 // clang-format on
 
-DEFINE_CASES
+DEFINE_CASES(math)
+#undef CASES

@@ -9,14 +9,19 @@ using bf = __nv_bfloat16;
 using bf2 = __nv_bfloat162;
 
 #ifndef __CUDACC__
+namespace {
+
 // The headers have no host fma. Rounding to odd first keeps the second rounding exact.
-static double fmaToOdd(float u, float v, float w) {
-  __float128 exact = __float128(u) * v + w;
+double fma_to_odd(float u, float v, float w) {
+  using Quad [[gnu::mode(TF)]] = float;
+  Quad exact = Quad(u) * v + w;
   double near = exact;
   bool lost = std::isfinite(near) && (near != exact || (near == double(u) * v && w != 0));
   bool up = near != exact ? exact > near : w > 0;
-  return lost && !(as<u64>(near) & 1) ? std::nextafter(near, up ? INFINITY : -INFINITY) : near;
+  return lost && ((as<u64>(near) & 1) == 0) ? std::nextafter(near, up ? INFINITY : -INFINITY) : near;
 }
+
+}  // namespace
 #endif
 
 // clang-format off: it cannot lay out macros with nothing between them.
@@ -32,8 +37,8 @@ static double fmaToOdd(float u, float v, float w) {
   SAME(Halves, __hmin2(as<T2>(x), as<T2>(y)).y) SAME(Halves, __hneg2(as<T2>(x)).y) SAME(Halves, __habs2(as<T2>(x)).x)      \
   SAME(Halves, as<u32>(__hle2(as<T2>(x), as<T2>(y)))) SAME(Halves, __hgt2_mask(as<T2>(x), as<T2>(y)))                      \
   SAME(Halves, __hbne2(as<T2>(x), as<T2>(y))) SAME(Halves, float(as<T>(x))) SAME(Halves, as<u32>(__lowhigh2highlow(as<T2>(x)))) \
-  CASE(Halves, __hfma(as<T>(x), as<T>(y), as<T>(z)), T(fmaToOdd(as<T>(x), as<T>(y), as<T>(z))), 0)                         \
-  CASE(Halves, __hfma2(as<T2>(x), as<T2>(y), as<T2>(z)).y, T(fmaToOdd(as<T2>(x).y, as<T2>(y).y, as<T2>(z).y)), 0)          \
+  CASE(Halves, __hfma(as<T>(x), as<T>(y), as<T>(z)), T(fma_to_odd(as<T>(x), as<T>(y), as<T>(z))), 0)                         \
+  CASE(Halves, __hfma2(as<T2>(x), as<T2>(y), as<T2>(z)).y, T(fma_to_odd(as<T2>(x).y, as<T2>(y).y, as<T2>(z).y)), 0)          \
   CASE(Halves, __hdiv(as<T>(x), as<T>(y)), T(double(float(as<T>(x))) / float(as<T>(y))), 1)                                \
   CASE(Halves, hexp(as<T>(x)), T(exp(double(float(as<T>(x))))), 1) CASE(Halves, hlog(as<T>(x)), T(log(double(float(as<T>(x))))), 1) \
   CASE(Halves, hsqrt(as<T>(x)), T(sqrt(double(float(as<T>(x))))), 1) CASE(Halves, hfloor(as<T>(x)), T(floorf(as<T>(x))), 0) \
@@ -60,4 +65,5 @@ static double fmaToOdd(float u, float v, float w) {
   ARITHMETIC(half, half2) ARITHMETIC(bf, bf2) EIGHT_BITS(__NV_E4M3) EIGHT_BITS(__NV_E5M2)
 // clang-format on
 
-DEFINE_CASES
+DEFINE_CASES(narrow)
+#undef CASES
