@@ -73,8 +73,9 @@ Settings read_settings() {
   if (s.arch != 80 && s.arch != 90) bad_setting("PTXRUN_ARCH", "80 or 90");
   s.devices = number("PTXRUN_DEVICES", 1, 0, 16);
   s.sms = number("PTXRUN_SMS", s.arch == 90 ? 132 : 108, 1, 1024);
-  s.driver_version = number("PTXRUN_DRIVER", 13000, 0, ~u32(0));
-  if (s.newest_ptx() == 0) bad_setting("PTXRUN_DRIVER", "a version from 12000, 12010 and so on to 12090, or 13000");
+  s.driver_version = number("PTXRUN_DRIVER", CUDA_VERSION, 12000, CUDA_VERSION);
+  if (s.driver_version % 10 != 0 || s.driver_version % 1000 > 90)
+    bad_setting("PTXRUN_DRIVER", "a version of CUDA, such as 12040 for 12.4");
   s.memory_bytes = number("PTXRUN_MEMORY", 80 << 10, 1, 80 << 10) << 20;
   s.pools = number("PTXRUN_POOLS", 1, 0, 1) != 0;
   Text async = variable("PTXRUN_ASYNC");
@@ -97,9 +98,8 @@ Settings read_settings() {
 // The release history in the PTX manual.
 int Settings::newest_ptx() const {
   constexpr std::array of_cuda_12{80, 81, 82, 83, 84, 85, 85, 86, 87, 88};  // by minor version
-  if (driver_version == 13000) return 90;
-  bool known = driver_version >= 12000 && driver_version <= 12090 && driver_version % 10 == 0;
-  return known ? of_cuda_12[(driver_version - 12000) / 10] : 0;
+  int minor = driver_version % 1000 / 10;
+  return driver_version < 13000 ? of_cuda_12[minor] : 90 + minor;
 }
 
 const Settings& settings() {
