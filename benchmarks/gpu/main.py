@@ -105,7 +105,7 @@ class Plan:
 
     def test(self, part: str, file: str, name: str, *launcher: str, obstacle: str = "") -> Job:
         # doctest splits a filter at its commas.
-        filters = [f"--source-file=*/{file}", "--test-case=" + re.sub(r"[,\\]", "?", name)]
+        filters = [f"--source-file=*{file}", "--test-case=" + re.sub(r"[,\\]", "?", name)]
         command = [*launcher, str(HERE / "tirpp_tests"), "--cuda", *filters]
         return Job(part, name, 90 * self.patience, command, read=read_test, obstacle=obstacle)
 

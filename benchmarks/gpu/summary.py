@@ -106,7 +106,8 @@ class Summary:
         for outcome in self.outcomes:
             if outcome.part in ("timings", "sweeps"):
                 for side, remark in outcome.answer.get("remarks", {}).items():
-                    where[side, remark.partition(":")[0]].append(f"{outcome.name}:{remark.partition(':')[2]}")
+                    what, _, why = remark.partition(":")
+                    where["tiles" if outcome.part == "sweeps" else side, what].append(f"{outcome.name}:{why}")
         return [f"{side} {what} ({len(cases)}x), as in {cases[0]}" for (side, what), cases in where.items()]
 
     def parts(self) -> list[str]:
