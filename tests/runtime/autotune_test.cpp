@@ -82,6 +82,10 @@ std::string to_string(Tile tile) { return concat("side=", tile.side); }
 
 const TuningKey odd_key{"#odd | name\n", "Example GPU, sm_80, 108 SMs", "float, 7, float32[100] at +4", "1f"};
 
+std::string best_in(const TuningRecords& records, const TuningKey& key) {
+  return records.find(key).value_or(TuningRecords::Record{}).best;
+}
+
 void write_file(const std::string& path, const std::string& text) { std::ofstream(path) << text; }
 
 std::string first_format() { return test::text_of(TIRPP_TESTS_FOLDER "/runtime/tuning_records_v1.txt"); }
@@ -243,12 +247,10 @@ TEST_CASE("the first format is read and extended, whatever an editor did to its 
   for (const std::string& text : {first_format(), edited, first_format() + first_format()}) {
     write_file(path, text);
     const TuningRecords records(path, {});
-    CHECK(records
-              .find({"softmax", "Example GPU, sm_90, 132 SMs", "float16[4096, 1000] strides [1024, 1], argument 1",
-                     "9c0f5d1e7b3a2468"})
-              .value()
-              .best == "threads=64 loads=2 keep=registers");
-    CHECK(records.find(odd_key).value().best == " 100%");
+    CHECK(best_in(records, {"softmax", "Example GPU, sm_90, 132 SMs",
+                            "float16[4096, 1000] strides [1024, 1], argument 1", "9c0f5d1e7b3a2468"}) ==
+          "threads=64 loads=2 keep=registers");
+    CHECK(best_in(records, odd_key) == " 100%");
     CHECK(!records.find({odd_key[0], "Example GPU, sm_90, 132 SMs", odd_key[2], odd_key[3]}));
     records.store({"a", "b", "c", "d"}, "old", 1);
     records.store({"a", "b", "c", "d"}, "new", 0.26);
@@ -291,7 +293,7 @@ TEST_CASE("writers of one file lose none of each other's records") {
   for (int i = 0; i < 16; ++i)
     writers.push_back(std::async(std::launch::async, [&, i] { records.store({concat(i)}, "best", i); }));
   for (auto& writer : writers) writer.get();
-  for (int i = 0; i < 16; ++i) CHECK(records.find({concat(i)}).value().best == "best");
+  for (int i = 0; i < 16; ++i) CHECK(best_in(records, {concat(i)}) == "best");
 }
 
 DEVICE_TEST("the ready kernels tune when asked, once for each shape, and not on the caller's data") {

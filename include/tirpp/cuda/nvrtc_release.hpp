@@ -1,7 +1,7 @@
 // Which NVRTC this process uses. Opening one takes longer than a small compilation, so the cache remembers each file.
 #pragma once
 
-#include <link.h>
+#include <dlfcn.h>
 
 #include <cstdint>
 #include <cstdlib>
@@ -23,6 +23,24 @@
 
 namespace tirpp::detail::cuda {
 
+/// The files of NVRTC that this process has loaded. Asking `dlopen` would search the disk, which takes longer than a
+/// hit in the cache. The call is declared here because <link.h> would give the user's file all the macros of <elf.h>.
+inline std::vector<std::string> loaded_nvrtcs() {
+  struct Library {  // How a `dl_phdr_info` starts.
+    std::uintptr_t address;
+    const char* path;
+  };
+  using Visit = int (*)(Library*, std::size_t, void*);
+  const Visit add = [](Library* library, std::size_t /*size*/, void* found) {
+    if (std::string_view(library->path).find("/libnvrtc.so") != std::string_view::npos)
+      static_cast<std::vector<std::string>*>(found)->emplace_back(library->path);
+    return 0;
+  };
+  std::vector<std::string> paths;
+  if (void* each = dlsym(RTLD_DEFAULT, "dl_iterate_phdr")) reinterpret_cast<int (*)(Visit, void*)>(each)(add, &paths);
+  return paths;
+}
+
 /// Where NVRTC may be, the best first. Most of these do not exist. Those with no slash are for the loader to find.
 inline std::vector<std::string> nvrtc_candidates() {
   std::vector<std::string> paths;
@@ -37,12 +55,7 @@ inline std::vector<std::string> nvrtc_candidates() {
     return paths;
   }
   // One that the process has loaded costs nothing to open, and was chosen for its driver.
-  const auto add_loaded = [](dl_phdr_info* loaded, std::size_t /*size*/, void* found) {
-    if (std::string_view(loaded->dlpi_name).find("/libnvrtc.so") != std::string_view::npos)
-      static_cast<std::vector<std::string>*>(found)->emplace_back(loaded->dlpi_name);
-    return 0;
-  };
-  dl_iterate_phdr(add_loaded, &paths);
+  paths = loaded_nvrtcs();
   if (const std::string_view home = setting("CUDA_HOME"); !home.empty()) add_toolkit(home);
   add_toolkit("/usr/local/cuda");
   paths.insert(paths.end(), {"libnvrtc.so.13", "libnvrtc.so.12"});

@@ -21,15 +21,15 @@ inline LoadFacts simulated_facts(const Program& program) {
 
 struct Loaded {
   Loaded(const Device& its_device, std::shared_ptr<const Program> its_program,
-         std::shared_ptr<const cuda::LoadedModule> its_module = nullptr)
+         std::shared_ptr<const cuda::LoadedModule> its_code = nullptr)
       : device(its_device),
         program(std::move(its_program)),
-        module(std::move(its_module)),
-        binders(*program, device, module ? cuda::facts_of(*module) : simulated_facts(*program)) {}
+        on_gpu(std::move(its_code)),
+        binders(*program, device, on_gpu ? cuda::facts_of(*on_gpu) : simulated_facts(*program)) {}
 
   Device device;
   std::shared_ptr<const Program> program;
-  std::shared_ptr<const cuda::LoadedModule> module;      ///< On a GPU,
+  std::shared_ptr<const cuda::LoadedModule> on_gpu;      ///< On a GPU,
   std::function<void(const BoundArguments&)> simulated;  ///< or else this.
   mutable BinderPool binders;
 };
@@ -73,12 +73,12 @@ inline void check_mapped(const Loaded& loaded, std::size_t param, const Array& a
 TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> arguments, Stream stream) {
   const BinderPool::Lease binder(loaded.binders);
   BoundArguments& bound = binder->bind(arguments);
-  if (!loaded.module) return launch_simulated(loaded, bound);
+  if (!loaded.on_gpu) return launch_simulated(loaded, bound);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (const Array* array = arguments[i].array; array != nullptr && array->unmapped)
       check_mapped(loaded, i, *array, stream);
   }
-  if (!cuda::launch_module(*loaded.module, bound, stream.handle)) return;
+  if (!cuda::launch_module(*loaded.on_gpu, bound, stream.handle)) return;
   std::vector<std::shared_ptr<std::byte>> memory;
   for (const LaunchArgument& argument : arguments) {
     if (argument.array != nullptr && argument.array->is_allocated) memory.push_back(argument.array->owner);
@@ -87,13 +87,13 @@ TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> a
 }
 
 TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments) {
-  if (!loaded.module) {
+  if (!loaded.on_gpu) {
     throw LaunchError(loaded.program->function.span(),
                       concat(loaded.program->function.name(),
                              " was compiled for the simulator, which has no "
                              "registers to count; with no GPU, read tp::build(kernel, target).log()"));
   }
-  return cuda::resources_of(*loaded.module, BinderPool::Lease(loaded.binders)->bind(arguments));
+  return cuda::resources_of(*loaded.on_gpu, BinderPool::Lease(loaded.binders)->bind(arguments));
 }
 
 /// Host ranges count as aligned like device allocations. Those that overlap are one allocation, and keep their offsets.

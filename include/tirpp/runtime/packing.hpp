@@ -35,7 +35,7 @@ struct Packing {
     for (std::size_t d = 0; d < array.shape.size(); ++d) {
       if (array.shape[d] > 1 && array.strides[d] > 0) left.push_back(d);
     }
-    std::sort(left.begin(), left.end(), [&](std::size_t a, std::size_t b) { return stride(a) < stride(b); });
+    std::ranges::sort(left, {}, stride);
     for (; !left.empty() && stride(left.front()) == bytes; left.erase(left.begin())) pack(left.front());
     rows.width = bytes;
 
