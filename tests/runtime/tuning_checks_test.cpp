@@ -93,7 +93,7 @@ DEVICE_TEST("a ready kernel is tuned on the caller's values of all that may choo
   const tp::TuneOptions tuning;
   const auto launch = [&](auto make, const auto&... arguments) {
     const auto variants = [] { return tp::kernels::detail::Variants<int>{{"other", 1}}; };
-    tp::kernels::detail::launch_best(test::device(), Options{{}, &tuning}, 0, variants, make, arguments...);
+    tp::kernels::detail::launch_best({}, test::device(), Options{{}, &tuning}, 0, variants, make, arguments...);
   };
   using In = tp::Buffer<const float, 2>;
   const tp::Tensor<float> x(test::device(), {2}, {1000, 1001});
