@@ -2,7 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -18,6 +20,14 @@ inline int before_block(const Compute& in, int value, const char* what) {
   const TracedScope& block = trace.scopes[trace.scope];
   const Place outside{block.parent, static_cast<int>(trace.scopes[block.parent].statements.size()),
                       block.owner.last_write};
+  // A name that the block has given stands for its value.
+  const auto unnamed = [&](int index) {
+    while (trace.values[index].definition >= 0 && trace.values[index].place.scope == trace.scope &&
+           trace.values[index].place.last_write == outside.last_write)
+      index = trace.values[index].definition;
+    return index;
+  };
+  value = unnamed(value);
   for (std::vector pending{value}; !pending.empty();) {
     TracedValue& part = trace.values[pending.back()];
     pending.pop_back();
@@ -28,6 +38,7 @@ inline int before_block(const Compute& in, int value, const char* what) {
           " is evaluated before its block, so it cannot use the block's own axes or results: use the loops' variables");
     }
     part.place = outside;
+    for (int& operand : part.operands) operand = unnamed(operand);
     pending.insert(pending.end(), part.operands.begin(), part.operands.end());
   }
   return value;
@@ -51,6 +62,36 @@ inline Handle add_axis(const Compute& in, ir::AxisKind kind, int start, int stop
   return in.handle(in.trace.add_variable(var));
 }
 
+/// While a block is traced, its init is one of its statements: an attribute with this key.
+inline constexpr std::string_view init_key = "tirpp.init";
+
+/// Takes the init out of the block's body. It runs before the bindings above it, so it gets its own copies of those.
+inline void take_init(ir::Block& block) {
+  const std::span<const ir::Stmt> all = statements_of(block.body);
+  const auto marker = std::ranges::find_if(all, [](const ir::Stmt& stmt) { return has_key(*stmt, init_key); });
+  if (marker == all.end()) return;
+  const auto after_bindings = [&](const ir::Stmt& rest, bool copies) {
+    std::unordered_set<const ir::Node*> used;
+    const auto note = [&](const ir::Var& var) { used.insert(&var); };
+    ir::visit(rest, note);
+    std::vector stmts{rest};
+    Substitution renamed;
+    for (auto each = marker; each != all.begin();) {
+      const auto& let = *(--each)->as<ir::LetStmt>();
+      if (!used.contains(let.var.get())) continue;
+      ir::visit(let.value, note);
+      const ir::Ptr<ir::Var> var =
+          copies ? ir::make<ir::Var>(let.span, let.var->dtype, let.var->name, let.var->type) : let.var;
+      renamed[let.var.get()] = var;
+      stmts.emplace_back(ir::make<ir::LetStmt>(let.span, var, let.value));
+    }
+    const ir::Stmt whole = ir::sequence({stmts.rbegin(), stmts.rend()}, rest->span);
+    return copies && !renamed.empty() ? substitute(whole, renamed) : whole;
+  };
+  block.init = after_bindings(marker->as<ir::AttrStmt>()->body, true);
+  block.body = after_bindings(ir::sequence({marker + 1, all.end()}, block.span), false);
+}
+
 inline ir::Stmt make_block(const Parts& parts, int position) {
   Trace& trace = parts.trace;
   const TracedBlock& traced = trace.blocks[position];
@@ -58,7 +99,7 @@ inline ir::Stmt make_block(const Parts& parts, int position) {
   block.span = parts.span;
   block.name = traced.name;
   block.body = parts.bodies.back();
-  if (parts.bodies.size() > 1) block.init = parts.bodies.front();
+  if (traced.has_init) take_init(block);
   block.annotations = trace.annotation_nodes(traced.annotations);
   std::vector<ir::Expr> values;
   for (const auto& [var, kind, first] : traced.axes) {
@@ -138,13 +179,18 @@ TIRPP_INLINE std::vector<Handle> remap(std::string_view kinds, Items<Argument> l
 
 TIRPP_INLINE void init(Callback<void()> body, Span span) {
   const Compute in(span);
-  const std::string name = current_block(in, "init").name;
-  const TracedScope& scope = in.trace.scopes[in.trace.scope];
-  if (!scope.owner.bodies.empty()) in.refuse("the block '", name, "' already has an init: put it all in one");
-  if (!scope.statements.empty())
-    in.refuse("init runs first, so write it before the statements of the block '", name, '\'');
-  const int traced = in.trace.within(TracedScope::Kind::branch, {span, nullptr}, body).bodies[0];
-  in.trace.scopes[in.trace.scope].owner.bodies.push_back(traced);
+  Trace& trace = in.trace;
+  TracedBlock& block = current_block(in, "init");
+  if (std::exchange(block.has_init, true))
+    in.refuse("the block '", block.name, "' already has an init: put it all in one");
+  const TracedScope& scope = trace.scopes[trace.scope];
+  const auto is_work = [](const TracedStatement& statement) { return !statement.only_names; };
+  if (trace.last_write != scope.owner.last_write || ranges::any_of(scope.statements, is_work))
+    in.refuse("init runs first, so write it before the statements of the block '", block.name, '\'');
+  const auto make = [](const Parts& parts) {
+    return ir::make<ir::AttrStmt>(parts.span, std::string(init_key), ir::constant(true, parts.span), parts.bodies[0]);
+  };
+  trace.adopt(trace.within(TracedScope::Kind::branch, {span, make}, body));
 }
 
 TIRPP_INLINE void where(const Argument& condition, Span span) {

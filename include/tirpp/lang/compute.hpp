@@ -199,6 +199,7 @@ class Compute {
     trace.add({span,
                [var](const Parts& parts) { return ir::make<ir::LetStmt>(parts.span, var, parts.operands[0]); },
                {index}});
+    trace.scopes[trace.scope].statements.back().only_names = true;
     const int named = trace.add_variable(var);
     trace.values[named].definition = index;
     trace.values[named].uniform = trace.values[index].uniform;

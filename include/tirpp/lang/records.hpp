@@ -63,6 +63,7 @@ struct TracedStatement {
   std::vector<int> operands{};
   std::vector<int> bodies{};
   int last_write = 0;
+  bool only_names = false;  ///< It is a `let`.
 };
 
 struct TracedScope {
@@ -119,6 +120,7 @@ struct TracedBlock {
   std::string name;
   int scope = 0;
   bool realize = true;
+  bool has_init = false;
   std::vector<Axis> axes{};
   int predicate = -1;  ///< Among the statement's operands.
   std::optional<std::vector<int>> reads{};
