@@ -150,6 +150,7 @@ class ExprEmitter {
   std::string sm_count_;  // The names of two hidden parameters, once they are used.
   std::string clusters_;
   NodeMap<std::string> names_;
+  NodeMap<const ir::BufferNode*> owners_;  // The buffer that names each data pointer.
   std::unordered_set<const ir::Node*> used_;
   std::unordered_set<const ir::Node*> plain_variables_;  // Local buffers of one element.
 
@@ -173,6 +174,7 @@ class ExprEmitter {
       std::string& hidden = called.op == ir::Intrinsic::sm_count ? sm_count_ : clusters_;
       return {hidden.empty() ? hidden = table_.fresh(std::string(row_of(called.op).name)) : hidden};
     }
+    if (const ir::Var* data = pointer_in(called)) return c_cast(scalar_name(called.dtype), {name(*owners_.at(data))});
     if (called.op == ir::Intrinsic::reinterpret) return reinterpreted(called.args[0], expr->dtype);
     const Text condition = whole(called.args[0]);
     const Text yes = guarded(called.args[1]);

@@ -38,8 +38,6 @@ class StmtEmitter : protected InstructionEmitter {
     wgmma_arrays_.resize(outer);
   }
 
-  NodeMap<const ir::BufferNode*> owners_;  // The buffer that names each data pointer.
-
  private:
   void find_arrays(const ir::Stmt& code) {
     const auto note = [&](const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices) {

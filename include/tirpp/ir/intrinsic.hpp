@@ -92,7 +92,7 @@ enum class Signature : std::uint8_t {
   int_unary,       ///< (I) -> I
   int_binary,      ///< (I, I) -> I
   shift,           ///< (I, any integer type of those lanes) -> I
-  reinterpret,     ///< (T) -> any type of the same size; neither is bool
+  reinterpret,     ///< (T) -> any type of the same size; neither is bool. (data pointer) -> uint64
   choice,          ///< (scalar bool, T, T) -> T
   address,         ///< (BufferLoad) -> handle. Nothing is loaded.
   query,           ///< () -> int32, known at the launch

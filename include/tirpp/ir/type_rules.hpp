@@ -206,6 +206,7 @@ class TypeRules {
       case Signature::shift:
         return signature(call, own.is_integer() && last.is_integer() && last.lanes() == own.lanes(), {own, last});
       case Signature::reinterpret:
+        if (first.is_handle()) return signature(call, own == dtype_of<Bits> && call.args[0]->is<ir::Var>(), {first});
         return signature(call, is_number(own) && is_number(first) && own.bytes() == first.bytes(), {first});
       case Signature::choice: return signature(call, is_element(own), {dtype_of<bool>, own, own});
       case Signature::address:

@@ -38,6 +38,20 @@ inline DataType moved_type(const ir::BufferNode& buffer, const std::vector<ir::E
   return ramp != nullptr ? buffer.dtype.with_lanes(buffer.dtype.lanes() * ramp->lanes) : buffer.dtype;
 }
 
+/// That the memory at `data` starts at a multiple of `bytes`.
+inline ir::Expr is_aligned(const ir::Ptr<ir::Var>& data, int bytes) {
+  const ir::Expr address =
+      ir::make<ir::Call>(data->span, dtype_of<std::uint64_t>, ir::Intrinsic::reinterpret, std::vector<ir::Expr>{data});
+  return index_op(ir::Kind::EQ, index_op(ir::Kind::Mod, address, bytes), 0);
+}
+
+/// The data pointer whose address `node` is, or null.
+inline const ir::Var* pointer_in(const ir::Node& node) {
+  const auto* call = node.as<ir::Call>();
+  const bool is_address = call != nullptr && call->op == ir::Intrinsic::reinterpret && call->args[0]->dtype.is_handle();
+  return is_address ? call->args[0].as<ir::Var>() : nullptr;
+}
+
 /// Whether every offset of an element of `buffer`, and every partial sum of one, fits an `int`.
 inline bool has_small_offsets(const ir::BufferNode& buffer) {
   if (buffer.scope() != "global") return true;

@@ -54,7 +54,10 @@ class ParamUses {
     inspects_sizes_ = false;
     (void)ir::rewrite(launch.body, [&](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
       const Uses before = uses_;
+      const std::size_t outer = tested_.size();
+      if (const auto* branch = node.as<ir::IfThenElse>()) note_tests(branch->condition);
       InformedWalk(facts_, walk).children(node);
+      tested_.resize(outer);
       note_sizes(node, before);
       if (const auto* load = node.as<ir::BufferLoad>()) access(launch, *load->buffer, load->indices, false);
       if (const auto* store = node.as<ir::BufferStore>()) access(launch, *store->buffer, store->indices, true);
@@ -72,6 +75,13 @@ class ParamUses {
       int& needed = program_.params[param].stride_alignment[dimension];
       needed = std::max(needed, bytes);
     }
+  }
+
+  /// Only the vectorizer tests an address, and it moves vectors only where that is aligned for them.
+  void note_tests(const ir::Expr& condition) {
+    ir::visit(condition, [&](const ir::Call& call) {
+      if (const ir::Var* data = pointer_in(call)) tested_.push_back(data);
+    });
   }
 
   /// `before` are the counts from before the walk entered `node`.
@@ -150,7 +160,8 @@ class ParamUses {
     ParamUse& use = program_.params[known->second];
     ++by_threads_[known->second];
     if (writes) use.written = launch.writes[known->second] = true;
-    const int bytes = access_alignment(moved_type(buffer, indices));
+    const bool is_tested = ranges::count(tested_, buffer.data.get()) != 0;
+    const int bytes = access_alignment(is_tested ? buffer.dtype : moved_type(buffer, indices));
     use.alignment = std::max(use.alignment, bytes);
 
     // Where the place in a row is aligned, the rows must be too. Anywhere else the author's own arithmetic sees to it.
@@ -174,7 +185,8 @@ class ParamUses {
   std::vector<int> by_threads_;             // For each parameter, how many accesses threads make themselves.
   std::vector<StrideNeed> strides_;
   std::vector<ir::Ptr<ir::AssertStmt>> column_checks_;
-  std::unordered_set<const ir::Node*> sizes_;       // The launch's variables, and the variables made from them.
+  std::vector<const ir::Var*> tested_;         // The data pointers whose alignment a branch around the walk has tested.
+  std::unordered_set<const ir::Node*> sizes_;  // The launch's variables, and the variables made from them.
   std::unordered_set<const ir::Node*> remainders_;  // The variables made from remainders of those.
   Uses uses_;
   bool inspects_sizes_ = false;

@@ -1,10 +1,11 @@
 // A vectorized loop becomes a loop over vectors of up to 16 bytes, and a scalar tail.
 //
 // It stays a scalar loop if its iterations are not proved independent, or if no access is proved aligned. A parameter
-// counts as aligned, because the launch then checks that it is.
+// counts as aligned, because the launch then checks that it is, or with `any_alignment` the loop itself.
 #pragma once
 
 #include <algorithm>
+#include <string>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -13,17 +14,21 @@
 #include "tirpp/arith/simplify.hpp"
 #include "tirpp/ir/node_map.hpp"
 #include "tirpp/lower/widen.hpp"
+#include "tirpp/schedule/annotations.hpp"
+#include "tirpp/schedule/outline.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
 
 class LoopVectorizer {
  public:
-  ir::PrimFunc run(const ir::PrimFunc& function) {
-    ir::visit(function, [&](const ir::Call& call) {
+  explicit LoopVectorizer(const ir::PrimFunc& function) : function_(function) {}
+
+  ir::PrimFunc run() {
+    ir::visit(function_, [&](const ir::Call& call) {
       if (call.op == ir::Intrinsic::may_alias) aliased_.insert({call.args[0].get(), call.args[1].get()});
     });
-    return ir::rewrite(function, [&](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
+    return ir::rewrite(function_, [&](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
       if (node.is<ir::ExprNode>()) return AnyNode(&node);
       const AnyNode rebuilt = InformedWalk(facts_, walk).children(node);
       const auto* loop = rebuilt.as<ir::For>();
@@ -66,8 +71,8 @@ class LoopVectorizer {
            (node.is<ir::Call>() && row_of(node.as<ir::Call>()->op).effect != Effect::none);
   }
 
-  /// Whether each memory that the body writes is touched at one place only, which is another in every iteration.
-  [[nodiscard]] bool is_independent(const ir::Stmt& body, const ir::Var& index) const {
+  /// Null if each memory that the body writes is touched at one place only, which is another in every iteration.
+  [[nodiscard]] const ir::BufferNode* shared_buffer(const ir::Stmt& body, const ir::Var& index) const {
     std::unordered_set<const ir::Node*> inner{&index};
     NodeMap<const ir::BufferStore*> written;
     const auto memory = [&](const ir::Buffer& buffer) {
@@ -93,30 +98,45 @@ class LoopVectorizer {
              ranges::count_if(store.indices, varies) == 1;
     };
     const auto clashes = [&](const auto* access) {
-      const auto other = access != nullptr ? written.find(memory(access->buffer)) : written.end();
+      const auto other = written.find(memory(access->buffer));
       if (other == written.end()) return false;
       const ir::BufferStore& store = *other->second;
       return !store.buffer.same_as(access->buffer) || !is_injective(store) ||
              !same_indices(store.indices, access->indices);
     };
-    return !any_node(body, [&](const ir::Node& node) {
-      return clashes(node.as<ir::BufferLoad>()) || clashes(node.as<ir::BufferStore>());
-    });
+    const ir::BufferNode* found = nullptr;
+    const auto note = [&](const auto& access) {
+      found = found == nullptr && clashes(&access) ? access.buffer.get() : found;
+    };
+    ir::visit(
+        body, [&](const ir::BufferLoad& load) { note(load); }, [&](const ir::BufferStore& store) { note(store); });
+    return found;
+  }
+
+  static ir::Stmt scalar(const ir::For& loop, std::string why) {
+    ir::For copy = loop;
+    set_annotation(copy.annotations, stays_scalar_key, ir::make<ir::StringImm>(loop.span, std::move(why)));
+    return ir::make(std::move(copy));
   }
 
   AnyNode vectorized(const ir::For& loop) {
     const ir::Stmt body = with_plain_indices(loop.body);
-    if (loop.step || loop.var->dtype.bits() < 32 || any_node(body, is_unsupported) || !is_independent(body, *loop.var))
-      return AnyNode(&loop);
+    if (loop.step || loop.var->dtype.bits() < 32) return scalar(loop, "it has a step, or counts in under 32 bits");
+    if (reads_memory(loop.min) || reads_memory(loop.extent))
+      return scalar(loop, "its bounds are loaded: bind them with tp::let");
+    if (any_node(body, is_unsupported))
+      return scalar(loop, "its body has a loop, a jump, an assertion, a declaration, an effect or a vector");
+    if (const ir::BufferNode* buffer = shared_buffer(body, *loop.var))
+      return scalar(loop, concat("its iterations are not proved independent in ", Outline::quoted(buffer->name)));
     // Each width is tried, and the narrowest that moves the most bytes with each access wins.
-    ir::Stmt best(&loop);
+    ir::Stmt best;
     int most = 0;
     for (int lanes = 2; lanes <= 16 && lanes <= facts_.about(loop_stop(loop)).high - facts_.about(loop.min).low;
          lanes *= 2) {
       auto [stmt, bytes] = split(loop, body, lanes);
       if (bytes > most) std::tie(best, most) = std::pair(std::move(stmt), bytes);
     }
-    return best;
+    return best ? best : scalar(loop, "no access to global or shared memory is proved contiguous and aligned");
   }
 
   std::pair<ir::Stmt, int> split(const ir::For& loop, const ir::Stmt& body, int lanes) {
@@ -133,26 +153,27 @@ class LoopVectorizer {
             ? index_op(ir::Kind::Mod, end, lanes)
             : cast_to(dtype, index_op(ir::Kind::Mod,
                                       index_op(ir::Kind::Sub, cast_to(exact, end), cast_to(exact, loop.min)), lanes));
-    if (reads_memory(rest)) return {nullptr, 0};
     const ir::Expr middle = index_op(ir::Kind::Sub, end, rest);
     const ir::Expr step = make_integer(dtype, lanes, span);
 
     const Facts::Scope scope(facts_);
     facts_.bind_range(*first, loop.min, middle, step);
-    Widener widener(facts_, *loop.var, first, lanes);
-    const ir::Stmt wide = widener.statement(body);
+    Widener widener(function_, facts_, *loop.var, first, lanes);
+    const ir::Stmt wide =
+        annotation(loop, any_alignment_key) ? widener.statement_for_any_alignment(body) : widener.statement(body);
     const ir::Stmt vectors =
         ir::make<ir::For>(span, first, loop.min, loop_extent(loop.min, middle), wide, ir::ForKind::vectorized, step);
     const ir::Stmt tail = ir::make<ir::For>(span, loop.var, middle, loop_extent(middle, end), body);
     return {ir::sequence({vectors, tail}, span), widener.wide_bytes()};
   }
 
+  const ir::PrimFunc& function_;
   Facts facts_;
   std::unordered_set<const ir::Node*> aliased_;
 };
 
 inline ir::PrimFunc vectorize_loops(const ir::PrimFunc& function, Target /*target*/) {
-  const ir::PrimFunc result = LoopVectorizer().run(function);
+  const ir::PrimFunc result = LoopVectorizer(function).run();
   return result.node().same_as(function.node()) ? function : simplify(result);
 }
 

@@ -16,8 +16,8 @@ namespace tirpp::detail {
 class Widener {
  public:
   /// `facts` know `first`.
-  Widener(const Facts& facts, const ir::Var& index, ir::Expr first, int lanes)
-      : facts_(facts), index_(index), first_(std::move(first)), lanes_(lanes) {}
+  Widener(const ir::PrimFunc& function, const Facts& facts, const ir::Var& index, ir::Expr first, int lanes)
+      : function_(function), facts_(facts), index_(index), first_(std::move(first)), lanes_(lanes) {}
 
   ir::Stmt statement(const ir::Stmt& stmt) {
     if (!stmt) return nullptr;
@@ -50,10 +50,28 @@ class Widener {
     return ir::sequence(std::move(stmts), stmt->span);
   }
 
+  /// The same as `statement`, but by single lanes if a tensor is not aligned for one of the vectors.
+  ir::Stmt statement_for_any_alignment(const ir::Stmt& stmt) {
+    ir::Stmt wide = statement(stmt);
+    ir::Expr aligned;
+    for (const auto& [data, bytes] : needs_) aligned = both(aligned, is_aligned(data, bytes));
+    if (!aligned) return wide;
+    // A guard that depends on the lane already has the code for single lanes.
+    const auto* branch = stmt.as<ir::IfThenElse>();
+    if (branch == nullptr || !varies(branch->condition))
+      return ir::make<ir::IfThenElse>(stmt->span, aligned, wide, by_lanes(stmt));
+    const auto& all = *wide.as<ir::IfThenElse>();
+    return ir::make<ir::IfThenElse>(stmt->span, both(aligned, all.condition), all.then_case, all.else_case);
+  }
+
   /// The sum, over the accesses to global or shared memory that have become vectors, of the bytes that one moves.
   [[nodiscard]] int wide_bytes() const { return wide_bytes_; }
 
  private:
+  [[nodiscard]] bool is_param(const ir::BufferNode& buffer) const {
+    return ranges::any_of(function_.params(), [&](const ir::Param& param) { return param.var.same_as(buffer.data); });
+  }
+
   [[nodiscard]] bool varies(const ir::Expr& expr) const {
     return any_node(expr, [&](const ir::Node& node) { return &node == &index_ || vectors_.contains(&node); });
   }
@@ -176,10 +194,14 @@ class Widener {
     if (buffer.scope() == "local") return indices;
     const int elements = access_alignment(buffer.dtype.with_lanes(lanes_)) / buffer.dtype.bytes();
     if (contiguous_ramp(buffer, indices) == nullptr || !offset.divisible_by(elements)) return std::nullopt;
-    wide_bytes_ += elements * buffer.dtype.bytes();
+    const int bytes = elements * buffer.dtype.bytes();
+    wide_bytes_ += bytes;
+    const auto is_it = [&](const auto& need) { return need.first.same_as(buffer.data) && need.second >= bytes; };
+    if (is_param(buffer) && ranges::none_of(needs_, is_it)) needs_.emplace_back(buffer.data, bytes);
     return indices;
   }
 
+  const ir::PrimFunc& function_;
   const Facts& facts_;
   const ir::Var& index_;
   ir::Expr first_;
@@ -187,6 +209,7 @@ class Widener {
   Substitution vectors_;                // For the body's variables that vary.
   std::vector<ir::Ptr<ir::Var>> kept_;  // Their keys, so that no other node can take such an address.
   int wide_bytes_ = 0;
+  std::vector<std::pair<ir::Ptr<ir::Var>, int>> needs_;  // Data pointers, and the alignment that the vectors need.
 };
 
 }  // namespace tirpp::detail

@@ -9,6 +9,7 @@
 
 #include "tirpp/cuda/gpu.hpp"
 #include "tirpp/lower/lower.hpp"
+#include "tirpp/lower/remarks.hpp"
 #include "tirpp/runtime/binder_pool.hpp"
 #include "tirpp/runtime/executable.hpp"
 #include "tirpp/sim/simulator.hpp"
@@ -125,7 +126,7 @@ TIRPP_INLINE Report simulate(const ir::PrimFunc& function, std::span<LaunchArgum
   Loaded loaded(device, program);
   loaded.simulated = [&](const BoundArguments& bound) { simulated(bound, options.step_limit, &counts); };
   launch(loaded, arguments, {});
-  return Report(std::move(counts));
+  return Report(std::move(counts), options.optimized ? remarks_of(*program) : Remarks{});
 }
 
 }  // namespace tirpp::detail

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/schedule/annotations.hpp"
 #include "tirpp/schedule/stage.hpp"
 #include "tirpp/support/ranges.hpp"
 
@@ -69,11 +70,6 @@ inline Edited set_scope(const Outline& outline, int site, int index, std::string
 /// The key of the annotation whose value is the lanes (factor, offset).
 inline std::string stride_key(std::size_t index, std::size_t axis) {
   return concat("buffer_dim_align_", index, '_', axis);
-}
-
-inline void set_annotation(std::vector<ir::Annotation>& annotations, std::string_view key, const ir::Expr& value) {
-  ranges::erase_if(annotations, [&](const ir::Annotation& each) { return each.key == key; });
-  annotations.push_back({std::string(key), value});
 }
 
 inline Edited storage_align(const Outline& outline, int site, int index, int axis, int factor, int offset) {

@@ -100,7 +100,8 @@ struct Code {
   std::vector<View> views;
   std::vector<MemoryAccess> accesses;
   std::vector<std::vector<Register>> lists;  ///< The operands of calls that have many, and then their results.
-  /// First the launch's variables, `sm_count` and `max_active_clusters`, which are filled in for each run.
+  /// First the launch's variables, `sm_count`, `max_active_clusters` and the parameters' addresses. Each run fills
+  /// them.
   std::vector<Bits> constants;
   /// The first are the thread axes.
   int registers = 0;

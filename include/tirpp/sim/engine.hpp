@@ -28,6 +28,8 @@ class Engine {
     std::ranges::transform(variables, constants.begin(), [](const auto& variable) { return variable.second; });
     constants[variables.size()] = arguments.environment.sm_count;
     constants[variables.size() + 1] = arguments.environment.max_active_clusters;
+    for (std::size_t i = 0; i < arguments.buffers.size(); ++i)
+      constants[variables.size() + 2 + i] = arguments.buffers[i].address;
     for (const Bits bits : constants) grid_.constants.emplace_back().fill(bits);
     for (const SharedBuffer& shared : launch.shared)
       grid_.shared_sizes.push_back(allocation_bytes(*shared.buffer, arguments.environment));

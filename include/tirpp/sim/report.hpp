@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tirpp/support/config.hpp"
+#include "tirpp/support/remark.hpp"
 #include "tirpp/support/span.hpp"
 
 namespace tirpp {
@@ -31,7 +32,7 @@ struct LineCounts {
 class Report {
  public:
   Report() = default;
-  explicit Report(std::vector<detail::LineCounts> counts);
+  explicit Report(std::vector<detail::LineCounts> counts, detail::Remarks remarks = {});
 
   /// How many times a warp's access to shared memory is replayed, because its lanes want several words of one bank.
   [[nodiscard]] std::int64_t bank_conflicts() const { return total_.bank_conflicts; }
@@ -45,12 +46,17 @@ class Report {
   [[nodiscard]] std::int64_t float_operations() const { return total_.float_operations; }
   [[nodiscard]] std::int64_t integer_operations() const { return total_.integer_operations; }
 
+  /// With `optimized`: the `vectorized` loops that move single elements,
+  [[nodiscard]] const std::vector<Remark>& scalar_loops() const { return remarks_.scalar_loops; }
+  /// and the loop nests that run on one thread.
+  [[nodiscard]] const std::vector<Remark>& one_thread_nests() const { return remarks_.one_thread_nests; }
+
   /// A report for each line that has any count, by file and line.
   [[nodiscard]] const std::vector<Report>& lines() const { return lines_; }
   /// Which line one of those is about.
   [[nodiscard]] Span span() const { return total_.span; }
 
-  /// The lines and their total as a table, which points at the line that wastes the most.
+  /// The lines and their total as a table, which points at the line that wastes the most, and then the remarks.
   [[nodiscard]] std::string table() const;
 
   template <class Traits>
@@ -61,6 +67,7 @@ class Report {
  private:
   detail::LineCounts total_;
   std::vector<Report> lines_;
+  detail::Remarks remarks_;
 };
 
 }  // namespace tirpp

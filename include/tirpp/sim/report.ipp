@@ -35,7 +35,8 @@ inline std::pair<std::int64_t, std::string_view> waste_of(const LineCounts& line
 
 }  // namespace detail
 
-TIRPP_INLINE Report::Report(std::vector<detail::LineCounts> counts) {
+TIRPP_INLINE Report::Report(std::vector<detail::LineCounts> counts, detail::Remarks remarks)
+    : remarks_(std::move(remarks)) {
   const auto place = [](const detail::LineCounts& each) {
     return std::pair(std::string_view(each.span.known() ? each.span.file : ""), each.span.line);
   };
@@ -74,7 +75,12 @@ TIRPP_INLINE std::string Report::table() const {
   };
   std::string text = row("line", nullptr);
   for (const Report& line : lines_) text += row(label(line.span()), &line.total_);
-  return text + row(last, &total_);
+  text += row(last, &total_);
+  for (const auto& [place, reason] : scalar_loops())
+    text += detail::concat(label(place), ": this vectorized loop stays scalar: ", reason, '\n');
+  for (const auto& [place, reason] : one_thread_nests())
+    text += detail::concat(label(place), ": this nest runs on one thread: ", reason, '\n');
+  return text;
 }
 
 }  // namespace tirpp

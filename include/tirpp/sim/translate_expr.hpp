@@ -34,6 +34,10 @@ class ExprTranslator {
       code_.constants.push_back(0);
     }
     code_.constants.resize(program.variables.size() + 2);
+    for (const ir::Param& param : program.function.params()) {
+      if (param.buffer) variables_[param.var.get()] = {~static_cast<Register>(code_.constants.size())};
+      code_.constants.push_back(0);
+    }
   }
 
   Register fresh() {
