@@ -1,6 +1,7 @@
 // Kernels of any number of like parts.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -56,11 +57,36 @@ inline void exchanges(const Floats& x, int size) {
   }
 }
 
+inline void elementwise(const Floats& x, const std::function<void(const tp::Expr<int>&)>& body) {
+  for (auto i : tp::serial(x.extent(0))) tp::block("stage", [&] { body(tp::axis::spatial(x.extent(0), i)); });
+}
+
+inline void taps(const Floats& x, int size) {
+  const auto y = tp::arg_buffer<float>({x.extent(0)}, "y");
+  elementwise(x, [&](const auto& i) {
+    for (int k = 0; k < size; ++k) y(i) += x(tp::min(i + k, x.extent(0) - 1));
+  });
+}
+
+inline void nests(const Floats& x, int size) {
+  for (int k = 0; k < size; ++k) elementwise(x, [&](const auto& i) { x(i) += static_cast<float>(k); });
+}
+
+inline void stages(const Floats& x, int size) {
+  tp::BufferOf<float, 1> last = x;
+  for (int k = 0; k < size; ++k) {
+    const tp::BufferOf<float, 1> next =
+        k + 1 < size ? tp::alloc_buffer<float>({x.extent(0)}) : tp::BufferOf<float, 1>(x);
+    elementwise(x, [&](const auto& i) { next(i) = last(i) * 0.5F + 1; });
+    last = next;
+  }
+}
+
 /// The seconds from the lambda to CUDA source, and the heap's peak in bytes.
 inline std::string grow(const std::string& part, int size) {
   const std::map<std::string, void (*)(const Floats&, int)> bodies{
-      {"stores", stores},     {"terms", terms}, {"reuses", reuses},      {"locals", locals},
-      {"branches", branches}, {"loops", loops}, {"exchanges", exchanges}};
+      {"stores", stores}, {"terms", terms},         {"reuses", reuses}, {"locals", locals}, {"branches", branches},
+      {"loops", loops},   {"exchanges", exchanges}, {"taps", taps},     {"nests", nests},   {"stages", stages}};
   const auto kernel = tp::kernel("grown(x)", [size, body = bodies.at(part)](const Floats& x) { body(x, size); });
   heap = {.counts_bytes = true};
   const double time = seconds([&] { tp::emit_cuda(kernel); });

@@ -45,7 +45,7 @@ void check_refused(std::initializer_list<std::string_view> parts, Body body, tp:
 
 }  // namespace
 
-DEVICE_TEST("a block's init runs when its reduce axes are at their starts, and its where guards it too") {
+DEVICE_TEST("a block's init runs before its terms, and a where on its results guards it too") {
   CHECK(output(12, 4, [](auto A, auto B) {
           const auto T = tp::alloc_buffer<int>({3}, "T");
           for (auto [i, k] : tp::grid(4, 3)) {
@@ -212,6 +212,7 @@ TEST_CASE("what threads could only race over is refused by lowering") {
   });
   refused("load outside", [](auto /*A*/, auto B) {
     const auto first = B(0);
+    tp::cta_sync();
     for (auto j : tp::thread_binding(8, "blockIdx.x")) B(j) += first;
   });
   refused("break", [](auto /*A*/, auto /*B*/) {

@@ -108,6 +108,19 @@ TEST_CASE("a vector whose lanes are used one by one is still loaded whole") {
   CHECK(!test::contains(ptx, "ld.global.nc.u16"));
 }
 
+DEVICE_TEST("a loop whose length is loaded gets its vectors, with or without a name for that") {
+  const auto copy =
+      tp::kernel("copy(count, A, B)", [](const tp::Buffer<const int, 1>& count, const In& A, const Out& B) {
+        for (auto i : tp::vectorized(count(0))) B(i) = A(i);
+      });
+  std::vector count{5};
+  Floats a = test::counting<float>(7, 1);
+  Floats b(7);
+  test::run(copy, {count, a, b});
+  CHECK(b == Floats{1, 2, 3, 4, 5, 0, 0});
+  CHECK(test::contains(tp::emit_cuda(copy), "*(Vec<float, 4>*)&B["));
+}
+
 DEVICE_TEST("iterations that depend on each other run in order") {
   CHECK(vectorize(4, [](auto A, auto B, auto i) { B(i) = B(i - 1) + A(i); }) == Widths{false, false});
   CHECK(vectorize(0, [](auto A, auto B, auto i) { B(0) = B(0) * 2 + A(i); }) == Widths{false, false});

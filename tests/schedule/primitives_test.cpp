@@ -218,7 +218,7 @@ DEVICE_TEST("a cache holds the values that its readers saw") {
                 [](Schedule& s) { s.cache_write("change", 0, "local"); });
 }
 
-DEVICE_TEST("a reduction is taken apart at any of its loops, and one with no iterations still writes nothing") {
+DEVICE_TEST("a reduction is taken apart at any of its loops, and one with no iterations still runs its init") {
   for (const int depth : {0, 1, 2, 3}) {
     kept(
         matmul(),

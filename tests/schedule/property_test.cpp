@@ -159,14 +159,8 @@ struct Case {
   [[nodiscard]] std::string failure(Tally& tally) const {
     const test::RandomProgram program(shape, stages);
     std::vector<std::pair<test::Sizes, std::vector<test::Words>>> expected;
-    for (const test::Sizes& sizes : program.sizes()) {
-      try {
-        expected.emplace_back(sizes, test::outputs(program.function(), sizes, nullptr, true));
-      } catch (const tp::SimulationError&) {
-        // An empty reduction leaves its result unwritten.
-        if (sizes.at("m") * sizes.at("n") != 0) throw;
-      }
-    }
+    for (const test::Sizes& sizes : program.sizes())
+      expected.emplace_back(sizes, test::outputs(program.function(), sizes, nullptr, true));
     tp::Schedule s(program.function());
     const auto compare = [&](const tp::Device* device) {
       tp::ir::verify(s.func());
@@ -191,6 +185,8 @@ struct Case {
       return true;
     };
     try {
+      // With no steps yet, all of it gets the default schedule.
+      if (shape % 4 == 0) compare(&test::device());
       for (const std::uint64_t seed : steps) {
         try {
           Steps(s, seed, attempt).take();

@@ -73,7 +73,7 @@ class RandomProgram {
 
     void add(Dice& dice) {
       const std::string name = "T" + std::to_string(count++);
-      switch (dice(16)) {
+      switch (dice(20)) {
         case 0:
         case 1:
         case 2: return reduction(dice, name);
@@ -83,6 +83,10 @@ class RandomProgram {
         case 6: return scan(dice, name);
         case 7: return output(dice, name);
         case 8: return sharing_a_loop(dice, name);
+        case 9:
+        case 10: return irregular_reduction(dice, name);
+        case 11: return scatter(dice, name);
+        case 12: return void(tp::if_(dice(2) == 0 ? m > 3 : m <= n, [&] { output(dice, name); }));
         default: break;
       }
       const Matrix T = tp::alloc_buffer<Word>({m, n}, name);
@@ -114,6 +118,40 @@ class RandomProgram {
       readers.emplace_back([T, rows, first = readers.front()](const Index& i, const Index& j) -> Value {
         return T(rows ? i : j) + first(i, j);
       });
+    }
+
+    /// Its terms descend, start late, or are guarded, so that some rows have none.
+    void irregular_reduction(Dice& dice, const std::string& name) {
+      const Vector T = dice(3) == 0 ? Z : Vector(tp::alloc_buffer<Word>({m}, name));
+      const int form = dice(6);
+      for (auto i : tp::serial(m)) {
+        for (auto k : form == 0 ? tp::serial(n - 1, -1, -1) : tp::serial(form == 1 ? Index(1) : Index(0), n, 1)) {
+          tp::block(name, [&] {
+            const Index vi = tp::axis::spatial(m, i);
+            const Index vk = tp::axis::reduce(n, k);
+            if (form > 1)
+              tp::where(form == 2 ? k > 0 : form == 3 ? k < i : form == 4 ? k % 3 != 0 : W(k, k) % 3U != 0U);
+            tp::init([&] { T(vi) = 9U; });
+            T(vi) += read(dice, vi, vk);
+          });
+        }
+      }
+      readers.emplace_back([T](const Index& i, const Index& /*j*/) -> Value { return T(i); });
+    }
+
+    /// Rows go to loaded places, which may be the same. Each row's place has a name.
+    void scatter(Dice& dice, const std::string& name) {
+      const Matrix target = dice.among(outputs);
+      for (auto i : tp::serial(m)) {
+        const Index row = tp::cast<int>(Z(i) % 64U) % m;
+        for (auto j : tp::serial(n)) {
+          tp::block(name, [&] {
+            const auto [vi, vj] = tp::axis::remap<"SS">(i, j);
+            const Value value = tp::let(formula(dice, vi, vj));
+            target(row, vj) = dice(2) == 0 ? value : value * value + target(row, vj);
+          });
+        }
+      }
     }
 
     void product(Dice& dice, const std::string& name) {
@@ -193,7 +231,7 @@ class RandomProgram {
     const bool symbolic = dice(3) == 0;
     const auto size = [&] { return dice.among({1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 19}); };
     for (int i = 0; i < (symbolic ? 2 : 1); ++i) sizes_.push_back({{"m", size()}, {"n", size()}});
-    if (symbolic && dice(4) == 0) sizes_.back().at(dice(2) == 0 ? "m" : "n") = 0;
+    if (symbolic && dice(2) == 0) sizes_.back().at(dice(2) == 0 ? "m" : "n") = 0;
     return tp::kernel("drawn", [&] {
       const auto extent = [&](const char* name) { return symbolic ? tp::size_var(name) : Index(sizes_[0].at(name)); };
       const Index m = extent("m");

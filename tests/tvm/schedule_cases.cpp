@@ -294,7 +294,7 @@ void pipelines(Cases& cases) {
   Trial(cases, lines("binding_consumer", [](Line A, Line B, Line C) {
     doubles(A, B);
     stage("C", {16}, [&](At v) { const auto x = tp::let(B(v[0])); C(v[0]) = x * x; });
-  })).forward().reverse(not_one_store);
+  })).both();
   Trial(cases, lines("barrier", [](Line A, Line B, Line C) { doubles(A, B); tp::cta_sync(); adds_one(B, C); }))
       .both(own_threads);
 }

@@ -169,7 +169,7 @@ DIFFERENCES = (
         "only tirpp accepts",
         only_tirpp_accepts,
         forward="padded stored_skewed output_read_between",
-        reverse="guarded_consumer ragged_consumer stored_skewed input_overwritten",
+        reverse="guarded_consumer ragged_consumer stored_skewed input_overwritten binding_consumer",
     ),
     Difference("only TVM accepts", only_tvm_accepts, forward="barrier vast", reverse="barrier"),
     Difference(

@@ -28,6 +28,11 @@ inline bool reads_memory(const ir::Expr& expr) {
 }
 
 template <class N>
+bool has_reduce(const ir::Ptr<N>& tree) {
+  return any_node(tree, [](const ir::Node& node) { return node.is<ir::Reduce>(); });
+}
+
+template <class N>
 bool mentions(const ir::Ptr<N>& tree, const ir::Node& var) {
   return any_node(tree, [&](const ir::Node& node) { return &node == &var; });
 }
@@ -75,7 +80,15 @@ inline ir::Expr index_op(ir::Kind kind, const ir::Expr& a, std::int64_t b) {
 /// `a && b`, where null is true.
 inline ir::Expr both(const ir::Expr& a, const ir::Expr& b) { return a && b ? ir::make<ir::And>(a, b) : a ? a : b; }
 
-/// When the `init` of `block` runs.
+/// `value` where `condition` holds, and zero elsewhere, where it is not evaluated.
+inline ir::Expr or_zero(const ir::Expr& value, const ir::Expr& condition) {
+  ir::Expr zero = cast_to(value->dtype.scalar(), ir::constant(0, value->span));
+  if (value->dtype.is_vector()) zero = ir::make<ir::Broadcast>(zero, value->dtype.lanes());
+  return ir::make<ir::Call>(value->span, value->dtype, ir::Intrinsic::if_then_else,
+                            std::vector{condition, value, zero});
+}
+
+/// That every reduce axis of `block` is at its start.
 inline ir::Expr init_condition(const ir::Block& block) {
   ir::Expr at_start;
   for (const ir::IterVar& axis : block.axes) {

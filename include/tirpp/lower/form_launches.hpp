@@ -2,11 +2,14 @@
 // holds its thread axes, which hold all of its code.
 #pragma once
 
+#include <ranges>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/lower/unify_axes.hpp"
+#include "tirpp/schedule/top_level.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -17,16 +20,19 @@ class LaunchFormer {
 
   ir::PrimFunc run() {
     const auto stmts = statements_of(function_.body());
-    if (ranges::none_of(stmts, [](const ir::Stmt& stmt) { return has_key(*stmt, device_entry_key); })) {
+    const bool has_entries =
+        ranges::any_of(stmts, [](const ir::Stmt& stmt) { return has_key(*stmt, device_entry_key); });
+    if (has_entries || has_axis(function_.body())) find_lasting_loads();
+    if (!has_entries) {
       add_launch({}, function_.body(), function_.span());
     } else {
       std::vector<ir::Stmt> prologue;
       for (const ir::Stmt& stmt : stmts) {
         if (has_key(*stmt, device_entry_key)) {
-          add_launch(prologue, stmt.as<ir::AttrStmt>()->body, stmt->span);
+          add_launch(without_idle_loads(prologue, stmt), stmt.as<ir::AttrStmt>()->body, stmt->span);
         } else if (is_host_check(stmt, known_)) {
           checks_.push_back(stmt);
-        } else if (is_definition(stmt)) {
+        } else if (is_definition(stmt) || lasting_.contains(stmt.get())) {
           prologue.push_back(stmt);
         } else {
           throw CompileError(stmt->span,
@@ -39,6 +45,30 @@ class LaunchFormer {
   }
 
  private:
+  void find_lasting_loads() {
+    const TopLevelBindings bindings(function_);
+    for (const ir::Stmt& stmt : statements_of(function_.body())) {
+      if (stmt->is<ir::LetStmt>() && !is_definition(stmt) && !bindings.fleeting.contains(stmt.get()) &&
+          !has_effect(stmt.as<ir::LetStmt>()->value))
+        lasting_.insert(stmt.get());
+    }
+  }
+
+  /// `prologue`, with no load that `launch` has no use for.
+  [[nodiscard]] std::vector<ir::Stmt> without_idle_loads(const std::vector<ir::Stmt>& prologue,
+                                                         const ir::Stmt& launch) const {
+    if (lasting_.empty()) return prologue;
+    std::unordered_set<const ir::Node*> used;
+    const auto note = [&](const ir::Var& var) { used.insert(&var); };
+    ir::visit(launch, note);
+    std::vector<ir::Stmt> kept;
+    for (const ir::Stmt& stmt : prologue | std::views::reverse) {
+      if (stmt->is<ir::LetStmt>() && !used.contains(stmt.as<ir::LetStmt>()->var.get())) continue;
+      ir::visit(kept.emplace_back(stmt), note);
+    }
+    return {kept.rbegin(), kept.rend()};
+  }
+
   void add_axis(const ir::AttrStmt& attribute, AxisUnifier::Axes& axes) const {
     if (attribute.key != thread_extent_key || !attribute.axis) return;
     const std::string& tag = attribute.axis->thread_tag;
@@ -62,11 +92,12 @@ class LaunchFormer {
         checks_.push_back(stmt);
       } else {
         all_arrive = all_arrive && !any_node(stmt, [](const ir::Node& node) { return node.is<ir::Return>(); });
-        only_definitions = only_definitions && (stmt->is<ir::Allocate>() || is_definition(stmt));
+        only_definitions =
+            only_definitions && (stmt->is<ir::Allocate>() || is_definition(stmt) || lasting_.contains(stmt.get()));
         code.push_back(stmt);
       }
     }
-    ir::Stmt launch = AxisUnifier(axes, known_).run(ir::sequence(std::move(code), span));
+    ir::Stmt launch = AxisUnifier(axes, known_, lasting_).run(ir::sequence(std::move(code), span));
     for (; !attributes.empty(); attributes.pop_back()) {
       const ir::AttrStmt& outer = *attributes.back();
       if (outer.key != thread_extent_key && outer.key != min_ctas_key && outer.key != cluster_key) continue;
@@ -77,6 +108,7 @@ class LaunchFormer {
 
   const ir::PrimFunc& function_;
   Environment known_;
+  std::unordered_set<const ir::Node*> lasting_;  // Bindings of loads that each later launch may repeat.
   std::vector<ir::Stmt> checks_;
   std::vector<ir::Stmt> launches_;
 };

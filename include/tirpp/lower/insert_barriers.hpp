@@ -3,11 +3,12 @@
 // A barrier may land under a condition that depends on the thread. `split_guards` then takes it out.
 #pragma once
 
+#include <unordered_set>
 #include <vector>
 
 #include "tirpp/lower/refuse.hpp"
 #include "tirpp/lower/scheduled_launches.hpp"
-#include "tirpp/schedule/dependence.hpp"
+#include "tirpp/schedule/meetings.hpp"
 #include "tirpp/schedule/varying.hpp"
 #include "tirpp/support/ranges.hpp"
 
@@ -16,14 +17,14 @@ namespace tirpp::detail {
 class BarrierPlanner {
  public:
   BarrierPlanner(const Outline& outline, Edit& edit, int launch)
-      : outline_(outline), edit_(edit), varying_(outline, 0, outline[launch].end) {
+      : outline_(outline), edit_(edit), varying_(varying_in(outline, launch)) {
     for (const int outer : outline.ancestors(launch)) {
       if (const ir::Var* thread = Varying::thread_of(outline[outer])) threads_.emplace_back(thread);
     }
     for (const MemoryAccess& access : outline.inside(launch)) {
       const ir::Buffer owner = access.writes ? outline.declaration_of(access.memory).buffer : nullptr;
       if (access.writes && access.memory != nullptr && (!owner || owner->scope() != "local"))
-        written_.push_back(access.memory);
+        written_.insert(access.memory);
     }
     if (!threads_.empty()) protect(launch + 1);
   }
@@ -46,7 +47,7 @@ class BarrierPlanner {
   [[nodiscard]] Exposed exposed(std::span<const MemoryAccess> accesses) const {
     Accesses shared;
     for (const MemoryAccess& access : accesses) {
-      if (ranges::count(written_, access.memory) != 0) shared.push_back(&access);
+      if (written_.contains(access.memory)) shared.push_back(&access);
     }
     return {shared, shared};
   }
@@ -54,15 +55,12 @@ class BarrierPlanner {
   /// Whether they may clash in one pass from position `from` on, or else from one iteration of that loop to a later.
   [[nodiscard]] bool clash(const Accesses& before, const Accesses& after, int from, bool across = false) const {
     const auto same = [&](int each) { return each < from && Varying::thread_of(outline_[each]) == nullptr; };
-    for (const MemoryAccess* a : before) {
-      for (const MemoryAccess* b : after) {
-        if (!may_conflict(*a, *b) || commute(outline_, *a, *b)) continue;
-        Meeting meeting(outline_, *a, *b, same);
-        if (across) meeting.runs.known.less(meeting.a[meeting.var(from)], meeting.b[meeting.var(from)]);
-        if (meeting.may_differ(threads_)) return true;
-      }
-    }
-    return false;
+    const auto may_meet = [&](const MemoryAccess& a, const MemoryAccess& b) {
+      Meeting meeting(outline_, a, b, same);
+      if (across) meeting.runs.known.less(meeting.a[meeting.var(from)], meeting.b[meeting.var(from)]);
+      return meeting.may_differ(threads_);
+    };
+    return !after.empty() && MeetingSearch(outline_, may_meet).find(before, after);
   }
 
   /// `next`, with a barrier before it.
@@ -76,6 +74,12 @@ class BarrierPlanner {
   Exposed protect(int site) {
     const Site& at = outline_[site];
     if (varying_.is_divergent_loop(at)) return unprotected(site);
+    // A long sequence is tried as a whole, since each of its statements would be held against all before it.
+    constexpr std::size_t many = 8;
+    if (at.stmt->is<ir::SeqStmt>() && outline_.inside(site).size() > many) {
+      Exposed whole = exposed(outline_.inside(site));
+      if (whole.first.size() > many && !clash(whole.first, whole.first, site)) return whole;
+    }
     Exposed all = exposed(outline_.between(site, site + 1));
     const Accesses header = all.last;
     for (const int child : outline_.children(site)) {
@@ -108,7 +112,7 @@ class BarrierPlanner {
   Edit& edit_;
   Varying varying_;
   std::vector<ir::Ptr<ir::Var>> threads_;
-  std::vector<Memory> written_;
+  std::unordered_set<Memory> written_;
 };
 
 inline ir::PrimFunc insert_barriers(const ir::PrimFunc& function, Target /*target*/) {

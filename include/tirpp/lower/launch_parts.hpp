@@ -5,8 +5,13 @@
 
 #include "tirpp/arith/index_ops.hpp"
 #include "tirpp/arith/specialize.hpp"
+#include "tirpp/schedule/launches.hpp"
 
 namespace tirpp::detail {
+
+inline bool has_axis(const ir::Stmt& stmt) {
+  return any_statement(stmt, [](const ir::StmtNode& each) { return has_key(each, thread_extent_key); });
+}
 
 inline bool has_barrier(const ir::Stmt& stmt) {
   return any_node(stmt, [](const ir::Node& node) {

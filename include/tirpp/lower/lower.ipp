@@ -19,7 +19,9 @@
 #include "tirpp/lower/lower_blocks.hpp"
 #include "tirpp/lower/lower_buffers.hpp"
 #include "tirpp/lower/lower_masks.hpp"
+#include "tirpp/lower/place_inits.hpp"
 #include "tirpp/lower/plan_launches.hpp"
+#include "tirpp/lower/separate_nests.hpp"
 #include "tirpp/lower/split_guards.hpp"
 #include "tirpp/lower/split_launches.hpp"
 #include "tirpp/lower/vectorize_loops.hpp"
@@ -37,6 +39,8 @@ inline ir::PrimFunc simplify_pass(const ir::PrimFunc& function, Target /*target*
 inline constexpr std::array passes{
     Pass{"input", check_types},
     Pass{"auto_schedule", schedule_unbound, Pipeline::optimized},
+    Pass{"separate_nests", separate_nests},
+    Pass{"place_inits", place_inits},
     Pass{"plan_launches", plan_launches},
     Pass{"lower_blocks", lower_blocks},
     Pass{"insert_barriers", insert_barriers},

@@ -13,8 +13,11 @@
 
 namespace tirpp::detail {
 
-inline ir::PrimFunc schedule_unbound(const ir::PrimFunc& function, Target target) {
-  return has_blocks(function) ? auto_schedule(function, target).func() : function;
+inline ir::PrimFunc schedule_unbound(const ir::PrimFunc& function, Target /*target*/) {
+  const auto is_own = [](const ir::StmtNode& stmt) {
+    return has_key(stmt, thread_extent_key) || has_key(stmt, device_entry_key);
+  };
+  return has_blocks(function) && !any_statement(function.body(), is_own) ? with_default_schedule(function) : function;
 }
 
 /// An author's bound loop is taken to be parallel, unless its own axes, or the loops around it, speak against that.

@@ -4,11 +4,19 @@
 #include <string_view>
 
 #include "tirpp/schedule/edit.hpp"
+#include "tirpp/schedule/varying.hpp"
 
 namespace tirpp::detail {
 
 /// The key of the attribute around the code of a launch whose barriers are the compiler's to insert.
 inline constexpr std::string_view scheduled_key = "scheduled";
+
+/// What differs between the threads of the launch whose attribute is at `site`.
+inline Varying varying_in(const Outline& outline, int site) {
+  int first = site;
+  while (outline[first].parent >= 0 && outline[outline[first].parent].stmt->is<ir::AttrStmt>()) --first;
+  return {outline, first, outline[site].end};
+}
 
 /// Calls `pass(outline, edit, site)` for the attribute of each scheduled launch.
 template <class Pass>

@@ -15,7 +15,7 @@ namespace tirpp::detail {
 
 class GuardSplitter {
  public:
-  GuardSplitter(const Outline& outline, int launch) : outline_(outline), varying_(outline, 0, outline[launch].end) {}
+  GuardSplitter(const Outline& outline, int launch) : outline_(outline), varying_(varying_in(outline, launch)) {}
 
   /// `site`, with its work done only where `active` holds. Null is everywhere.
   ir::Stmt split(int site, const ir::Expr& active) {
@@ -57,12 +57,6 @@ class GuardSplitter {
       condition = ir::make<ir::Not>(taken);
     }
     return ir::sequence(std::move(stmts), branch.span);
-  }
-
-  static ir::Expr or_zero(const ir::Expr& value, const ir::Expr& active) {
-    ir::Expr zero = cast_to(value->dtype.scalar(), ir::constant(0, value->span));
-    if (value->dtype.is_vector()) zero = ir::make<ir::Broadcast>(zero, value->dtype.lanes());
-    return ir::make<ir::Call>(value->span, value->dtype, ir::Intrinsic::if_then_else, std::vector{active, value, zero});
   }
 
   /// A binding that later parts may use is made by all threads, as zero in those that are not active.

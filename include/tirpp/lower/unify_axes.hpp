@@ -8,7 +8,9 @@
 #include <bitset>
 #include <cstddef>
 #include <string>
+#include <unordered_set>
 #include <vector>
+
 #include "tirpp/arith/linear.hpp"
 #include "tirpp/lower/launch_parts.hpp"
 #include "tirpp/lower/refuse.hpp"
@@ -19,8 +21,9 @@ class AxisUnifier {
  public:
   using Axes = std::bitset<thread_tags.size()>;
 
-  /// `outer` are the axes that already hold all of the code.
-  AxisUnifier(Axes outer, const Environment& known) : outer_(outer), known_(known) {}
+  /// `outer` are the axes that already hold all of the code. Nothing overwrites what the `lasting` bindings load.
+  AxisUnifier(Axes outer, const Environment& known, const std::unordered_set<const ir::Node*>& lasting)
+      : outer_(outer), known_(known), lasting_(lasting) {}
 
   ir::Stmt run(ir::Stmt code) {
     find(code);
@@ -34,7 +37,7 @@ class AxisUnifier {
           return changes_anything(evaluate.value) ? once(ir::Stmt(&evaluate)) : nullptr;
         },
         [&](const ir::LetStmt& let) -> ir::Stmt {
-          if (open_ == inner_) return nullptr;
+          if (open_ == inner_ || lasting_.contains(&let)) return nullptr;
           if ((inner_ & ~open_ & grid_axes).any() && reads_global(let.value)) {
             refuse_lowering(
                 let, "this load outside the grid's axes: nothing could order it against the writes of the other CTAs");
@@ -131,6 +134,7 @@ class AxisUnifier {
 
   Axes outer_;
   const Environment& known_;
+  const std::unordered_set<const ir::Node*>& lasting_;
   Axes inner_;
   Axes open_;
   PerAxis<ir::Ptr<ir::Var>> variables_;

@@ -32,7 +32,7 @@ class LoopVectorizer {
       if (node.is<ir::ExprNode>()) return AnyNode(&node);
       const AnyNode rebuilt = InformedWalk(facts_, walk).children(node);
       const auto* loop = rebuilt.as<ir::For>();
-      return loop != nullptr && loop->loop_kind == ir::ForKind::vectorized ? vectorized(*loop) : rebuilt;
+      return loop != nullptr && loop->loop_kind == ir::ForKind::vectorized ? AnyNode(vectorized(*loop)) : rebuilt;
     });
   }
 
@@ -119,15 +119,14 @@ class LoopVectorizer {
     return ir::make(std::move(copy));
   }
 
-  AnyNode vectorized(const ir::For& loop) {
+  ir::Stmt vectorized(const ir::For& loop) {
     const ir::Stmt body = with_plain_indices(loop.body);
     if (loop.step || loop.var->dtype.bits() < 32) return scalar(loop, "it has a step, or counts in under 32 bits");
-    if (reads_memory(loop.min) || reads_memory(loop.extent))
-      return scalar(loop, "its bounds are loaded: bind them with tp::let");
     if (any_node(body, is_unsupported))
       return scalar(loop, "its body has a loop, a jump, an assertion, a declaration, an effect or a vector");
     if (const ir::BufferNode* buffer = shared_buffer(body, *loop.var))
       return scalar(loop, concat("its iterations are not proved independent in ", Outline::quoted(buffer->name)));
+    if (reads_memory(loop.min) || reads_memory(loop.extent)) return with_named_bounds(loop);
     // Each width is tried, and the narrowest that moves the most bytes with each access wins.
     ir::Stmt best;
     int most = 0;
@@ -137,6 +136,23 @@ class LoopVectorizer {
       if (bytes > most) std::tie(best, most) = std::pair(std::move(stmt), bytes);
     }
     return best ? best : scalar(loop, "no access to global or shared memory is proved contiguous and aligned");
+  }
+
+  /// The vectors and the tail both need the bounds, which are evaluated only once.
+  ir::Stmt with_named_bounds(ir::For loop) {
+    std::vector<ir::Stmt> stmts;
+    const auto named = [&](const ir::Expr& bound, const char* name) -> ir::Expr {
+      if (!reads_memory(bound)) return bound;
+      const auto var = ir::make<ir::Var>(loop.span, bound->dtype, name);
+      facts_.bind(*var, bound);
+      stmts.emplace_back(ir::make<ir::LetStmt>(loop.span, var, bound));
+      return var;
+    };
+    const ir::Expr stop = loop_stop(loop);
+    loop.min = named(loop.min, "start");
+    loop.extent = loop_extent(loop.min, named(stop, "stop"));
+    stmts.push_back(vectorized(*ir::make(loop)));
+    return ir::sequence(std::move(stmts), loop.span);
   }
 
   std::pair<ir::Stmt, int> split(const ir::For& loop, const ir::Stmt& body, int lanes) {

@@ -2,33 +2,44 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
-#include <memory>
+#include <string>
+#include <tuple>
 #include <vector>
 
+#include "tirpp/schedule/annotations.hpp"
+#include "tirpp/schedule/auto_inlining.hpp"
+#include "tirpp/schedule/nests.hpp"
 #include "tirpp/schedule/schedule.hpp"
-#include "tirpp/schedule/scheduler.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp {
 namespace detail {
 
+/// It works on an excerpt of the function.
 class AutoScheduler {
  public:
   explicit AutoScheduler(Schedule& schedule) : s_(schedule) {}
 
-  void run() {
-    if (!is_scheduled(outline())) return;
+  void inline_if_it_pays() {
+    const BlockHandle block = s_.get_blocks().front();
+    if (inlining_pays(outline(), site(block))) attempt([&] { s_.compute_inline(block); });
+  }
+
+  /// With `explains`, a nest that stays on one thread gets the reason as an annotation.
+  void spread_nests(bool explains) {
+    int done = -1;
     for (const BlockHandle& block : s_.get_blocks()) {
-      if (inlining_pays(site(block))) attempt([&] { s_.compute_inline(block); });
-    }
-    for (const BlockHandle& block : s_.get_blocks()) {
-      const int at = site(block);
-      const int nest = nest_of(at);
-      const auto is_block = [](const Site& each) { return each.block() != nullptr; };
+      const std::vector<int> nests = outline().statements(0);
+      const int nest = static_cast<int>(ranges::find(nests, nest_of(site(block))) - nests.begin());
       // Each nest once, by its first block.
-      if (!is_unbound(at) || std::any_of(&outline()[nest], &outline()[at], is_block)) continue;
-      if (!is_alone(at) || !attempt([&] { spread_reduction(block); })) spread(block);
+      if (std::exchange(done, nest) == nest || !is_unbound(outline(), site(block))) continue;
+      refusal_ = "it has no serial loop around a block";
+      const auto reduce = [&](bool binds_rows) {
+        return is_alone(outline(), site(block)) && attempt([&] { spread_reduction(block, binds_rows); });
+      };
+      if (reduce(true) || spread(block) || reduce(false) || spread_in_one_cta(block) || !explains) continue;
+      const std::vector<int> loops = outline().loops_around(site(block));
+      if (!loops.empty()) s_.annotate(handle(loops.front()), one_thread_key, refusal_);
     }
   }
 
@@ -49,28 +60,16 @@ class AutoScheduler {
     const Schedule before = s_;
     try {
       steps();
-    } catch (const ScheduleError&) {
+    } catch (const ScheduleError& error) {
+      refusal_ = error.what();
       s_ = before;
     }
     return s_.trace().size() > before.trace().size();
   }
 
-  /// The statement of the root that holds `at`.
-  [[nodiscard]] int nest_of(int at) const {
-    return outline().top_of(at, outline()[outline().body(0)].stmt->is<ir::SeqStmt>() ? 2 : 1);
-  }
-  [[nodiscard]] bool is_unbound(int at) const {
-    const auto first = outline().sites.begin();
-    return std::none_of(first + nest_of(at), first + outline()[nest_of(at)].end, std::mem_fn(&Site::is_bound));
-  }
-  [[nodiscard]] bool is_alone(int block) const { return perfect_top(outline(), block) == nest_of(block); }
-
-  /// The indices of `access` in terms of the loops, or nulls.
+  [[nodiscard]] int nest_of(int at) const { return detail::nest_of(outline(), at); }
   [[nodiscard]] std::vector<ir::Expr> in_loops(const MemoryAccess& access) const {
-    const Expansion expand(outline(), access.site, loops_before(access.site), false);
-    std::vector<ir::Expr> indices;
-    for (const ir::Expr& index : access.indices) indices.push_back(expand(index));
-    return indices;
+    return indices_in_loops(outline(), access);
   }
 
   /// Whether `loop` moves along the last dimension of `access`.
@@ -78,44 +77,20 @@ class AutoScheduler {
     return !access.indices.empty() && mentions(in_loops(access).back(), *outline()[loop].loop()->var);
   }
 
-  /// A stage's trip through memory costs more than computing it a few times over, but not once for each use in a
-  /// product or a broadcast, unless it is little more than a load.
-  [[nodiscard]] bool inlining_pays(int block) const {
-    const auto* store = outline()[block].block()->body.as<ir::BufferStore>();
-    if (store == nullptr || !is_unbound(block) || !is_alone(block) || store->buffer->scope() != "global") return false;
-    int nodes = 0;
-    int loads = 0;
-    bool has_math = false;
-    ir::visit(store->value, [&](const ir::Node& node) {
-      ++nodes;
-      loads += node.is<ir::BufferLoad>() ? 1 : 0;
-      has_math = has_math || (node.dtype.is_float() && (node.is<ir::Div>() || node.is<ir::Call>()));
-    });
-    int uses = 0;
-    bool repeats = false;
-    for (const MemoryAccess* use : outline().uses_of(store->buffer->data.get())) {
-      if (use->writes) continue;
-      if (!is_unbound(use->site)) return false;
-      ++uses;
-      const std::vector<ir::Expr> indices = in_loops(*use);
-      for (const int loop : outline().loops_around(use->site)) {
-        const auto moves = [&](const ir::Expr& index) {
-          return !index || mentions(index, *outline()[loop].loop()->var);
-        };
-        repeats = repeats || (ranges::none_of(indices, moves) && !is_integer(outline()[loop].loop()->extent, 1));
-      }
-    }
-    if (repeats) return !has_math && loads <= 1 && nodes * uses <= 16;
-    return uses <= 1 || (loads * uses <= 9 && nodes * uses <= 128);
-  }
-
   /// The loops from the top of the block's nest that are each the whole body of the one before, and not yet marked.
   [[nodiscard]] std::vector<int> outer_loops(const BlockHandle& block) const {
+    const int nest = nest_of(site(block));
+    const int top = below_branches(outline(), nest);
     std::vector<int> loops;
-    for (int each = nest_of(site(block));
-         outline()[each].loop() != nullptr && outline()[each].loop()->loop_kind <= ir::ForKind::parallel; ++each)
+    for (int each = top; is_plain(each); ++each) {
+      // The host computes a launch's size, whichever way a branch goes.
+      if (top != nest && needs_its_guard(trip_count(*outline()[each].loop()))) break;
       loops.push_back(each);
+    }
     return loops;
+  }
+  [[nodiscard]] bool is_plain(int at) const {
+    return outline()[at].loop() != nullptr && outline()[at].loop()->loop_kind <= ir::ForKind::parallel;
   }
 
   /// The product of the loops' extents, or -1 if only the arguments tell it.
@@ -140,8 +115,8 @@ class AutoScheduler {
     if (!std::ranges::is_sorted(loops, {}, [&](const LoopHandle& loop) { return site(loop); })) s_.reorder(loops);
   }
 
-  /// A warp, or a CTA, for each result of a reduction along its inputs' rows.
-  void spread_reduction(const BlockHandle& block) {
+  /// A warp, or a CTA, for each result of a reduction along its inputs' rows. Unless it `binds_rows`, one takes all.
+  void spread_reduction(const BlockHandle& block, bool binds_rows) {
     const int at = site(block);
     std::vector<int> spatial;
     std::vector<int> reducing;
@@ -158,7 +133,8 @@ class AutoScheduler {
       return access.memory != output && runs_along(spatial.back(), access) &&
              ranges::any_of(in_loops(access), reduces_it);
     });
-    if (reducing.empty() || (length >= 0 && length < 16) || (across_rows && (results < 0 || results >= cta_threads)))
+    if (reducing.empty() || (length >= 0 && length < 16) ||
+        (binds_rows && across_rows && (results < 0 || results >= cta_threads)))
       return;
 
     const Loops rows = handles(spatial);
@@ -166,9 +142,9 @@ class AutoScheduler {
     Loops all = rows;
     all.insert(all.end(), columns.begin(), columns.end());
     ordered(all);
-    const bool by_warps = length >= 0 && length <= 1024;
+    const bool by_warps = binds_rows && length >= 0 && length <= 1024;
     s_.bind(s_.split(fused(columns), by_warps ? warp_size : cta_threads)[1], "threadIdx.x");
-    if (rows.empty()) return;
+    if (rows.empty() || !binds_rows) return;
     if (!by_warps) return s_.bind(fused(rows), "blockIdx.x");
     const auto [ctas, warps] = s_.split(fused(rows), 4);
     s_.bind(ctas, "blockIdx.x");
@@ -199,10 +175,10 @@ class AutoScheduler {
   }
 
   /// A thread for each iteration of as many of the nest's outer loops as are independent.
-  void spread(const BlockHandle& block) {
+  bool spread(const BlockHandle& block) {
     std::vector<int> loops = outer_loops(block);
     const int at = site(block);
-    if (is_alone(at) && outline()[at].realize() != nullptr && !outline().inside(at).empty()) {
+    if (is_alone(outline(), at) && outline()[at].realize() != nullptr && !outline().inside(at).empty()) {
       // Neighbouring threads write neighbouring elements, and a reduction stays inside each.
       const auto rank = [&](int loop) {
         return !is_spatial(*outline()[loop].loop()->var, *outline()[at].realize()) ? 2
@@ -213,26 +189,118 @@ class AutoScheduler {
       const Loops wanted = handles(loops);
       attempt([&] { ordered(wanted); });
     }
+    put_independent_loops_first(block);
     for (std::size_t count = outer_loops(block).size(); count > 0; --count) {
       loops = outer_loops(block);
       loops.resize(count);
+      if (leaves_threads_idle(loops) && attempt([&] { bind_to_ctas(loops); })) return true;
       const int lanes = vector_lanes(site(block), loops);
-      if (attempt([&] { bind_all(loops, lanes); }) || (lanes > 1 && attempt([&] { bind_all(loops, 1); }))) return;
+      if (attempt([&] { bind_all(loops, lanes); }) || (lanes > 1 && attempt([&] { bind_all(loops, 1); }))) return true;
     }
+    return false;
+  }
+
+  /// The rows of a scatter keep their order inside each thread, which takes a column.
+  void put_independent_loops_first(const BlockHandle& block) {
+    std::vector<int> loops = outer_loops(block);
+    if (loops.size() < 2) return;
+    const int top = loops.front();
+    const Accesses shared = shared_between_iterations(outline(), loops.back());
+    std::vector<int> others;
+    ranges::erase_if(loops, [&](int loop) {
+      const bool is_loaded = reads_memory(outline()[loop].loop()->extent);
+      if (is_loaded || find_dependence(outline(), shared, loop, top)) others.push_back(loop);
+      return !others.empty() && others.back() == loop;
+    });
+    loops.insert(loops.end(), others.begin(), others.end());
+    const Loops wanted = handles(loops);
+    attempt([&] { ordered(wanted); });
+  }
+
+  /// Whether a thread for each iteration of `loops` would be far fewer than the code inside them could use: they are
+  /// short, or only a branch or a binding parts them from more loops.
+  [[nodiscard]] bool leaves_threads_idle(const std::vector<int>& loops) const {
+    const int last = loops.back();
+    if (const std::int64_t count = iterations(loops); count >= 0 && count < warp_size) return !is_plain(last + 1);
+    int at = last + 1;
+    for (; outline()[at].stmt->is<ir::IfThenElse>() || outline()[at].stmt->is<ir::SeqStmt>(); ++at) {
+      while (outline()[at + 1].stmt->is<ir::LetStmt>() && at + 2 < outline()[last].end) ++at;
+    }
+    const bool is_all = outline()[last + 1].stmt->is<ir::IfThenElse>() || outline()[at].end == outline()[last].end;
+    return at > last + 1 && is_all && outline()[at].loop() != nullptr;
+  }
+
+  /// A CTA for each iteration, if each block inside has a loop for its threads.
+  void bind_to_ctas(const std::vector<int>& sites) {
+    const Schedule before = s_;
+    const Loops loops = handles(sites);
+    if (!bind_inner_loops(sites.back() + 1, true)) return void(s_ = before);
+    s_.bind(fused(loops), "blockIdx.x");
+  }
+
+  /// The outer loops run in order, and the threads of one CTA share the work of each iteration.
+  bool spread_in_one_cta(const BlockHandle& block) {
+    bind_inner_loops(nest_of(site(block)), false);
+    return !is_unbound(outline(), site(block));
+  }
+
+  /// Gives the threads a loop of each block from `top` on. If it `needs_all`, it stops at a block that has no long
+  /// spatial one.
+  bool bind_inner_loops(int top, bool needs_all) {
+    std::vector<BlockHandle> blocks;
+    for (int at = top; at < outline()[top].end; ++at) {
+      const bool is_inner = outline()[at].realize() != nullptr && (!needs_all || outline().scope_of(at) < top);
+      if (is_inner) blocks.push_back(Scheduler::block_handle(*outline()[at].block()));
+    }
+    // Each step checks the whole launch again.
+    constexpr std::size_t max_blocks = 32;
+    if (blocks.size() > max_blocks)
+      refusal_ = concat("its outer loop is serial, and holds over ", max_blocks, " blocks");
+    if (blocks.empty() || blocks.size() > max_blocks) return false;
+    for (const BlockHandle& block : blocks) {
+      if (!bind_one_loop(block, top, needs_all) && needs_all) return false;
+    }
+    return true;
+  }
+
+  bool bind_one_loop(const BlockHandle& block, int top, bool only_good) {
+    std::vector<int> loops = outline().loops_around(site(block), top);
+    if (ranges::any_of(loops, [&](int loop) { return outline()[loop].is_bound(); })) return true;
+    const auto cost = [&](int loop) {
+      const std::int64_t count = iterations({loop});
+      return std::tuple(feeds(*outline()[loop].loop()->var, *outline()[site(block)].realize(), true),
+                        count >= 0 && count < warp_size, -loop);
+    };
+    ranges::erase_if(loops, [&](int loop) {
+      const auto [is_reducing, is_short, depth] = cost(loop);
+      const std::int64_t count = iterations({loop});
+      return !is_plain(loop) || count == 0 || count == 1 || (is_reducing && is_short) ||
+             (only_good && (is_reducing || is_short));
+    });
+    std::ranges::sort(loops, {}, cost);
+    return ranges::any_of(loops, [&](int loop) {
+      const LoopHandle chosen = handle(loop);
+      const std::int64_t threads = threads_for(iterations({loop}) - 1);
+      return attempt([&] { s_.bind(s_.split(chosen, threads)[1], "threadIdx.x"); });
+    });
+  }
+
+  /// Whole warps for the work from 0 to `last`, which is negative if only the arguments tell it.
+  static std::int64_t threads_for(std::int64_t last) {
+    return last < 0 ? cta_threads : std::min<std::int64_t>((last + warp_size) / warp_size * warp_size, cta_threads);
   }
 
   void bind_all(const std::vector<int>& sites, int lanes) {
     Loops loops = handles(sites);
-    std::int64_t threads = iterations(sites);
-    threads = threads < 0 ? cta_threads
-                          : std::clamp<std::int64_t>((threads / lanes + warp_size) / warp_size * warp_size, warp_size,
-                                                     cta_threads);
+    const std::int64_t count = iterations(sites);
+    const std::int64_t threads = threads_for(count < 0 ? count : count / lanes);
     const std::int64_t row = iterations({sites.back()});
     if (lanes > 1) {
       // Whole vectors in each row stay apart from the fused loop. Otherwise they run on from row to row.
       const bool in_rows = row > 0 && row % lanes == 0;
       const auto [outer, vector] = s_.split(in_rows ? loops.back() : fused(loops), lanes);
       s_.vectorize(vector);
+      s_.annotate(vector, any_alignment_key, 1);
       if (!in_rows) loops.resize(1);
       loops.back() = outer;
     }
@@ -242,14 +310,35 @@ class AutoScheduler {
   }
 
   Schedule& s_;
+  std::string refusal_;  // The latest.
 };
+
+inline Schedule default_schedule(const ir::PrimFunc& function, bool explains) {
+  Schedule given(function);
+  if (!is_scheduled(*Scheduler::outline_of(given))) return given;
+  Nests stages(given);
+  for (int each = 0; each < stages.size(); ++each) {
+    const ir::Buffer output = output_of_stage(stages[each]);
+    const std::set<int> affected = output ? stages.around_producer(each, output) : std::set<int>{};
+    if (!affected.empty()) stages.edit(affected, [](Schedule& s) { AutoScheduler(s).inline_if_it_pays(); });
+  }
+  Nests nests(stages.joined());
+  for (int each = 0; each < nests.size(); each = *nests.launch_of(each).rbegin() + 1) {
+    const std::set<int> launch = nests.launch_of(each);
+    if (ranges::none_of(launch, [&](int nest) { return is_nest(nests[nest]); })) continue;
+    nests.edit(launch, [&](Schedule& s) { AutoScheduler(s).spread_nests(explains); });
+  }
+  return nests.joined();
+}
+
+TIRPP_INLINE ir::PrimFunc with_default_schedule(const ir::PrimFunc& function) {
+  return default_schedule(function, true).func();
+}
 
 }  // namespace detail
 
 TIRPP_INLINE Schedule auto_schedule(const ir::Source& source, Target target) {
-  Schedule schedule(source(target));
-  detail::AutoScheduler(schedule).run();
-  return schedule;
+  return detail::default_schedule(source(target), false);
 }
 
 }  // namespace tirpp

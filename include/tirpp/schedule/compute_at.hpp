@@ -36,6 +36,30 @@ inline void check_takes_points_once(const Stage& stage, int first, const ir::Exp
     stage.fail(Refusal::not_covered, "is not proved to take each point of its reduce axes once");
 }
 
+inline bool names_reduce_axis(const ir::Block& block, const ir::Expr& condition) {
+  return ranges::any_of(block.axes,
+                        [&](const ir::IterVar& axis) { return reduces(axis) && mentions(condition, *axis.var); });
+}
+
+/// `domain`, that of the terms, such that its parts with no reduce axis say where the init runs.
+inline ir::Expr with_domain_of_init(const Stage& stage, int top, const ir::Expr& domain) {
+  const ReductionLoops terms(stage.outline, stage.site);
+  if (terms.loops.empty() || InitSite(stage.outline, stage.site, terms, terms.loops.front()).has_terms()) return domain;
+  std::vector<Coordinate> results;
+  for (const ir::IterVar& axis : stage.block().axes) {
+    if (!reduces(axis)) results.push_back({axis.var, axis.var, axis.domain});
+  }
+  const std::optional<ir::Expr> of_init = exact_set(stage.outline, stage.site + 1, top, results);
+  Runs runs(stage.outline);
+  const Run run = runs.enter(stage.site + 1);
+  const auto keeps_init = [&](const ir::Expr& part) {
+    return names_reduce_axis(stage.block(), part) || runs.proves(part, run);
+  };
+  if (!of_init || !ranges::all_of(conjuncts(domain), keeps_init))
+    stage.fail(Refusal::not_covered, "has results with no terms, which no new loops are proved to give");
+  return both(of_init.value_or(nullptr), domain);
+}
+
 /// The stage gives each element of its output a value that depends only on its inputs and its spatial axes, so new
 /// loops over its axes can compute any part of it. The result is the condition on those axes under which it runs.
 inline ir::Expr checked_domain(const Stage& stage, int loop) {
@@ -57,8 +81,9 @@ inline ir::Expr checked_domain(const Stage& stage, int loop) {
   stage.check_writes_apart(top);
   const std::optional<ir::Expr> domain = exact_domain(outline, stage.site, top);
   if (!domain) stage.fail(Refusal::not_covered, "runs at a set of points that no new loops are proved to give");
-  if (stage.is_reduction()) check_takes_points_once(stage, reduction_top(outline, stage.site, top), *domain);
-  return *domain;
+  if (!stage.is_reduction()) return *domain;
+  check_takes_points_once(stage, reduction_top(outline, stage.site, top), *domain);
+  return with_domain_of_init(stage, top, *domain);
 }
 
 /// For each axis of `block` that `own` all have as one index, give or take a constant: that side of `box`.
@@ -81,12 +106,20 @@ inline void narrow_axes(const ir::Block& block, const Accesses& own, const Footp
 inline ir::Stmt moved_nest(const Stage& stage, int site, const std::vector<ir::Range>& ranges, const ir::Expr& domain,
                            bool unit_loops) {
   NestBuilder nest(stage.outline, site, unit_loops);
+  ir::Expr of_terms;
   for (const bool inner : {false, true}) {
     for (std::size_t i = 0; i < ranges.size(); ++i) {
       if (reduces(stage.block().axes[i]) == inner) nest.cover(stage.block().axes[i], ranges[i]);
     }
+    if (inner) break;
+    ir::Expr of_results;
+    for (const ir::Expr& part : conjuncts(domain)) {
+      ir::Expr& own = names_reduce_axis(stage.block(), part) ? of_terms : of_results;
+      own = both(own, part);
+    }
+    nest.require(of_results);
   }
-  return nest.around(stage.realize().block, domain);
+  return nest.around(stage.realize().block, of_terms);
 }
 
 inline Edited compute_at(const Outline& outline, int site, int loop, bool unit_loops) {

@@ -134,20 +134,17 @@ inline bool is_written_at(const Outline& outline, const MemoryAccess& access, co
   });
 }
 
-/// Which values of the function's run-time extents a claim is about.
-enum class Extents : std::uint8_t { any, positive };
-
 /// Whether `store` has surely written the element that `load` reads.
-inline bool is_written_by(const Outline& outline, const MemoryAccess& load, const MemoryAccess& store, int from,
-                          Extents extents = Extents::any) {
+inline bool is_written_by(const Outline& outline, const MemoryAccess& load, const MemoryAccess& store, int from) {
+  const auto may_be_equal = [](const ir::Expr& a, const ir::Expr& b) {
+    return !a->is<ir::IntImm>() || !b->is<ir::IntImm>() || is_integer(a, b.as<ir::IntImm>()->value);
+  };
   if (!store.node->is<ir::BufferStore>() || &store > &load || !load.buffer || !load.buffer.same_as(store.buffer) ||
-      outline.is_opaque(load.memory) || has_jump(outline, outline.top_of(store.site, from)))
+      !std::ranges::equal(load.indices, store.indices, may_be_equal) || outline.is_opaque(load.memory) ||
+      has_jump(outline, outline.top_of(store.site, from)))
     return false;
   Runs runs(outline);
   Run reader = runs.enter(load.site);
-  for (const auto& [var, value] : reader.values) {
-    if (extents == Extents::positive && var->is<ir::SizeVar>()) runs.known.less(0, value);
-  }
   const std::vector<Polynomial> needed = runs.element(load, reader, runs.known);
   for (std::size_t d = 0; d < needed.size(); ++d)
     runs.known.within(needed[d], 0, runs.value(load.buffer->shape[d], reader, runs.known));
@@ -179,25 +176,10 @@ inline bool is_written_by(const Outline& outline, const MemoryAccess& load, cons
 }
 
 /// Whether each of `uses` that reads gets its value from another of them.
-inline bool is_self_contained(const Outline& outline, const Accesses& uses, int from, Extents extents = Extents::any) {
+inline bool is_self_contained(const Outline& outline, const Accesses& uses, int from) {
   return ranges::all_of(uses, [&](const MemoryAccess* load) {
-    return load->node->is<ir::BufferStore>() || ranges::any_of(uses, [&](const MemoryAccess* store) {
-             return is_written_by(outline, *load, *store, from, extents);
-           });
-  });
-}
-
-/// Whether one of `uses` may read an element that another writes in another iteration of a loop from `from` to `loop`.
-inline bool may_pass_between(const Outline& outline, const Accesses& uses, int from, int loop) {
-  std::vector<ir::Ptr<ir::Var>> vars;
-  for (const int outer : outline.ancestors(loop + 1, from)) {
-    if (outline[outer].stmt->is<ir::While>()) return true;
-    if (outline[outer].loop() != nullptr) vars.push_back(outline[outer].loop()->var);
-  }
-  return ranges::any_of(uses, [&](const MemoryAccess* load) {
-    return !load->node->is<ir::BufferStore>() && ranges::any_of(uses, [&](const MemoryAccess* store) {
-      return store->writes && Meeting(outline, *store, *load, loops_before(from)).may_differ(vars);
-    });
+    return load->node->is<ir::BufferStore>() ||
+           ranges::any_of(uses, [&](const MemoryAccess* store) { return is_written_by(outline, *load, *store, from); });
   });
 }
 
@@ -214,14 +196,8 @@ inline int private_loop(const Outline& outline, Memory memory) {
   }
   if (!declared.scheduled) return floor;
   const std::vector<int> loops = outline.loops_around(outline.common(uses.front()->site, uses.back()->site), floor + 1);
-  // An empty reduction writes nothing. That is no reason to keep its result, if no other iteration could supply one.
-  const bool has_sizes = !launch_variables(outline.function).empty();
   const auto inside_out = loops | std::views::reverse;
-  const auto found = ranges::find_if(inside_out, [&](int loop) {
-    return is_self_contained(outline, uses, loop + 1, Extents::positive) &&
-           (!has_sizes || is_self_contained(outline, uses, loop + 1) ||
-            !may_pass_between(outline, uses, declared.site + 1, loop));
-  });
+  const auto found = ranges::find_if(inside_out, [&](int loop) { return is_self_contained(outline, uses, loop + 1); });
   return found == inside_out.end() ? floor : *found;
 }
 

@@ -36,6 +36,12 @@ inline Edited decompose_reduction(const Outline& outline, int site, int loop) {
   check_no_own_threads(outline, site);
   const ir::Block& block = *outline[site].block();
   if (!block.init) refuse(outline, site, Refusal::not_a_reduction, "has no init");
+  // An init that must run even with no terms stands before all of their loops.
+  const ReductionLoops terms(outline, site);
+  const bool may_be_empty = !terms.loops.empty() && !InitSite(outline, site, terms, terms.loops.front()).has_terms();
+  if (may_be_empty) loop = std::min(loop, terms.loops.front());
+  if (may_be_empty && terms.moves(block.init))
+    refuse(outline, site, Refusal::not_a_reduction, "has an init that needs a term, and may have none");
   const ReductionNest nest(outline, site, loop);
   nest.check_init_is_first();
   for (const MemoryAccess& moved : outline.inside(site + 1)) {
@@ -51,7 +57,9 @@ inline Edited decompose_reduction(const Outline& outline, int site, int loop) {
   const SpatialAxes spatial(nest.realize(), start);
   const ir::Ptr<ir::Block> init = new_block(outline, unused_name(outline, block.name + "_init"), spatial.axes,
                                             substitute(substitute(block.init, start), spatial.renamed));
-  const ir::Expr predicate = nest.unproved(both(nest.starts(nest.reducing), nest.initializes(nest.reducing)));
+  const ir::Expr predicate = may_be_empty
+                                 ? nest.starts_apart(nest.reducing).first
+                                 : nest.unproved(both(nest.starts(nest.reducing), nest.initializes(nest.reducing)));
   const std::string name = unused_name(outline, block.name + "_update");
   Edit edit(outline);
   edit.replace(site + 1, nullptr).change_block(site, [&](ir::Block& update) { update.name = name; });

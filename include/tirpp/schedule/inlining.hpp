@@ -13,9 +13,25 @@
 
 namespace tirpp::detail {
 
+/// `body` as one store, if it is that after some bindings of parts of its value.
+inline ir::Stmt as_one_store(const ir::Stmt& body) {
+  constexpr std::size_t max_bindings = 200;
+  const std::span<const ir::Stmt> stmts = statements_of(body);
+  if (stmts.size() < 2 || stmts.size() > max_bindings || !stmts.back()->is<ir::BufferStore>()) return body;
+  ir::BufferStore store = *stmts.back().as<ir::BufferStore>();
+  for (const ir::Stmt& stmt : stmts.first(stmts.size() - 1) | std::views::reverse) {
+    const auto* let = stmt.as<ir::LetStmt>();
+    const auto needs_it = [&](const ir::Expr& index) { return mentions(index, *let->var); };
+    if (let == nullptr || has_effect(let->value) || ranges::any_of(store.indices, needs_it)) return body;
+    store.value = ir::make<ir::Let>(let->span, let->var, let->value, store.value);
+  }
+  return ir::make(std::move(store));
+}
+
 /// `body`, of the stage, as a store that uses no variable from position `from` on but the axes.
-inline const ir::BufferStore& checked_store(const Stage& stage, const ir::Stmt& body, int from) {
+inline ir::Ptr<ir::BufferStore> checked_store(const Stage& stage, ir::Stmt body, int from) {
   const ir::Block& block = stage.block();
+  body = as_one_store(body);
   const auto* store = body.as<ir::BufferStore>();
   if (!block.match_buffers.empty()) stage.fail(Refusal::opaque_access, "reaches memory through a match_buffer");
   if (store == nullptr || store->predicate || store->value->dtype != store->buffer->dtype ||
@@ -41,7 +57,7 @@ inline const ir::BufferStore& checked_store(const Stage& stage, const ir::Stmt& 
   if (near.contains(store->buffer.get()) || any_node(body, is_near))
     stage.fail(Refusal::not_one_store,
                "uses a variable or a buffer of the loops around it: bind what it needs to axes");
-  return *store;
+  return ir::Ptr(store);
 }
 
 /// The axes of a stage, in terms of variables for the indices of one of its accesses.
@@ -156,15 +172,15 @@ inline Edited compute_inline(const Outline& outline, int site) {
   const int last = readers.empty() ? site : readers.back()->site;
   const std::vector<int> loops = outline.loops_around(site, from);
   const int near = std::min(loops.empty() ? site : loops.front(), outline.top_of(site, outline.common(site, last) + 1));
-  const ir::BufferStore& store = checked_store(stage, stage.block().body, near);
-  const AxesFromIndices axes(stage, store.indices);
+  const ir::Ptr<ir::BufferStore> store = checked_store(stage, stage.block().body, near);
+  const AxesFromIndices axes(stage, store->indices);
   int end = outline[site].end;
   for (const MemoryAccess* reader : readers) end = std::max(end, end_of_repeats(outline, reader->site, from));
   stage.check_inputs_stay(from, end);
 
   const auto inlined = [&](const ir::Stmt& stmt) {
     return checked_size(stage, ir::rewrite(stmt, [&](const ir::BufferLoad& load) {
-                          return load.buffer.same_as(declared.buffer) ? substitute(store.value, axes.at(load.indices))
+                          return load.buffer.same_as(declared.buffer) ? substitute(store->value, axes.at(load.indices))
                                                                       : nullptr;
                         }));
   };

@@ -13,6 +13,7 @@
 
 #include "tirpp/schedule/expansion.hpp"
 #include "tirpp/schedule/launches.hpp"
+#include "tirpp/schedule/meetings.hpp"
 #include "tirpp/schedule/reduction.hpp"
 #include "tirpp/schedule/varying.hpp"
 #include "tirpp/support/ranges.hpp"
@@ -103,21 +104,14 @@ class LaunchPlan {
   }
 
   /// Two accesses by which different iterations of `loop` may touch one element, with no barrier that could order them.
-  [[nodiscard]] std::optional<std::pair<const MemoryAccess*, const MemoryAccess*>> race(
-      int loop, Memory memory, bool as_declared = false) const {
+  [[nodiscard]] std::optional<AccessPair> race(int loop, Memory memory, bool as_declared = false) const {
     const Accesses uses = Outline::uses_of(memory, outline.inside(loop + 1));
     if (ranges::none_of(uses, &MemoryAccess::writes)) return std::nullopt;
     const int own = as_declared ? -1 : private_to(memory);
+    if (own >= loop) return std::nullopt;
     const int from = outline[loop].is_grid() || as_declared ? std::max(first, own + 1) : loop;
-    for (const MemoryAccess* a : uses) {
-      for (const MemoryAccess* b : uses) {
-        if (own >= loop || b < a || !may_conflict(*a, *b) || commute(outline, *a, *b) || is_reduced(loop, *a, *b))
-          continue;
-        if (Meeting(outline, *a, *b, loops_before(from)).may_differ({outline[loop].loop()->var}))
-          return std::pair(a, b);
-      }
-    }
-    return std::nullopt;
+    return find_dependence(outline, uses, loop, from,
+                           [&](const MemoryAccess& a, const MemoryAccess& b) { return !is_reduced(loop, a, b); });
   }
 
   void check_no_race(int loop) const {
@@ -230,7 +224,7 @@ class LaunchPlan {
       fail(bound_loop, "needs all threads to run ", outline.describe(loop), ", whose bounds only some of them know");
   }
 
-  void check_access(const MemoryAccess& access) const {
+  void check_access(const MemoryAccess& access) {
     const auto changes = [&] {
       return ranges::any_of(Outline::uses_of(access.memory, outline.between(first, end)), &MemoryAccess::writes);
     };
@@ -245,7 +239,7 @@ class LaunchPlan {
       fail(access.site, "has an effect whose result is used by bound loops");
     const Declaration declared = outline.declaration_of(access.memory);
     if (declared.site >= 0 && declared.buffer->scope() == "local" && !outline.is_placed(declared) && access.writes &&
-        !are_in_the_same_threads(outline.uses_of(access.memory)))
+        own_locals_.insert(access.memory).second && !are_in_the_same_threads(outline.uses_of(access.memory)))
       fail(access.site, "writes the local ", Outline::name_of(access), ", which other threads use");
   }
 
@@ -339,6 +333,7 @@ class LaunchPlan {
 
   Varying varying_;
   std::set<int> once_;
+  std::set<Memory> own_locals_;      // Those of the author's that have been checked.
   std::map<int, Refused> failures_;  // Why a block is no reduction across threads.
   mutable std::map<Memory, int> private_;
 };

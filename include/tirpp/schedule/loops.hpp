@@ -7,7 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "tirpp/ir/node_map.hpp"
+#include "tirpp/schedule/init_site.hpp"
+#include "tirpp/schedule/meetings.hpp"
 #include "tirpp/schedule/nest.hpp"
 #include "tirpp/schedule/reduction.hpp"
 #include "tirpp/support/ranges.hpp"
@@ -94,6 +95,25 @@ inline void check_can_leave(const Outline& outline, int site, int outer) {
   }
 }
 
+/// A loop over both results and terms can tell when to run an init only by the reduce axes, and only if it is not
+/// empty.
+inline void check_fused_inits(const Outline& outline, const std::vector<int>& sites) {
+  for (int site = sites.back(); site < outline[sites.back()].end; ++site) {
+    const ReductionLoops terms(outline, site);
+    const auto of_terms = [&](int loop) { return terms.has(loop); };
+    if (ranges::none_of(sites, of_terms) || ranges::all_of(sites, of_terms)) continue;
+    const auto is_placed = [&](int loop) {
+      return terms.has(loop) || is_spatial(*outline[loop].loop()->var, *outline[site].realize());
+    };
+    if (!ranges::all_of(sites, is_placed))
+      refuse(outline, site, Refusal::not_a_reduction, "would have a loop that repeats it among its reduction's loops");
+    if (!InitSite(outline, site, terms, terms.loops.front()).has_terms()) {
+      refuse(outline, site, Refusal::not_a_reduction,
+             "could not run its init if it had no terms: use decompose_reduction first, or assert that it has some");
+    }
+  }
+}
+
 inline Edited fuse(const Outline& outline, const std::vector<int>& sites) {
   if (sites.size() == 1) return {outline.function, {outline.stmt(sites[0])}};
   DataType dtype = dtype_of<int>;
@@ -113,6 +133,7 @@ inline Edited fuse(const Outline& outline, const std::vector<int>& sites) {
     if (loop.var->dtype.bits() > 32 || most > std::numeric_limits<int>::max()) dtype = dtype_of<std::int64_t>;
     name += loop.var->name + '_';
   }
+  check_fused_inits(outline, sites);
   const auto fused = ir::make<ir::Var>(outline[sites[0]].stmt->span, dtype, name + "fused");
   ir::Expr extent = make_integer(dtype, 1, fused->span);
   ir::Expr rest = fused;
@@ -130,22 +151,6 @@ inline Edited fuse(const Outline& outline, const std::vector<int>& sites) {
   }
   const ir::Stmt loop = counted_loop(fused, extent, substitute(outline[sites.back()].loop()->body, values));
   return {Edit(outline).replace(sites[0], loop).done(), {loop}};
-}
-
-/// Calls `check(a, b)` for the ordered pairs of accesses in the body of `loop` that one of its iterations may share
-/// with another, and whose order matters.
-template <class Check>
-void for_each_conflict(const Outline& outline, int loop, Check check) {
-  NodeMap<bool> is_private;
-  const std::span<const MemoryAccess> accesses = outline.inside(loop + 1);
-  for (const MemoryAccess& a : accesses) {
-    for (const MemoryAccess& b : accesses) {
-      if (!may_conflict(a, b) || commute(outline, a, b)) continue;
-      const auto [entry, is_new] = is_private.try_emplace(a.memory, false);
-      if (is_new) entry->second = private_loop(outline, a.memory) >= loop;
-      if (!entry->second) check(a, b);
-    }
-  }
 }
 
 inline Edited reorder(const Outline& outline, const std::vector<int>& sites) {
@@ -173,14 +178,18 @@ inline Edited reorder(const Outline& outline, const std::vector<int>& sites) {
   }
   for (const MemoryAccess& bound : outline.between(top, bottom + 1))
     refuse(outline, bound.site, Refusal::dependent_bounds, "has bounds that read memory");
-  for_each_conflict(outline, bottom, [&](const MemoryAccess& a, const MemoryAccess& b) {
-    if (are_one_update(outline, a, b)) return;
+  const auto may_swap = [&](const MemoryAccess& a, const MemoryAccess& b) {
     const Meeting meeting(outline, a, b, loops_before(top));
-    if (meeting.may_be({meeting.earlier(meeting.b, meeting.a, after), meeting.earlier(meeting.a, meeting.b, before)})) {
-      refuse(outline, top, Refusal::dependence, "cannot be reordered so: ", outline.describe(a, b),
-             " might meet at an element of ", Outline::name_of(a), " in the other order");
-    }
-  });
+    return meeting.may_be(
+        {meeting.earlier(meeting.b, meeting.a, after), meeting.earlier(meeting.a, meeting.b, before)});
+  };
+  const auto matters = [&](const MemoryAccess& a, const MemoryAccess& b) { return !are_one_update(outline, a, b); };
+  const Accesses shared = shared_between_iterations(outline, bottom);
+  if (const auto found = MeetingSearch(outline, may_swap, matters).find(shared, shared)) {
+    refuse(outline, top, Refusal::dependence,
+           "cannot be reordered so: ", outline.describe(*found->first, *found->second), " might meet at an element of ",
+           Outline::name_of(*found->first), " in the other order");
+  }
   return {Edit(outline).replace(top, inside_loops(outline, after, outline[bottom].loop()->body)).done()};
 }
 

@@ -30,12 +30,11 @@ inline Edited bind(const Outline& outline, int site, std::string_view tag) {
 /// For `parallel` and `vectorize`.
 inline Edited run_at_once(const Outline& outline, int site, ir::ForKind kind) {
   if (has_jump(outline, site)) refuse(outline, site, Refusal::loop_kind, "holds a break, a continue or a return");
-  for_each_conflict(outline, site, [&](const MemoryAccess& a, const MemoryAccess& b) {
-    if (&a > &b || !Meeting(outline, a, b, loops_before(site)).may_differ({outline[site].loop()->var})) return;
+  if (const auto found = find_dependence(outline, shared_between_iterations(outline, site), site, site)) {
     refuse(outline, site, Refusal::dependence,
-           "has iterations that are not proved independent: ", outline.describe(a, b), " might meet at an element of ",
-           Outline::name_of(a));
-  });
+           "has iterations that are not proved independent: ", outline.describe(*found->first, *found->second),
+           " might meet at an element of ", Outline::name_of(*found->first));
+  }
   return with_kind(outline, site, kind);
 }
 

@@ -34,12 +34,19 @@ class NestBuilder {
     values_[axis.var.get()] = cast_to(axis.var->dtype, value);
   }
 
+  /// The block runs only where `condition`, which is about the axes that are covered so far, holds. No later loop
+  /// counts towards proving it.
+  void require(const ir::Expr& condition) {
+    const ir::Expr all = both(std::exchange(conditions_, nullptr), substitute(condition, values_));
+    predicate_ = both(predicate_, runs_.unproved(all, run_));
+  }
+
   /// The nest. `block` has the covered axes, and runs where `condition`, which is about them, holds.
   ir::Stmt around(const ir::Ptr<ir::Block>& block, const ir::Expr& condition) {
     std::vector<ir::Expr> values;
     for (const ir::IterVar& axis : block->axes) values.push_back(values_.at(axis.var.get()));
-    const ir::Expr predicate = runs_.unproved(both(conditions_, substitute(condition, values_)), run_);
-    ir::Stmt nest = ir::make<ir::BlockRealize>(block->span, std::move(values), block, predicate);
+    require(condition);
+    ir::Stmt nest = ir::make<ir::BlockRealize>(block->span, std::move(values), block, predicate_);
     for (const auto& [var, extent] : loops_ | std::views::reverse) nest = counted_loop(var, extent, nest);
     return nest;
   }
@@ -52,6 +59,7 @@ class NestBuilder {
   std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> loops_;
   Substitution values_;
   ir::Expr conditions_;
+  ir::Expr predicate_;
 };
 
 /// `body` in copies of `loops`, which have new variables if their names get a `suffix`.

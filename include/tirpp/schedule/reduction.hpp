@@ -2,12 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "tirpp/arith/simplify.hpp"
 #include "tirpp/schedule/dependence.hpp"
 #include "tirpp/schedule/edit.hpp"
+#include "tirpp/schedule/init_site.hpp"
 #include "tirpp/schedule/update.hpp"
 #include "tirpp/support/ranges.hpp"
 
@@ -73,6 +76,26 @@ class ReductionNest {
       condition =
           both(condition, index_op(ir::Kind::LT, outline_[loop].loop()->min, loop_stop(*outline_[loop].loop())));
     return both(condition, substitute(realize().predicate, at_start(loops)));
+  }
+
+  /// The same in two parts: what the init needs too, and what only the terms do. With the second left out, the first
+  /// also keeps the spatial axes in their domains. Each has only what is not proved, the second inside `remaining`.
+  [[nodiscard]] std::pair<ir::Expr, ir::Expr> starts_apart(const std::vector<int>& loops,
+                                                           const std::vector<int>& remaining = {}) const {
+    const ReductionLoops terms(outline_, block_);
+    std::array<ir::Expr, 2> parts;
+    for (const ir::Expr& part : conjuncts(realize().predicate)) {
+      ir::Expr& own = parts.at(terms.moves(part) ? 1 : 0);
+      own = both(own, substitute(part, at_start(loops)));
+    }
+    if (ranges::any_of(spatial, [&](int loop) { return mentions(parts[1], *var(loop)); }))
+      parts[0] = both(parts[0], InitSite(outline_, block_, terms, terms.loops.front()).open_domain());
+    for (const int loop : loops) {
+      const ir::Expr entered = index_op(ir::Kind::LT, outline_[loop].loop()->min, loop_stop(*outline_[loop].loop()));
+      ir::Expr& own = parts.at(terms.has(loop) ? 1 : 0);
+      own = terms.has(loop) ? both(own, entered) : both(entered, own);
+    }
+    return {unproved(parts[0], terms.loops.empty() ? remaining : std::vector<int>{}), unproved(parts[1], remaining)};
   }
 
   /// That the init runs there, if the block does.
@@ -159,8 +182,18 @@ class ReductionNest {
                                 const std::vector<int>& remaining = {}) const {
     ir::Block block = *realize().block;
     block.body = update.applied(update.store->buffer, update.store->indices, value);
-    const ir::Stmt whole = ir::make<ir::BlockRealize>(realize().span, realize().values, ir::make(std::move(block)),
-                                                      unproved(starts(loops), remaining));
+    auto [predicate, of_terms] =
+        remaining.empty() ? std::pair(unproved(starts(loops)), ir::Expr()) : starts_apart(loops, remaining);
+    // A condition that no longer names a loop of the terms would guard the init too, so it goes into the body.
+    ir::Expr in_body;
+    for (const ir::Expr& part : conjuncts(of_terms)) {
+      const bool moves = ranges::any_of(remaining, [&](int loop) { return mentions(part, *var(loop)); });
+      ir::Expr& guard = moves ? predicate : in_body;
+      guard = both(guard, part);
+    }
+    block.body = only_if(in_body, block.body);
+    const ir::Stmt whole =
+        ir::make<ir::BlockRealize>(realize().span, realize().values, ir::make(std::move(block)), predicate);
     return substitute(whole, at_start(loops));
   }
 

@@ -116,10 +116,10 @@ inline Edited reverse_compute_inline(const Outline& outline, int site) {
   // The producer's store may have an `if` around it, which stays.
   const auto* branch = producer.block().body.as<ir::IfThenElse>();
   if (branch != nullptr && branch->else_case) branch = nullptr;
-  const ir::BufferStore& made =
+  const ir::Ptr<ir::BufferStore> made =
       checked_store(producer, branch != nullptr ? branch->then_case : producer.block().body, outline.size());
-  const ir::BufferStore& store = checked_store(consumer, consumer.block().body, first + 1);
-  if (branch != nullptr && ranges::any_of(made.indices, needs_its_guard))
+  const ir::Ptr<ir::BufferStore> store = checked_store(consumer, consumer.block().body, first + 1);
+  if (branch != nullptr && ranges::any_of(made->indices, needs_its_guard))
     producer.fail(Refusal::not_invertible, "has indices that may need the condition around them");
   if (!load.guards.empty() && ranges::any_of(load.indices, needs_its_guard))
     consumer.fail(Refusal::not_invertible, "has indices that may need the condition around them");
@@ -138,24 +138,24 @@ inline Edited reverse_compute_inline(const Outline& outline, int site) {
   consumer.check_output_is_free(first);
 
   // The producer runs only where the consumer did.
-  const Substitution point = axes.at(made.indices);
+  const Substitution point = axes.at(made->indices);
   ir::Expr needed;
   for (const ir::IterVar& axis : consumer.block().axes) needed = both(needed, is_within(axis.var, axis.domain));
   needed = both(needed, *domain);
   for (std::size_t d = 0; d < load.indices.size(); ++d)
-    needed = both(needed, index_op(ir::Kind::EQ, load.indices[d], made.indices[d]));
+    needed = both(needed, index_op(ir::Kind::EQ, load.indices[d], made->indices[d]));
   Runs runs(outline);
   Run run = runs.enter(outline.body(producer.site));
   needed = runs.unproved(with_divisors_checked(substitute(needed, point)), run);
-  if (reads_memory(needed) || ranges::any_of(made.indices, reads_memory))
+  if (reads_memory(needed) || ranges::any_of(made->indices, reads_memory))
     producer.fail(Refusal::not_invertible, "has indices that are read from memory");
   Substitution bindings;
   for (std::size_t i = 0; i < producer.block().axes.size(); ++i)
     bindings[producer.block().axes[i].var.get()] = producer.realize().values[i];
 
   ir::Block block = producer.block();
-  block.body = checked_size(consumer, ir::rewrite(substitute(ir::Stmt(&store), point), [&](const ir::BufferLoad& each) {
-                              return each.buffer.same_as(declared.buffer) ? made.value : nullptr;
+  block.body = checked_size(consumer, ir::rewrite(substitute(ir::Stmt(store), point), [&](const ir::BufferLoad& each) {
+                              return each.buffer.same_as(declared.buffer) ? made->value : nullptr;
                             }));
   if (branch != nullptr) block.body = ir::make<ir::IfThenElse>(branch->span, branch->condition, block.body);
   const ir::Stmt merged =

@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "tirpp/arith/prover.hpp"
-#include "tirpp/schedule/outline.hpp"
+#include "tirpp/schedule/reduction_loops.hpp"
 
 namespace tirpp::detail {
 
 /// What holds just before a site runs, so without that site's own variables.
 struct Run : Frame {
   int site = 0;
+  std::vector<int> unentered{};  ///< For an init: its reduction's loops, which stand at their starts and may be empty.
 
   const Polynomial& operator[](const ir::Ptr<ir::Var>& var) const { return *find(*var); }
 };
@@ -43,6 +44,7 @@ class Runs : public Prover {
   /// A run of `site` that shares some loops with `other`, if there is one.
   Run enter(int site, const Run* other, const SameIteration& same, Formula& into) {
     Entry entry{*this, {arguments_, site}, other, same, into, other != nullptr};
+    entry.find_init(site);
     entry.reach(site);
     return std::move(entry.run);
   }
@@ -85,7 +87,20 @@ class Runs : public Prover {
     const Run* other;
     const SameIteration& same;
     Formula& into;
-    bool in_step;  // So far, it is the very run that `other` is.
+    bool in_step;                           // So far, it is the very run that `other` is.
+    int init = -1;                          // The block whose init holds the site,
+    std::optional<ReductionLoops> terms{};  // if that has loops of terms.
+
+    void find_init(int site) {
+      const Outline& outline = runs.outline;
+      for (init = outline.scope_of(site); init >= 0; init = outline.scope_of(init)) {
+        if (outline[init].block()->init && outline.holds(init + 1, site)) break;
+      }
+      if (init >= 0) run.unentered = terms.emplace(outline, init).loops;
+      if (run.unentered.empty()) terms.reset();
+    }
+    /// Whether the init that is sought may run though `site` does not.
+    [[nodiscard]] bool is_passed_over(int site) const { return terms && site >= terms->loops.front() && site <= init; }
 
     void reach(int site) {
       const Site& at = runs.outline[site];
@@ -101,7 +116,8 @@ class Runs : public Prover {
       in_step = in_step && site < other->site;
       if (const auto* let = stmt.as<ir::LetStmt>()) return define(let->var, let->value);
       // An assertion that fails ends everything, so what is wanted need not ask for it.
-      if (!in_step && &into == &runs.known) runs.assume(stmt.as<ir::AssertStmt>()->condition, true, run, into);
+      if (!in_step && &into == &runs.known && !is_passed_over(site))
+        runs.assume(stmt.as<ir::AssertStmt>()->condition, true, run, into);
     }
 
     void descend(int parent, int child) {
@@ -121,13 +137,17 @@ class Runs : public Prover {
         const ir::Block& block = *realize->block;
         require(realize->predicate, true, parent);
         for (std::size_t i = 0; i < block.axes.size(); ++i) define(block.axes[i].var, realize->values[i]);
-        if (block.init && first) require(init_condition(block), true, child);
+        if (block.init && first && !is_passed_over(parent)) require(init_condition(block), true, child);
       }
     }
 
     /// `condition` decides whether `site` runs.
     void require(const ir::Expr& condition, bool truth, int site) {
-      if (!in_step || !runs.outline.holds(site, other->site)) runs.assume(condition, truth, run, into);
+      if (in_step && runs.outline.holds(site, other->site)) return;
+      if (!terms || !is_passed_over(site)) return runs.assume(condition, truth, run, into);
+      for (const ir::Expr& part : truth ? conjuncts(condition) : std::vector{condition}) {
+        if (!terms->moves(part)) runs.assume(part, truth, run, into);
+      }
     }
 
     void define(const ir::Ptr<ir::Var>& var, const ir::Expr& value) {
@@ -145,8 +165,13 @@ class Runs : public Prover {
     void count(int site, const ir::Ptr<ir::Var>& var, const ir::Expr& min, const ir::Expr& stop, const ir::Expr& step) {
       const bool shared =
           other != nullptr && site != other->site && runs.outline.holds(site, other->site) && same(site);
-      in_step = in_step && shared;
+      const bool is_unentered = ranges::count(run.unentered, site) != 0;
+      in_step = in_step && shared && (is_unentered || ranges::count(other->unentered, site) == 0);
       if (shared) run.values.emplace_back(var.get(), (*other)[var]);
+      if (is_unentered) {
+        const Polynomial start = runs.value(min, run, into);
+        return shared ? void(into.equal(run[var], start)) : void(run.values.emplace_back(var.get(), start));
+      }
       if (in_step) return;
       const Polynomial start = runs.value(min, run, into);
       const Polynomial end = runs.value(stop, run, into);

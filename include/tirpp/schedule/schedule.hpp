@@ -196,6 +196,12 @@ class Schedule {
 /// A schedule that puts the blocks that nobody bound on a GPU's threads. It can be read and continued.
 Schedule auto_schedule(const ir::Source& source, Target target = {});
 
+namespace detail {
+
+/// The function of that schedule. Each nest that it leaves on one thread has the reason as an annotation.
+ir::PrimFunc with_default_schedule(const ir::PrimFunc& function);
+
+}  // namespace detail
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT

@@ -14,6 +14,7 @@
 #include "tirpp/schedule/reverse_inlining.hpp"
 #include "tirpp/schedule/schedule.hpp"
 #include "tirpp/schedule/scheduler.hpp"
+#include "tirpp/schedule/top_level.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp {
@@ -24,7 +25,8 @@ inline ir::PrimFunc with_identities(const ir::PrimFunc& function) {
   ir::verify(function);
   Substitution renamed;
   return ir::rewrite(
-      with_root(function), [&](const ir::Var& var) { return renamed.contains(&var) ? renamed[&var] : nullptr; },
+      normalized(with_root(function), true),
+      [&](const ir::Var& var) { return renamed.contains(&var) ? renamed[&var] : nullptr; },
       [&](const ir::For& loop, ir::Rewriter& walk) {
         const ir::Ptr<ir::Var> var = variable_like(*loop.var);
         renamed[loop.var.get()] = var;

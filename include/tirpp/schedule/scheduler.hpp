@@ -5,11 +5,13 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/ir/verify.hpp"
+#include "tirpp/schedule/inits.hpp"
 #include "tirpp/schedule/launch_plan.hpp"
 #include "tirpp/schedule/schedule.hpp"
 #include "tirpp/support/ranges.hpp"
@@ -58,6 +60,15 @@ struct Scheduler {
   Span span;
 
   static const std::shared_ptr<const Outline>& outline_of(const Schedule& schedule) { return schedule.outline_; }
+
+  static auto& steps_of(Schedule& schedule) { return schedule.trace_.steps_; }
+  /// A schedule that has taken no steps, of a function that keeps the handles of `like`.
+  static Schedule restarted(const Schedule& like, const ir::PrimFunc& function) {
+    Schedule schedule = like;
+    schedule.outline_ = std::make_shared<const Outline>(function);
+    schedule.trace_ = {};
+    return schedule;
+  }
 
   static BlockHandle block_handle(const ir::Block& block) {
     BlockHandle handle;
@@ -148,6 +159,7 @@ struct Scheduler {
       Edited edited = step.run(outline, at);
       if (!step.verifies_itself) ir::verify(edited.function);
       auto result = std::make_shared<const Outline>(edited.function);
+      check_inits(*result);
       check_launches(*result);
       return {std::move(result), std::move(edited.made)};
     } catch (const Refused& refused) {
@@ -183,6 +195,18 @@ struct Scheduler {
     const std::string& label = outline[block].block()->name;
     return {label, blocks_named(label).size() > 1 ? position(blocks(), block) : -1,
             block == site ? -1 : position(loops_of(block), site)};
+  }
+
+  void check_inits(const Outline& result) const {
+    std::unordered_map<std::uint64_t, int> before;
+    for (int site = 0; site < outline.size(); ++site) {
+      if (has_init(outline[site])) before.emplace(outline[site].block()->identity, site);
+    }
+    for (int site = 0; site < result.size() && !before.empty(); ++site) {
+      const auto old = has_init(result[site]) ? before.find(result[site].block()->identity) : before.end();
+      if (old != before.end() && outline[nest_of(outline, old->second)].stmt != result[nest_of(result, site)].stmt)
+        check_init_is_kept(outline, old->second, result, site);
+    }
   }
 
   /// Bound loops must still give the serial result wherever the step changed something.

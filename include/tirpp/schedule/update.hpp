@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "tirpp/schedule/outline.hpp"
+#include "tirpp/schedule/reduction_loops.hpp"
 #include "tirpp/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -121,8 +121,6 @@ inline std::optional<Update> update_in(std::span<const ir::Stmt> stmts) {
   }
   return update;
 }
-
-inline bool reduces(const ir::IterVar& axis) { return axis.kind == ir::AxisKind::reduce; }
 
 /// The update of the block at `site`, if it has a reduce axis, and an init, if any, that only sets the same element.
 inline std::optional<Update> update_of(const Outline& outline, int site) {
