@@ -132,7 +132,7 @@ def main() -> int:
     parser.add_argument("--alone", action="store_true", help="without the peers")
     parser.add_argument("--no-budgets", action="store_true", help="for another NVRTC than 13.0, which made them")
     parser.add_argument("--record", action="store_true", help="make these counts the budgets")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     budgets: dict[str, int] = json.loads(BUDGETS.read_text())
     failures = []
     with tempfile.TemporaryDirectory() as scratch:
