@@ -165,6 +165,19 @@ DEVICE_TEST("a window at any column moves the right elements") {
   }
 }
 
+DEVICE_TEST("a window that starts before its matrix stores the part that is inside") {
+  const auto expected = [](int i, int j) { return i < 13 && j < 8 ? cell(i + 3, j + 8) : 0; };
+  for (const tp::Device& device : test::devices(75)) {
+    check_tiles<f16>(device, 16, 16, expected, [](const Matrix<const f16>& x, const Matrix<f16>& y) {
+      const tile::Group all = tile::cta(32);
+      const tile::Registers<f16> held(all, 16, 16);
+      tile::copy(held, tile::Global(x).at(0, 0));
+      tile::copy_async(tile::Global(y).at(13 - x.extent(0), -8), held, tile::Shared<f16>(16, 16));
+      tile::finish_copies(all);
+    });
+  }
+}
+
 TEST_CASE("TMA at an odd column, and an effect in the function of a row, are refused before they run") {
   const tp::Device device = tp::Device::simulator(tp::Target::sm(90));
   const tp::Tensor<f16> x(device, {16, 64});

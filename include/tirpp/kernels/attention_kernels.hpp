@@ -204,10 +204,11 @@ class Attention {
     const auto [any_head, tile] = causal_ ? causal_order<Expr<int>>(turn, down, heads_ * batch_, sm_count())
                                           : std::pair<Expr<int>, Expr<int>>(turn / down, turn % down);
     const auto head = let(any_head, "any_head");
-    const auto first = let(tile * cluster_queries(), "first_query");
+    // Known not to be negative, these spare the store its way round TMA.
+    const auto first = let(max(tile, 0) * cluster_queries(), "first_query");
     const auto seen = seen_by(first + (cluster_queries() - 1));
-    return {let(head / heads_, "batch"), let(head % heads_, "head"), let(first + rank * tiles_.queries, "top"),
-            let(ceildiv(max(seen, 1), tiles_.keys), "steps")};
+    return {let(max(head / heads_, 0), "batch"), let(max(head % heads_, 0), "head"),
+            let(first + rank * tiles_.queries, "top"), let(ceildiv(max(seen, 1), tiles_.keys), "steps")};
   }
 
   /// For the scores, the weights and the sums of a warp's 16 rows.

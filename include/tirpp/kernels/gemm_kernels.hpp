@@ -128,8 +128,9 @@ class Gemm : GemmOperands<T> {
     const auto band_top = let(tile / in_band * tiles_.band, "band_top");
     const auto height = let(min(tiles_down() - band_top, tiles_.band), "band_height");
     const auto place = let(tile % in_band, "place");
-    const auto top = let(((band_top + place % height) * tiles_.cluster + rank) * tiles_.m, "top");
-    const auto left = let(place / height * tiles_.n, "left");
+    // Known not to be negative, they spare the store its way round TMA.
+    const auto top = let(max((band_top + place % height) * tiles_.cluster + rank, 0) * tiles_.m, "top");
+    const auto left = let(max(place / height, 0) * tiles_.n, "left");
     if (!part_sums) return {top, left, part, 0, steps};
     return {top, left, part, let(steps / parts * part + min(part, steps % parts), "first"),
             let(steps / parts + cast<int>(part < steps % parts), "own_steps")};

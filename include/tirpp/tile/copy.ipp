@@ -171,6 +171,13 @@ TIRPP_INLINE void copy(const Window& to, const RegisterTile& from, Span span) {
   });
 }
 
+/// TMA stores no box that starts before its buffer, or inside a chunk.
+inline Expr<bool> suits_tma_store(const Window& window) {
+  Expr<bool> suits = floormod(window.corner.back(), 16 / window.buffer.dtype().bytes()) == 0;
+  for (const Expr<int>& index : window.corner) suits = suits && index >= 0;
+  return suits;
+}
+
 TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const SharedTile& through, Span span) {
   const AtCaller caller(span);
   caller.require(from.rows == through.rows() && from.columns % through.columns() == 0, "a tile of ", from.rows, " by ",
@@ -191,14 +198,13 @@ TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const
       copy(place, stage, from.group, span);
       continue;
     }
-    by_column(place, run_of(stage, true), [&](const Window& window) {
-      if (!window.aligned) return store_runs(window, stage, from.group);
+    if_(suits_tma_store(place), [&] {
       if_(leads, [&] {
-        each_box(stage, window, 1, 0, [](Ref<Any>&& start, Ref<Any>&& corner, const TmaBox& box) {
+        each_box(stage, place, 1, 0, [](Ref<Any>&& start, Ref<Any>&& corner, const TmaBox& box) {
           tma_store(std::move(corner), std::move(start), box);
         });
       });
-    });
+    }).else_([&] { store_runs({place.buffer, place.corner}, stage, from.group); });
     if_(leads, [&] {
       tma_commit();
       // The next call starts at the first stage, and waits only for the copies that a whole round leaves.

@@ -170,7 +170,7 @@ void copy(const Registers<T>& to, const Registers<From>& from, Span span = Span:
 /// From registers to global memory in whole rows, by way of the stages of `through`, which has the same rows and some
 /// of the columns. It synchronizes the group. From sm_90 the copy engine goes on with it, so `finish_copies` must come
 /// before the kernel's end, or any other use of `through`. There, an aligned window must be of a buffer parameter or a
-/// workspace, with a corner that is not negative.
+/// workspace.
 template <class T, class From>
 void copy_async(const Window<T>& to, const Registers<From>& from, const Shared<T>& through, Span span = Span::here()) {
   detail::copy_through(to.untyped, from.untyped, through.untyped, span);
