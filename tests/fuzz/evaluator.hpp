@@ -76,6 +76,17 @@ class Evaluator {
     return lanes;
   }
 
+  /// Whether a small float meets an integer that may be past its range.
+  static bool needs_float(const Node& node) {
+    if (!node.operand.is(Kind::real) || !within(node.op, Op::add, Op::hypot) || within(node.op, Op::min, Op::max))
+      return false;
+    return std::ranges::any_of(node.children, [&](const Node& child) {
+      const int digits = child.type->bits - (child.type.is(Kind::signed_int) ? 1 : 0);
+      const long double size = child.op == Op::literal ? std::abs(child.number) : std::ldexp(1.0L, digits);
+      return child.type.is_integer() && size > largest(node.operand);
+    });
+  }
+
   Value computed(Node& node, int t) {
     const Type type = node.type;
     switch (node.op) {
@@ -129,10 +140,14 @@ class Evaluator {
       }
       default: {
         const bool shifts = within(node.op, Op::shift_left, Op::shift_right);
-        Value a = operand(node, 0, node.operand, t);
-        const Value b = operand(node, 1, shifts ? node.children[1].type.by(type.lanes) : node.operand, t);
-        const Value c = operand(node, 2, node.operand, t);
-        for (int l = 0; l < type.lanes; ++l) a[l] = apply(node.op, node.operand, a[l], b[l], c[l]);
+        const Type in = needs_float(node) ? f32.by(type.lanes) : node.operand;
+        Value a = operand(node, 0, in, t);
+        const Value b = operand(node, 1, shifts ? node.children[1].type.by(type.lanes) : in, t);
+        const Value c = operand(node, 2, in, t);
+        for (int l = 0; l < type.lanes; ++l) {
+          a[l] = apply(node.op, in, a[l], b[l], c[l]);
+          if (type.is(Kind::real)) a[l] = convert(a[l], in, type);
+        }
         return a;
       }
     }
@@ -189,14 +204,18 @@ class Evaluator {
   void loop(Node& node, Threads threads) {
     std::vector<Wide> start(threads_.size());
     std::vector<Wide> stop(threads_.size(), 3);
+    std::vector<Wide> step(threads_.size(), node.number);
     for (const int t : node.op == Op::repeat ? Threads{} : threads) {
       start[t] = value(node.children[0], t)[0].integer;
       stop[t] = value(node.children[1], t)[0].integer;
+      if (node.op == Op::stepped) step[t] = value(node.children[2], t)[0].integer;
+      if (step[t] == 0) throw std::length_error("a loop has lost its step");
+      if (node.op == Op::grid) stop[t] = std::max(stop[t], Wide{0}) * std::exchange(start[t], 0);
     }
     for (int trip = 0; !threads.empty(); ++trip) {
       if (trip > 100) throw std::length_error("a loop has lost its bounds");
-      const auto index = [&](int t) { return start[t] + trip * node.number; };
-      std::erase_if(threads, [&](int t) { return (stop[t] - index(t)) * node.number <= 0; });
+      const auto index = [&](int t) { return start[t] + trip * step[t]; };
+      std::erase_if(threads, [&](int t) { return (stop[t] - index(t)) * step[t] <= 0; });
       if (node.op == Op::repeat) threads = those(threads, node.children[0], true);
       for (const int t : threads) threads_[t].variables[node.variable] = {{index(t)}};
       run(node.children.back(), threads);

@@ -209,6 +209,31 @@ TEST_CASE("the generator uses every operation and every type, in scalars and vec
   CHECK(types.size() == 2 * fuzz::scalars.size());
 }
 
+TEST_CASE("a C++ variable is refused wherever a loop or a branch changes it, if anything later reads it") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    INFO("seed ", seed);
+    Program program = fuzz::Generator(seed).run();
+    std::vector<Node*> statements = nodes_of(program);
+    std::erase_if(statements, [](const Node* node) { return !node->is_statement(); });
+    std::mt19937 random(seed);
+    const std::size_t first = random() % statements.size();
+    const Node* writer = statements[first];
+    const Node* reader = statements[first + random() % (statements.size() - first)];
+    const auto addition = [&](const Node& node, const tp::Expr<int>& n, int& state) {
+      const auto set = [&](int value) { return [&, value] { tp::evaluate(n), state = value; }; };
+      if (&node == writer && seed % 3 == 0) tp::if_(n > 1, set(1));
+      if (&node == writer && seed % 3 == 1) tp::if_(n > 1, set(1)).else_(set(0));
+      if (&node == writer && seed % 3 == 2) {
+        for ([[maybe_unused]] auto i : tp::serial(3)) ++state;
+      }
+      if (&node == reader) tp::evaluate(state);
+    };
+    test::check_throws<tp::BuildError>({"a C++ variable changes"}, [&] { fuzz::Tracer::trace(program, addition); });
+    reader = nullptr;
+    CHECK_NOTHROW(fuzz::Tracer::trace(program, addition));
+  }
+}
+
 TEST_CASE("a planted compiler bug is found, shrunk, and reported with its seed") {
   const Tamper off_by_one = [](const tp::ir::PrimFunc& kernel) {
     return tp::ir::rewrite(kernel,

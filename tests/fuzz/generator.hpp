@@ -152,7 +152,9 @@ class Generator {
     const bool chooses = within(op, Op::min, Op::max);
     Node node{.op = op, .operand = promoted(type)};
     Node right;
-    if (op < Op::fmod && one_in(3)) {
+    if (type.is(Kind::real) && !chooses && op < Op::fmod && one_in(12)) {
+      right = literal(100'000);  // No f16 or fp8 holds it.
+    } else if (op < Op::fmod && one_in(3)) {
       right = literal(one_in(2) ? 1 << below(6) : below(13) - (type.is(Kind::unsigned_int) ? 0 : 3));
     } else if (shifts) {
       right = with_int(Op::bit_and, expression(i32, depth), node.operand->bits - 1);
@@ -306,6 +308,14 @@ class Generator {
       node.children = {expression(flag, 2)};
     } else if (node.op == Op::vectorized) {
       node.children = {constant(i32, one_in(4) ? 1 : 0), constant(i32, any<int>({4, 8, 7, 16}))};
+    } else if (node.op != Op::serial && node.op != Op::unroll) {
+      const auto below_five = [&] {
+        return uniform ? with_int(Op::mod, with_int(Op::add, {Op::parameter, i32}, below(5)), 5)
+                       : with_int(Op::floormod, expression(i32, 2), 5);
+      };
+      node.children = {below_five(), below_five()};
+      // An odd number, of either sign.
+      if (node.op == Op::stepped) node.children.push_back(with_int(Op::sub, with_int(Op::mul, below_five(), 2), 5));
     } else {
       node.number = any<int>({1, 1, 2, -1});
       node.children = {constant(i32, below(3) - 1), !uniform    ? with_int(Op::floormod, expression(i32, 2), 5)

@@ -109,8 +109,9 @@ FUZZ_OPS(
   atomic_add, atomic_min, atomic_max, atomic_and, atomic_or, atomic_xor, atomic_exchange, atomic_load, atomic_cas,
   // (value) fills a local array. (value, body) shares each thread's value with its CTA, between two barriers.
   array, share,
-  // (condition, body[, body]); (start, stop, body); (condition, body), at most three times.
-  branch, serial, unroll, vectorized, repeat, break_loop, continue_loop, return_thread
+  // (condition, body[, body]); (start, stop, body); (start, stop, step, body); (rows, columns, body), whose variable
+  // counts through both; (condition, body), at most three times.
+  branch, serial, unroll, vectorized, stepped, grid, repeat, break_loop, continue_loop, return_thread
 )
 #undef FUZZ_OPS
 #undef FUZZ_QUOTE

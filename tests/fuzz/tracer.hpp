@@ -1,6 +1,7 @@
 // A fuzzer's program as a kernel, through the public language alone.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -16,17 +17,22 @@ inline tp::DataType dtype(Type type) { return tp::DataType::parse(type->name).wi
 
 class Tracer {
  public:
+  /// Traces more before a statement. It is given the kernel's parameter, and a C++ variable of the kernel's body.
+  using Addition = std::function<void(const Node&, const tp::Expr<int>&, int&)>;
+
   /// The kernel takes the program's parameter, and then those of its buffers that are parameters.
-  static tp::ir::PrimFunc trace(const Program& program) {
-    return tp::kernel("fuzzed(n)", [&](const tp::Expr<int>& n) { Tracer(program, n).statement(program.body); });
+  static tp::ir::PrimFunc trace(const Program& program, const Addition& addition = nullptr) {
+    return tp::kernel("fuzzed(n)",
+                      [&](const tp::Expr<int>& n) { Tracer(program, n, addition).statement(program.body); });
   }
 
  private:
   using Expr = tp::Expr<tp::Any>;
   using Role = Buffer::Role;
 
-  Tracer(const Program& program, const tp::Expr<int>& parameter)
+  Tracer(const Program& program, const tp::Expr<int>& parameter, Addition addition)
       : program_(program),
+        addition_(std::move(addition)),
         parameter_(parameter),
         cta_(tp::cta_id(program.ctas)),
         thread_(tp::thread_id(program.threads)) {
@@ -36,6 +42,13 @@ class Tracer {
           std::array{"in_", "out_", "total_"}.at(static_cast<int>(buffer.role)) + std::string(buffer.type->name);
       buffers_.emplace(id, tp::arg_buffer(dtype(buffer.type), {buffer.values.size()}, name));
     }
+  }
+
+  /// A loop's body may be traced again, and then defines its variables anew.
+  template <class Item, class Given>
+  static void define(std::map<int, Item>& known, int id, const Given& given) {
+    known.erase(id);
+    known.try_emplace(id, given);
   }
 
   tp::Ref<tp::Any> element(const Node& node) {
@@ -164,7 +177,7 @@ class Tracer {
     const Expr last = value(node.children.back());
     switch (node.op) {
       case Op::save: return last;
-      case Op::let: return tp::let(last);
+      case Op::let: return tp::let(last, "v" + std::to_string(names_++));
       case Op::shfl_idx: return tp::shfl_idx(value(node.children[0]), last & 31, {node.number});
       case Op::shfl_up: return tp::shfl_up(value(node.children[0]), last & 31, {node.number});
       case Op::shfl_down: return tp::shfl_down(value(node.children[0]), last & 31, {node.number});
@@ -181,11 +194,19 @@ class Tracer {
     }
   }
 
-  template <class Loop>
-  void counted(const Node& node, const Loop& loop) {
+  template <class Loop, class Step>
+  void counted(const Node& node, const Loop& loop, const Step& step) {
     for (const auto index :
-         loop(tp::Expr<int>(value(node.children[0])), tp::Expr<int>(value(node.children[1])), node.number)) {
-      values_.emplace(node.variable, index);
+         loop(tp::Expr<int>(value(node.children[0])), tp::Expr<int>(value(node.children[1])), step)) {
+      define(values_, node.variable, index);
+      statement(node.children.back());
+    }
+  }
+
+  void grid(const Node& node) {
+    const tp::Expr<int> width = value(node.children[1]);
+    for (const auto [i, j] : tp::grid(tp::Expr<int>(value(node.children[0])), width)) {
+      define(values_, node.variable, i * width + j);
       statement(node.children[2]);
     }
   }
@@ -194,7 +215,7 @@ class Tracer {
     auto trips = tp::local(0, "trips");
     tp::while_([&] { return trips < 3 && value(node.children[0]); },
                [&] {
-                 values_.emplace(node.variable, trips++);
+                 define(values_, node.variable, trips++);
                  statement(node.children[1]);
                });
   }
@@ -204,7 +225,7 @@ class Tracer {
     const bool shares = node.op == Op::share;
     const tp::AnyBuffer buffer = shares ? tp::alloc_shared(dtype(node.type), {program_.threads})
                                         : tp::alloc_local(dtype(node.type), {buffer_size});
-    buffers_.emplace(node.buffer, buffer);
+    define(buffers_, node.buffer, buffer);
     if (!shares) {
       for (const auto i : tp::unroll(buffer_size)) buffer(i) = first;
       return;
@@ -216,11 +237,12 @@ class Tracer {
   }
 
   void statement(const Node& node) {
+    if (addition_) addition_(node, parameter_, host_state_);
     switch (node.op) {
       case Op::sequence:
         for (const Node& child : node.children) statement(child);
         return;
-      case Op::local: return void(locals_.try_emplace(node.variable, value(node.children[0])));
+      case Op::local: return define(locals_, node.variable, value(node.children[0]));
       case Op::assign: return assign(node.children[0], [&]() -> auto& { return locals_.at(node.variable); });
       case Op::assign_lane:
         return assign(node.children[1], [&] { return locals_.at(node.variable)[value(node.children[0])]; });
@@ -232,18 +254,23 @@ class Tracer {
         if (node.children.size() > 2) branch.else_([&] { statement(node.children[2]); });
         return;
       }
-      case Op::serial: return counted(node, tp::serial);
-      case Op::unroll: return counted(node, tp::unroll);
-      case Op::vectorized: return counted(node, tp::vectorized);
+      case Op::serial: return counted(node, tp::serial, node.number);
+      case Op::unroll: return counted(node, tp::unroll, node.number);
+      case Op::vectorized: return counted(node, tp::vectorized, node.number);
+      case Op::stepped: return counted(node, tp::serial, tp::Expr<int>(value(node.children[2])));
+      case Op::grid: return grid(node);
       case Op::repeat: return repeat(node);
       case Op::break_loop: return tp::break_();
       case Op::continue_loop: return tp::continue_();
       case Op::return_thread: return tp::return_();
-      default: values_.emplace(node.variable, effect(node));
+      default: define(values_, node.variable, effect(node));
     }
   }
 
   const Program& program_;
+  Addition addition_;
+  int host_state_ = 0;
+  int names_ = 0;
   tp::Expr<int> parameter_;
   tp::Expr<int> cta_;
   tp::Expr<int> thread_;

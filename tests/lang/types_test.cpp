@@ -188,6 +188,34 @@ DEVICE_TEST("a function object can be passed to a generic helper, with any kind 
   });
 }
 
+DEVICE_TEST("a number that a small float cannot hold takes part as a float") {
+  expect({5, 5, 1, 6, 6, 256, 20000}, [](const Ints& A) {
+    const auto tenths = [](const auto& x) { return tp::cast<int>(tp::round(tp::cast<float>(x) * 10)); };
+    const auto total = tp::cast<f16>(A(0) * 50'000);
+    const auto quarter = tp::cast<tp::f8e4m3>(A(0)) / 4;
+    const auto count = A(0) * 100'000;
+    A(0) = tenths(total / 100'000);
+    A(1) = tenths(total / count);
+    A(2) = tp::cast<tp::f8e4m3>(total) < 449 + 1000 && tp::cast<tp::f8e4m3>(total) != count;
+    A(3) = tenths(total * 1.2e-8 * 1000);
+    A(4) = tenths(tp::fma(tp::broadcast<2>(total), 1e-5, 0.1)[1]);
+    A(5) = tp::cast<int>(quarter * 1000);
+    auto scaled = tp::local<f16>(0.25);
+    scaled *= 80'000;
+    A(6) = tp::cast<int>(scaled);
+  });
+}
+
+TEST_CASE("a host number that would overflow is refused as a choice, a lane, or an operand of a float") {
+  const auto h = [](const Ints& A) { return tp::cast<f16>(A(0)); };
+  check_refused(__LINE__, {"100000 does not fit float16"}, [&](const Ints& A) { tp::max(h(A), 100'000); });
+  check_refused(__LINE__, {"does not fit float16"}, [&](const Ints& A) { tp::select(A(1) > 0, h(A), -1e9); });
+  check_refused(__LINE__, {"does not fit float16"}, [&](const Ints& A) { tp::if_then_else(A(1) > 0, 1e9, h(A)); });
+  check_refused(__LINE__, {"does not fit float8"}, [](const Ints& A) { tp::pack(tp::cast<tp::f8e4m3>(A(0)), 500); });
+  check_refused(__LINE__, {"does not fit float32"}, [](const Ints& A) { (void)(tp::cast<bf16>(A(0)) / 1e39); });
+  check_refused(__LINE__, {"does not fit float32"}, [](const Ints& A) { (void)(tp::cast<float>(A(0)) * 1e300); });
+}
+
 TEST_CASE("a host number is stored only if it fits") {
   const auto store = []<class T>(T /*type*/, auto value) {
     return [value](const Ints& /*A*/) { tp::alloc_local<T>({1})(0) = value; };

@@ -11,6 +11,7 @@ void nest(std::string_view name, std::string_view kinds, const Axes& extents, Ax
     for (auto i : tp::serial(extents[loops.size()], at)) {
       loops.push_back(i);
       nest(name, kinds, extents, loops, body, at);
+      loops.pop_back();
     }
     return;
   }

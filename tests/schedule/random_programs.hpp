@@ -233,6 +233,7 @@ class RandomProgram {
     for (int i = 0; i < (symbolic ? 2 : 1); ++i) sizes_.push_back({{"m", size()}, {"n", size()}});
     if (symbolic && dice(2) == 0) sizes_.back().at(dice(2) == 0 ? "m" : "n") = 0;
     return tp::kernel("drawn", [&] {
+      tp::trace_once();  // The dice are thrown inside loops.
       const auto extent = [&](const char* name) { return symbolic ? tp::size_var(name) : Index(sizes_[0].at(name)); };
       const Index m = extent("m");
       const Index n = extent("n");

@@ -111,8 +111,8 @@ TEST_CASE("arithmetic that has no meaning is reported with its operands") {
 TEST_CASE("a thread's assertion and a loop's step are checked") {
   check_fault(Fault::assertion, {"too large", "thread (3, 0, 0)"},
               [](const Grid& x) { tp::assert_(x(0, tp::thread_id(8)) < 3, "too large"); });
-  check_fault(Fault::assertion, {"step is -1"}, [](const Grid& x) {
-    for (const auto i : tp::serial(0, 4, -x(0, 1))) x(1, i) = 0;
+  check_fault(Fault::assertion, {"step is 0"}, [](const Grid& x) {
+    for (const auto i : tp::serial(0, 4, x(0, 0))) x(1, i) = 0;
   });
   // The simplifier works this step out.
   check_fault(Fault::assertion, {"step is 0"}, [](const Grid& x) {

@@ -70,6 +70,7 @@ inline void stage(const char* name, At extents, const std::function<void(At)>& b
   for (auto i : tp::serial(extents[loops.size()])) {
     loops.push_back(i);
     stage(name, extents, body, kinds, loops);
+    loops.pop_back();
   }
 }
 

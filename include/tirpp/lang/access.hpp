@@ -40,6 +40,15 @@ inline int add_buffer(Trace& trace, TracedBuffer buffer) {
   }
   buffer.scope = trace.scope;
   buffer.span = trace.blamed(buffer.span);
+  trace.transcript.mention(buffer.dtype);
+  trace.transcript.mention(buffer.storage_scope);
+  trace.transcript.mention(buffer.alignment);
+  trace.transcript.mention(buffer.buffer_type);
+  trace.mention_values(buffer.shape);
+  trace.mention_values(buffer.strides);
+  trace.mention_value(buffer.elem_offset);
+  trace.mention_buffer(buffer.source);
+  buffer.entry = trace.transcript.record(buffer.span);
   trace.buffers.push_back(std::move(buffer));
   return static_cast<int>(trace.buffers.size()) - 1;
 }
@@ -106,6 +115,7 @@ inline TracedStatement store_statement(const Compute& in, int buffer, std::vecto
                                      std::vector(parts.operands.begin(), rest),
                                      rest + 1 != parts.operands.end() ? rest[1] : nullptr);
   };
+  in.trace.mention_buffer(buffer);
   indices.push_back(value);
   if (mask >= 0) indices.push_back(mask);
   return {in.span, make, std::move(indices)};
@@ -136,6 +146,7 @@ inline Handle effect(const Compute& in, ir::Intrinsic op, DataType result, std::
     if (var && parts.trace.values[index].used) return ir::make<ir::LetStmt>(parts.span, var, call);
     return ir::make<ir::Evaluate>(parts.span, call);
   };
+  in.trace.transcript.mention(op);
   in.trace.add_write({in.span, make, std::move(operands)});
   return in.handle(index);
 }

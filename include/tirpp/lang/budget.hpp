@@ -18,13 +18,16 @@ class Budget {
   /// Of calls into the language, which bounds a loop that only copies handles.
   static constexpr int max_steps = 100'000'000;
 
+  /// A run that takes loops twice gets twice as much.
+  explicit Budget(int times) : times_(times) {}
+
   /// Counts one step of a trace that has `size` records. Once it has thrown `BuildError`, it always does.
   void spend(std::size_t size, Span span) {
     if (span.known()) latest_ = span;
     const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
     // A fiber's stack lies outside the thread's, and is not watched.
     overflowed_ = overflowed_ || frame - reserve_.start < reserve_.size;
-    if (overflowed_ || size > max_size || steps_ == max_steps) refuse(size);
+    if (overflowed_ || size > max_size * times_ || steps_ == max_steps * times_) refuse(size);
     ++steps_;
   }
 
@@ -65,6 +68,7 @@ class Budget {
   }
 
   Reserve reserve_ = this_threads_reserve();
+  int times_;
   int steps_ = 0;
   bool overflowed_ = false;
   Span latest_;

@@ -47,6 +47,7 @@ inline int before_block(const Compute& in, int value, const char* what) {
 /// Makes `value` an operand of the block's statement, and gives its position among them.
 inline int header_operand(const Compute& in, int value, const char* what) {
   std::vector<int>& operands = in.trace.scopes[in.trace.scope].owner.operands;
+  in.trace.mention_value(value);
   operands.push_back(before_block(in, value, what));
   return static_cast<int>(operands.size()) - 1;
 }
@@ -56,6 +57,7 @@ inline Handle add_axis(const Compute& in, ir::AxisKind kind, int start, int stop
   if (!block.realize) in.refuse("the block '", block.name, "' has no realize, so its axes take no values");
   const auto* loop = in.trace.values[value].is_variable ? in.trace.expand(value).as<ir::Var>() : nullptr;
   const auto var = ir::make<ir::Var>(in.span, in.dtype(value), loop != nullptr ? 'v' + loop->name : "v");
+  in.trace.transcript.mention(kind);
   block.axes.push_back({var, kind, header_operand(in, start, "an axis's domain")});
   header_operand(in, stop, "an axis's domain");
   header_operand(in, value, "an axis's value");
@@ -132,12 +134,14 @@ TIRPP_INLINE void block(std::string_view name, bool realize, Callback<void()> bo
   Trace& trace = in.trace;
   const int position = static_cast<int>(trace.blocks.size());
   trace.needs_verifying = true;
-  trace.adopt(trace.within(TracedScope::Kind::block,
-                           {span, [position](const Parts& parts) { return make_block(parts, position); }}, [&] {
-                             trace.blocks.push_back({std::string(name), trace.scope, realize});
-                             trace.scopes[trace.scope].block = position;
-                             body();
-                           }));
+  const auto make = [position](const Parts& parts) { return make_block(parts, position); };
+  trace.transcript.run({.span = trace.blamed(span), .what = "block"}, [&] {
+    trace.adopt(trace.within(TracedScope::Kind::block, {span, make}, [&] {
+      trace.blocks.push_back({std::string(name), trace.scope, realize});
+      trace.scopes[trace.scope].block = position;
+      body();
+    }));
+  });
 }
 
 TIRPP_INLINE Handle axis(ir::AxisKind kind, const Side& domain, const Argument* value, Span span) {
@@ -190,7 +194,8 @@ TIRPP_INLINE void init(Callback<void()> body, Span span) {
   const auto make = [](const Parts& parts) {
     return ir::make<ir::AttrStmt>(parts.span, std::string(init_key), ir::constant(true, parts.span), parts.bodies[0]);
   };
-  trace.adopt(trace.within(TracedScope::Kind::branch, {span, make}, body));
+  const Passage passage{.span = trace.blamed(span), .what = "init", .may_skip = true};
+  trace.adopt(trace.within(TracedScope::Kind::branch, {span, make}, [&] { trace.transcript.run(passage, body); }));
 }
 
 TIRPP_INLINE void where(const Argument& condition, Span span) {
@@ -199,6 +204,7 @@ TIRPP_INLINE void where(const Argument& condition, Span span) {
   if (!block.realize) in.refuse("the block '", block.name, "' has no realize, and so no where");
   if (block.predicate >= 0) in.refuse("the block '", block.name, "' already has a where: join the two with &&");
   block.predicate = header_operand(in, in.condition(condition), "a where");
+  in.trace.transcript.allow_skipping(false);
 }
 
 TIRPP_INLINE void block_regions(bool writes, Items<Handle> regions, Span span) {

@@ -176,9 +176,10 @@ TIRPP_INLINE Handle allocate_constant(const BufferSpec& spec, std::span<const st
   const int index = add_buffer(in.trace, std::move(buffer));
   std::vector<std::uint8_t> data(bytes.size());
   std::ranges::transform(bytes, data.begin(), std::to_integer<std::uint8_t>);
-  in.trace.add({span, [index, data = std::move(data)](const Parts& parts) {
-                  return ir::make<ir::AllocateConst>(parts.span, parts.trace.buffer_node(index), data);
-                }});
+  auto make = [index, data = std::move(data)](const Parts& parts) {
+    return ir::make<ir::AllocateConst>(parts.span, parts.trace.buffer_node(index), data);
+  };
+  in.trace.add({span, std::move(make)}, Transcript::hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
   return in.handle(index);
 }
 

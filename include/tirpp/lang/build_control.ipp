@@ -1,9 +1,9 @@
-// The builder's control flow: loops, branches, jumps and assertions.
+// The builder's branches and assertions.
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <bit>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,39 +17,37 @@ inline ir::Stmt make_branch(const Parts& parts) {
                                   parts.bodies.size() > 1 ? parts.bodies[1] : nullptr);
 }
 
+/// The arm that is taken where `condition` is `truth`.
+inline Passage arm_passage(const Compute& in, const char* name, int condition, bool truth) {
+  const std::optional<Number> known = in.trace.values[condition].constant;
+  const bool may_skip = !known || (known->bits != 0) != truth;
+  return {.span = in.trace.blamed(in.span), .what = name, .may_skip = may_skip, .is_else = may_skip && !truth};
+}
+
 /// Traces one arm of a branch. An arm that traced nothing usually hides a native `return`.
-inline TracedStatement trace_arm(const Compute& in, TracedStatement owner, Callback<void()> body, const char* name) {
-  owner = in.trace.within(TracedScope::Kind::branch, std::move(owner), body);
-  if (in.trace.scopes[owner.bodies.back()].statements.empty()) {
-    in.refuse("this ", name,
+inline TracedStatement trace_arm(const Compute& in, TracedStatement owner, Callback<void()> body, const Passage& arm) {
+  Trace& trace = in.trace;
+  owner = trace.within(TracedScope::Kind::branch, std::move(owner), [&] { trace.transcript.run(arm, body); });
+  if (trace.transcript.is_first_run() && trace.scopes[owner.bodies.back()].statements.empty()) {
+    in.refuse("this ", arm.what,
               " traced nothing. A native return only leaves the lambda: use tp::return_, tp::break_ or tp::continue_");
   }
   return owner;
 }
 
-/// "i", "j", "k", then "i" again, by how many loops are around.
-inline std::string loop_name(const Trace& trace) {
-  int loops = 0;
-  for (int scope = trace.scope; scope >= 0; scope = trace.scopes[scope].parent) {
-    loops += trace.scopes[scope].kind == TracedScope::Kind::loop ? 1 : 0;
-  }
-  return {static_cast<char>('i' + loops % 3)};
-}
-
-/// The index of a loop that counts down from `first`, when the IR's loop counts `rising` up from `stop`. It is
-/// `first + stop - rising`, in an order that cannot overflow.
-inline int falling_index(const Compute& in, int first, int stop, int rising) {
-  using enum ir::Kind;
-  const DataType dtype = in.dtype(first);
-  const std::optional<Number> known = in.trace.values[stop].constant;
-  if (dtype.is_unsigned() || (known && known->integer() >= 0))
-    return in.binary(Sub, first, in.binary(Sub, rising, stop));
-  if (known && known->integer() >= std::numeric_limits<int>::min() / 2) {
-    return in.binary(Sub, in.binary(Add, first, stop), rising);
-  }
-  const DataType wrapping = dtype.bits() == 32 ? dtype_of<std::uint32_t> : dtype_of<std::uint64_t>;
-  const std::array parts{in.cast(first, wrapping), in.cast(stop, wrapping), in.cast(rising, wrapping)};
-  return in.cast(in.binary(Sub, in.binary(Add, parts[0], parts[1]), parts[2]), dtype);
+/// The value of an arm of `if_then_else`. A run that skips the arm gets a number that suits every type.
+inline Argument arm_value(const Compute& in, const build::Arm& arm, int condition, bool truth) {
+  Transcript& transcript = in.trace.transcript;
+  Argument value{.number = 0};
+  const auto trace = [&] {
+    value = arm.trace ? arm.trace() : arm.value;
+    if (!value.is_host()) in.trace.mention_value(value.value.index);
+    transcript.record(in.span, value.number.bits);
+  };
+  const bool may_skip = arm.trace && !in.trace.values[condition].constant;
+  transcript.run(may_skip ? arm_passage(in, "arm of if_then_else", condition, truth) : Passage{in.span, "value"},
+                 trace);
+  return value;
 }
 
 /// Traces `if_then_else` when an arm is a lambda: as an expression if that needs no statement, and otherwise as a
@@ -65,12 +63,15 @@ inline int choose_by_lambdas(const Compute& in, int condition, const std::array<
   for (const build::Arm* arm : arms) {
     trace.last_write = first_write;
     owner = trace.within(TracedScope::Kind::branch, std::move(owner),
-                         [&] { given.push_back(arm->trace ? arm->trace() : arm->value); });
+                         [&] { given.push_back(arm_value(in, *arm, condition, given.empty())); });
   }
   const bool is_pure = trace.statements == before.statements && in.value_count() - before.values <= small;
 
   // Only now is the type known, so each arm is entered again to convert its value.
-  const DataType dtype = in.either(given[0], given[1]);
+  const auto dtype = std::bit_cast<DataType>(static_cast<std::uint32_t>(
+      trace.transcript.recall(in.span, [&] { return std::bit_cast<std::uint32_t>(in.either(given[0], given[1])); })));
+  // The rest follows from the arms, and would differ in a run that skips one.
+  trace.transcript.is_paused = true;
   const int result = is_pure ? -1 : add_buffer(trace, variable_buffer(in, dtype, "chosen"));
   std::vector<int> operands{condition};
   for (const int body : owner.bodies) {
@@ -85,92 +86,25 @@ inline int choose_by_lambdas(const Compute& in, int condition, const std::array<
   trace.last_write = std::max(trace.last_write, trace.scopes[owner.bodies[0]].last_write);
   if (is_pure) {
     in.guard(before.values, in.value_count());
-    return in.call(ir::Intrinsic::if_then_else, dtype, std::move(operands));
+  } else {
+    trace.adopt(definition_of<ir::Allocate>(result, in.span));
+    trace.adopt(std::move(owner));
   }
-  trace.adopt(definition_of<ir::Allocate>(result, in.span));
-  trace.adopt(std::move(owner));
-  return load(in, result, {whole_variable(in, result)});
+  const int chosen = is_pure ? in.call(ir::Intrinsic::if_then_else, dtype, std::move(operands))
+                             : load(in, result, {whole_variable(in, result)});
+  trace.transcript.is_paused = false;
+  TracedValue& value = trace.values[chosen];
+  value.uniform = trace.transcript.recall(in.span, [&] { return value.uniform; }) != 0;
+  value.entry = trace.transcript.record(in.span);
+  return chosen;
 }
 
 namespace build {
 
-TIRPP_INLINE Handle open_loop(const LoopSpec& spec, const Argument& start, const Argument& stop, const Argument& step,
-                              Span span) {
-  const Compute in(span);
-  const DataType dtype = common_type(in.type(start), in.type(stop), in.type(step));
-  if (!is_index(dtype)) in.refuse("a loop's bounds must be scalar integers of one sign; use tp::cast");
-  if (spec.kind == ir::ForKind::thread_binding) check_thread_tag(in, spec.thread_tag);
-  TracedAnnotations annotations;
-  for (const Annotation& annotation : spec.annotations) in.annotate(annotations, annotation);
-  const int given_step = in.value(step);
-  const std::optional<Number> known_step = in.trace.values[given_step].constant;
-  if (known_step && known_step->bits == 0) in.refuse("a loop's step cannot be zero");
-  const bool downward = known_step && known_step->dtype.is_signed() && known_step->integer() < 0;
-
-  const int first = in.operand(start, dtype);
-  const int bound = in.operand(stop, dtype);
-  // The IR's loops only count up.
-  std::vector<int> operands = downward ? std::vector{bound, first} : std::vector{first, bound};
-  if (!known_step) {
-    operands.push_back(in.cast(given_step, dtype));
-  } else if (const Bits size = downward ? 0 - known_step->bits : known_step->bits; size != 1) {
-    if (!fit(size, dtype)) in.refuse("the size of this loop's step, ", size, ", does not fit ", dtype.name());
-    operands.push_back(in.constant(size, dtype));
-  }
-  const auto var = ir::make<ir::Var>(span, dtype, loop_name(in.trace));
-  const auto make = [var, kind = spec.kind, tag = spec.thread_tag, annotations](const Parts& parts) {
-    const std::vector<ir::Expr>& given = parts.operands;
-    return ir::make<ir::For>(parts.span, var, given[0], loop_extent(given[0], given[1]), parts.bodies[0], kind,
-                             given.size() > 2 ? given[2] : nullptr, tag, parts.trace.annotation_nodes(annotations));
-  };
-  in.trace.open(TracedScope::Kind::loop, {span, make, std::move(operands)});
-  const int index = in.trace.add_variable(var);
-  in.trace.values[index].loop = in.trace.scope;
-  return in.handle(downward ? falling_index(in, first, bound, index) : index);
-}
-
-TIRPP_INLINE void close_loops(int count, Span span) {
-  Trace& trace = Trace::current(span);
-  for (; count > 0; --count) trace.adopt(trace.leave());
-}
-
-TIRPP_INLINE void abandon_loops(std::uint32_t trace, int count, bool by_exception, Span span) noexcept {
-  Trace* active = Trace::active;
-  if (active == nullptr || active->serial != trace) return;
-  active->spoil(span, by_exception ? Trace::left_by_exception
-                                   : "a native break or return left this traced loop, whose body runs only once while "
-                                     "tracing; use tp::break_ or tp::return_");
-  for (; count > 0 && active->scope > 0; --count) {
-    active->scopes[active->scope].open = false;
-    active->scope = active->scopes[active->scope].parent;
-  }
-}
-
-TIRPP_INLINE void repeat(Callback<Argument()> condition, Callback<void()> body, Span span) {
-  const Compute in(span);
-  // The condition is traced inside the loop, as a statement that breaks. If it comes out first, it moves to the head.
-  const auto make_exit = [](const Parts& parts) {
-    return ir::make<ir::IfThenElse>(parts.span, ir::make<ir::Not>(parts.operands[0]), ir::make<ir::Break>(parts.span));
-  };
-  const auto make_loop = [](const Parts& parts) -> ir::Stmt {
-    const auto stmts = statements_of(parts.bodies[0]);
-    const auto* exit = stmts.front().as<ir::IfThenElse>();
-    const auto* negation = exit != nullptr && exit->then_case->is<ir::Break>() && !exit->else_case
-                               ? exit->condition.as<ir::Not>()
-                               : nullptr;
-    if (negation == nullptr) return ir::make<ir::While>(parts.span, ir::constant(true, parts.span), parts.bodies[0]);
-    return ir::make<ir::While>(parts.span, negation->a, ir::sequence({stmts.begin() + 1, stmts.end()}, parts.span));
-  };
-  in.trace.adopt(in.trace.within(TracedScope::Kind::loop, {span, make_loop}, [&] {
-    const int holds = in.condition(condition());
-    in.trace.add({span, make_exit, {holds}});
-    body();
-  }));
-}
-
 TIRPP_INLINE Mark branch(const Argument& condition, Callback<void()> body, Span span) {
   const Compute in(span);
-  in.trace.adopt(trace_arm(in, {span, make_branch, {in.condition(condition)}}, body, "if_"));
+  const int holds = in.condition(condition);
+  in.trace.adopt(trace_arm(in, {span, make_branch, {holds}}, body, arm_passage(in, "if_", holds, true)));
   return Mark::now();
 }
 
@@ -184,24 +118,10 @@ TIRPP_INLINE void otherwise(Mark after_branch, Callback<void()> body, Span span)
   }
   // No write of the first arm comes before the second.
   const int first_arm_write = std::exchange(trace.last_write, trace.scopes[trace.scope].statements.back().last_write);
-  const int arm = trace_arm(in, {span, nullptr}, body, "else_").bodies[0];
+  const int holds = trace.scopes[trace.scope].statements.back().operands[0];
+  const int arm = trace_arm(in, {span, nullptr}, body, arm_passage(in, "else_", holds, false)).bodies[0];
   trace.scopes[trace.scope].statements.back().bodies.push_back(arm);
   trace.last_write = std::max(trace.last_write, first_arm_write);
-}
-
-TIRPP_INLINE void jump(ir::Kind kind, Span span) {
-  const Compute in(span);
-  int scope = in.trace.scope;
-  while (in.trace.scopes[scope].kind >= TracedScope::Kind::branch) scope = in.trace.scopes[scope].parent;
-  if (kind != ir::Kind::Return && in.trace.scopes[scope].kind != TracedScope::Kind::loop) {
-    in.refuse(kind == ir::Kind::Break ? "break_" : "continue_",
-              " is outside any traced loop; a C++ loop runs while tracing, so use tp::serial or tp::unroll");
-  }
-  in.trace.add({span, [kind](const Parts& parts) -> ir::Stmt {
-                  if (kind == ir::Kind::Break) return ir::make<ir::Break>(parts.span);
-                  return kind == ir::Kind::Continue ? ir::Stmt(ir::make<ir::Continue>(parts.span))
-                                                    : ir::make<ir::Return>(parts.span);
-                }});
 }
 
 TIRPP_INLINE void assertion(const Argument& condition, std::string_view message, Span span) {
@@ -213,6 +133,7 @@ TIRPP_INLINE void assertion(const Argument& condition, std::string_view message,
     return ir::make<ir::AssertStmt>(parts.span, parts.operands.empty() ? parts.trace.expand(holds) : parts.operands[0],
                                     text);
   };
+  in.trace.mention_value(holds);
   in.trace.add({span, make, uniform ? std::vector<int>{} : std::vector{holds}});
 }
 

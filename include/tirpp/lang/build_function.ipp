@@ -9,6 +9,7 @@
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/lang/access.hpp"
 #include "tirpp/lang/assemble.hpp"
+#include "tirpp/lang/host_state.hpp"
 #include "tirpp/lang/launch_shape.hpp"
 #include "tirpp/support/ranges.hpp"
 
@@ -76,8 +77,8 @@ class Parameters {
   int symbol(std::string name, bool named, bool wide) {
     const int position = static_cast<int>(in_.trace.symbols.size());
     const auto make = [position](const Parts& parts) { return parts.trace.symbol_node(position); };
-    const int value =
-        in_.trace.add({.dtype = dtype_of<int>, .span = in_.span, .make = make, .symbol = position, .uniform = true});
+    const int value = in_.trace.add(
+        {.dtype = dtype_of<int>, .span = in_.span, .make = make, .symbol = position, .uniform = true, .least = 0});
     if (named) named_.emplace_back(name, value);
     in_.trace.symbols.push_back({std::move(name), in_.span, wide});
     return value;
@@ -164,15 +165,10 @@ inline std::vector<ir::Stmt> width_checks(Trace& trace, Span span) {
   return checks;
 }
 
-namespace build {
-
-TIRPP_INLINE ir::PrimFunc function(std::string_view signature, Items<ParamSpec> params, Target target,
-                                   Callback<void(Items<Handle>)> body, Span span) {
-  const std::vector<std::string> names = parse_signature(signature, params.size(), span);
-  Trace trace(target);
-  const Compute in(span);
-  const Parameters parameters(in, params, std::span(names).subspan(1));
-  body(parameters.handles());
+/// The function whose body `in` has traced.
+inline ir::PrimFunc finished_function(const Compute& in, const std::string& name) {
+  Trace& trace = in.trace;
+  const Span span = in.span;
   trace.spend({});  // The body may have caught a refusal.
   if (trace.failure != nullptr) throw BuildError(trace.failure_span, trace.failure);
   if (trace.scope != 0) in.refuse("a traced loop is still open at the end of the kernel: use a range-based for");
@@ -191,11 +187,33 @@ TIRPP_INLINE ir::PrimFunc function(std::string_view signature, Items<ParamSpec> 
   std::vector<ir::Param> nodes;
   for (const TracedParam param : trace.params) nodes.push_back(param_node(trace, param));
   const ir::PrimFunc result = ir::make<ir::Function>(
-      span, names[0], std::move(nodes), with_root_block(trace, ir::sequence(std::move(stmts), span), span),
+      span, name, std::move(nodes), with_root_block(trace, ir::sequence(std::move(stmts), span), span),
       trace.return_type, trace.annotation_nodes(trace.attrs), trace.is_private);
   if (trace.needs_verifying) ir::verify(result);
   return result;
 }
+
+namespace build {
+
+TIRPP_INLINE ir::PrimFunc function(std::string_view signature, Items<ParamSpec> params, Target target,
+                                   Callback<void(Items<Handle>)> body, Span span) {
+  const std::vector<std::string> names = parse_signature(signature, params.size(), span);
+  Transcript transcript;
+  const auto run = [&](const auto& finish) {
+    Trace trace(target, transcript);
+    const Compute in(span);
+    const Parameters parameters(in, params, std::span(names).subspan(1));
+    body(parameters.handles());
+    transcript.mention(std::string_view("end"));
+    transcript.record(span);
+    return finish(in);
+  };
+  ir::PrimFunc result = run([&](const Compute& in) { return finished_function(in, names[0]); });
+  HostStateCheck::run(transcript, [&] { run([](const Compute&) {}); });
+  return result;
+}
+
+TIRPP_INLINE void trace_once(Span span) { Trace::current(span).transcript.is_wanted = false; }
 
 TIRPP_INLINE void function_attr(const Annotation& annotation, Span span) {
   const Compute in(span);

@@ -19,7 +19,8 @@ inline int symbol_as(const Compute& in, int position, DataType dtype) {
   };
   if (dtype.bits() == 32) symbol.narrowed = true;
   if (dtype.bits() == 64 && !symbol.pinned) symbol.wide = true;
-  return in.trace.add({.dtype = dtype, .span = in.span, .make = make, .uniform = true});
+  in.trace.transcript.mention(position);
+  return in.trace.add({.dtype = dtype, .span = in.span, .make = make, .uniform = true, .least = 0});
 }
 
 inline int size_as(const Compute& in, int index, DataType dtype) {
@@ -137,6 +138,7 @@ TIRPP_INLINE void may_alias(const Handle& a, const Handle& b, Span span) {
     const TracedBuffer* shown = &buffer;
     while (shown->source >= 0) shown = &in.trace.buffers[shown->source];
     if (!shown->is_param) in.refuse("may_alias takes the kernel's parameters, and '", buffer.name, "' is not one");
+    in.trace.mention_buffer(given->index);
   }
   in.trace.add(
       {span, [first = a.index, second = b.index](const Parts& parts) {

@@ -65,7 +65,7 @@ namespace build {
 TIRPP_INLINE Handle text(std::string_view value, Span span) {
   const Compute in(span);
   const auto make = [node = ir::make<ir::StringImm>(span, std::string(value))](const Parts&) { return node; };
-  return in.handle(in.trace.add({DataType::handle(), span, make}));
+  return in.handle(in.trace.add({DataType::handle(), span, make}, Transcript::hash(value)));
 }
 
 TIRPP_INLINE Handle free_variable(DataType dtype, std::string_view name, bool is_size, Span span) {
@@ -94,6 +94,7 @@ TIRPP_INLINE void bind(const Argument& variable, const Argument& value, Span spa
   const Compute in(span);
   const ir::Ptr<ir::Var> var = free_variable_at(in, variable, "bind");
   const int bound = in.widen(value, var->dtype);
+  in.trace.mention_value(variable.value.index);
   in.trace.add(
       {span, [var](const Parts& parts) { return ir::make<ir::LetStmt>(parts.span, var, parts.operands[0]); }, {bound}});
 }
@@ -123,13 +124,21 @@ TIRPP_INLINE Handle reduce(const Reduction& reduction, Span span) {
   }
   if (axes.empty()) in.refuse("a reduction needs at least one axis");
   // Each lambda has a scope of its own, so that no value of one is shared with another.
+  const auto for_each_term = [&](Callback<int()> part) {
+    int value = -1;
+    in.trace.transcript.run({.span = in.trace.blamed(span), .what = "reduce", .may_repeat = true}, [&] {
+      value = inside_expression(in, "reduce", [&] { return std::vector{part()}; })[0];
+      in.trace.mention_value(value);
+    });
+    return value;
+  };
   const auto over_axes = [&](const auto& part) {
-    return inside_expression(in, "reduce", [&] {
+    return for_each_term([&] {
       std::vector<Handle> indices;
       indices.reserve(axes.size());
       for (const auto& var : axes) indices.push_back(in.handle(in.trace.add_variable(var)));
-      return std::vector{part(indices)};
-    })[0];
+      return part(indices);
+    });
   };
   const int source = over_axes([&](const auto& indices) { return in.value(reduction.source(indices)); });
   const int holds =
@@ -137,11 +146,11 @@ TIRPP_INLINE Handle reduce(const Reduction& reduction, Span span) {
   const DataType dtype = in.dtype(source);
   const auto lhs = ir::make<ir::Var>(span, dtype, "a");
   const auto rhs = ir::make<ir::Var>(span, dtype, "b");
-  const int result = inside_expression(in, "reduce", [&] {
+  const int result = for_each_term([&] {
     const Handle left = in.handle(in.trace.add_variable(lhs));
     // As with `+=`, the result goes back to the type that is being reduced.
-    return std::vector{in.cast(in.value(reduction.combine(left, in.handle(in.trace.add_variable(rhs)))), dtype)};
-  })[0];
+    return in.cast(in.value(reduction.combine(left, in.handle(in.trace.add_variable(rhs)))), dtype);
+  });
   operands.insert(operands.end(), {in.widen(reduction.identity, dtype), source, result});
   if (holds >= 0) operands.push_back(holds);
   const auto make = [axes, lhs, rhs](const Parts& parts) {

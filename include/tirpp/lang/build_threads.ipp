@@ -24,6 +24,7 @@ inline int axis_extent(const Compute& in, const Argument& extent, std::size_t le
   if (!value.uniform) in.refuse("an extent of ", name, " may depend only on the kernel's parameters and on sm_count()");
   const std::int64_t size = value.constant.value_or(1).integer();
   if (size < static_cast<std::int64_t>(level)) in.refuse("an extent of ", name, " cannot be ", size);
+  in.trace.mention_value(index);
   return index;
 }
 
@@ -31,7 +32,10 @@ inline Handle axis_index(const Compute& in, std::size_t position, DataType dtype
   const auto& var = LaunchShape::axis(in.trace.launch(), position, dtype, in.span);
   if (var->dtype != dtype)
     in.refuse("this ", name, " disagrees with the one at ", var->span, " about the type of an extent");
-  return launch_value(in, in.trace.add_variable(var));
+  in.trace.transcript.mention(position);
+  const int index = in.trace.add_variable(var);
+  in.trace.values[index].least = 0;
+  return launch_value(in, index);
 }
 
 inline void add_ordering(const Compute& in, ir::Intrinsic op, MemoryOrder order, MemoryScope scope,
@@ -70,7 +74,9 @@ TIRPP_INLINE std::vector<Handle> declare_axes(ThreadIndex level, Items<Argument>
   std::int64_t threads = 1;
   for (const Argument& extent : extents) {
     declaration.extents.push_back(axis_extent(in, extent, row, name));
-    const std::int64_t size = in.trace.values[declaration.extents.back()].constant.value_or(1).integer();
+    TracedValue& value = in.trace.values[declaration.extents.back()];
+    value.shapes = in.trace.scopes[in.trace.scope].launch;
+    const std::int64_t size = value.constant.value_or(1).integer();
     if (row == 1) threads = size > max_cta_threads ? size : threads * size;
     if (threads > max_cta_threads)
       in.refuse("a CTA has at most ", max_cta_threads, " threads, and this asks for ", threads);
@@ -100,7 +106,9 @@ TIRPP_INLINE Handle launch_thread(const ThreadAxis& axis, const Argument& extent
   if (given < 0) in.refuse("launch_thread takes a tag, or the very value that tp::env_thread gave");
   const auto position = static_cast<std::size_t>(given);
   const int size = axis_extent(in, extent, position / 3, "launch_thread");
+  in.trace.transcript.mention(position);
   if (!body) {
+    in.trace.values[size].shapes = in.trace.scopes[in.trace.scope].launch;
     in.trace.launch().tagged[position].push_back({{size}, span});
     return axis_index(in, position, in.dtype(size), "launch_thread");
   }
@@ -126,6 +134,7 @@ TIRPP_INLINE void declare_count(ThreadIndex unit, int count, Span span) {
     in.refuse("a CTA has from 1 to ", max_cta_threads / size, unit == ThreadIndex::warp ? " warps" : " warpgroups",
               ", not ", count);
   }
+  in.trace.transcript.mention(count * size);
   in.trace.launch().thread_counts.emplace_back(count * size, span);
 }
 
@@ -136,18 +145,24 @@ TIRPP_INLINE Handle thread_index(ThreadIndex index, Span span) {
   };
   TracedLaunch& launch = in.trace.launch();
   if (!launch.first_read) launch.first_read = span;
+  Transcript& transcript = in.trace.transcript;
+  transcript.mention(index);
+  if (index != ThreadIndex::cta_size)
+    return launch_value(in, in.trace.add({.dtype = dtype_of<int>, .span = span, .make = make, .least = 0}));
   // Once the CTA is declared, its size can shape a grid or shared memory. Before, it could come to depend on itself.
-  if (index == ThreadIndex::cta_size && !launch.thread_counts.empty()) {
-    return launch_value(in, in.constant(launch.thread_counts.front().first));
-  }
-  const bool uniform = index == ThreadIndex::cta_size && !launch.shapes[1].empty();
-  return launch_value(in, in.trace.add({.dtype = dtype_of<int>, .span = span, .make = make, .uniform = uniform}));
+  const Bits count =
+      transcript.recall(span, [&] { return launch.thread_counts.empty() ? 0 : launch.thread_counts[0].first; });
+  if (count > 0) return launch_value(in, in.constant(static_cast<int>(count)));
+  const bool uniform = transcript.recall(span, [&] { return !launch.shapes[1].empty(); }) != 0;
+  return launch_value(
+      in, in.trace.add({.dtype = dtype_of<int>, .span = span, .make = make, .uniform = uniform, .least = 1}));
 }
 
 TIRPP_INLINE Handle query(ir::Intrinsic op, Span span) {
   const Compute in(span);
-  return in.handle(
-      in.trace.add({.dtype = dtype_of<int>, .span = span, .make = Compute::call_maker(op), .uniform = true}));
+  in.trace.transcript.mention(op);
+  return in.handle(in.trace.add(
+      {.dtype = dtype_of<int>, .span = span, .make = Compute::call_maker(op), .uniform = true, .least = 1}));
 }
 
 TIRPP_INLINE void min_ctas_per_sm(int count, Span span) {
@@ -156,6 +171,7 @@ TIRPP_INLINE void min_ctas_per_sm(int count, Span span) {
   if (count < 1 || count > 32) in.refuse("min_ctas_per_sm takes from 1 to 32, not ", count);
   if (known != 0 && known != count)
     in.refuse("min_ctas_per_sm(", count, ") disagrees with the earlier min_ctas_per_sm(", known, ')');
+  in.trace.transcript.mention(count);
   known = count;
 }
 
@@ -163,6 +179,7 @@ TIRPP_INLINE void declare_cluster(int size, Span span) {
   const Compute in(span);
   auto& known = in.trace.launch().cluster;
   if (size < 1 || size > max_cluster_ctas) in.refuse("a cluster has from 1 to ", max_cluster_ctas, " CTAs, not ", size);
+  in.trace.transcript.mention(size);
   if (!known) known.emplace(size, in.trace.blamed(span));
   if (known->first != size)
     in.refuse("this cluster of ", size, " CTAs disagrees with the one of ", known->first, " at ", known->second);

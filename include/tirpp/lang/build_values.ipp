@@ -1,6 +1,8 @@
 // The builder's values: arithmetic, conversions and vectors.
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -13,6 +15,18 @@ TIRPP_INLINE Mark Mark::now(Span span) {
   if (trace == nullptr) return {};
   trace->spend(span);
   return {trace->serial, trace->scope, ++trace->ticks, static_cast<int>(trace->values.size()), trace->statements};
+}
+
+/// Whether converting `operand` to the small float `dtype` could change it by more than a rounding of its last bit.
+inline bool is_out_of_range(const Compute& in, const Argument& operand, DataType dtype) {
+  const DataType own = in.type(operand).dtype;
+  if (!operand.is_host())
+    return own.is_integer() && !fit(std::ldexp(1.0, own.bits() - (own.is_signed() ? 1 : 0)), dtype);
+  const std::optional<Number> fitted = fit(operand.number, dtype);
+  if (!fitted) return true;
+  const auto exact = std::bit_cast<double>(convert(operand.number, dtype_of<double>));
+  const double error = std::fabs(float_value(dtype, fitted->bits) - exact);
+  return error > std::ldexp(std::fabs(exact), -1 - format_of(dtype).mantissa_bits);
 }
 
 namespace build {
@@ -77,14 +91,22 @@ TIRPP_INLINE Handle apply(Operation operation, std::initializer_list<Argument> o
               join(operands, [&](const Argument& operand) { return in.type(operand).dtype.name(); }),
               "); use tp::cast");
   }
+  // A small float computes in `float` anyway, so an operand that it cannot hold goes straight there.
+  const bool in_float = dtype.is_float() && dtype.bits() < 32 && is_runnable(dtype) &&
+                        ranges::any_of(
+                            operands, [&](const Argument& x) { return is_out_of_range(in, x, dtype.scalar()); }) &&
+                        operation.kind != ir::Kind::Min && operation.kind != ir::Kind::Max;
+  const DataType computed = in_float ? dtype_of<float>.with_lanes(dtype.lanes()) : dtype;
+  const DataType result = type_by(&result_type);
   std::vector<int> converted;
   for (const Argument& operand : operands) {
     const bool is_count = is_call && row_of(operation.intrinsic).signature == Signature::shift && !converted.empty();
     converted.push_back(
-        in.operand(operand, is_count ? promoted(in.type(operand).dtype).with_lanes(dtype.lanes()) : dtype));
+        in.operand(operand, is_count ? promoted(in.type(operand).dtype).with_lanes(dtype.lanes()) : computed));
   }
-  return in.handle(is_call ? in.call(operation.intrinsic, type_by(&result_type), std::move(converted))
-                           : in.binary(operation.kind, converted[0], converted[1]));
+  const int value = is_call ? in.call(operation.intrinsic, result == dtype ? computed : result, std::move(converted))
+                            : in.binary(operation.kind, converted[0], converted[1]);
+  return in.handle(in_float ? in.cast(value, result) : value);
 }
 
 TIRPP_INLINE Handle negate(const Argument& value, Span span) {
@@ -133,10 +155,8 @@ TIRPP_INLINE Handle select(const Argument& condition, const Argument& a, const A
   const int mask = in.truth(condition);
   DataType dtype = in.either(a, b);
   if (in.dtype(mask).is_vector()) dtype = dtype.with_lanes(in.dtype(mask).lanes());
-  const auto make = [](const Parts& parts) {
-    return ir::make<ir::Select>(parts.span, parts.operands[0], parts.operands[1], parts.operands[2]);
-  };
-  return in.handle(in.add({dtype, span, make, {mask, in.operand(a, dtype), in.operand(b, dtype)}}));
+  const int first = in.operand(a, dtype);
+  return in.handle(in.select(mask, first, in.operand(b, dtype)));
 }
 
 TIRPP_INLINE Handle ramp(const Argument& base, const Argument& stride, int lanes, Span span) {
@@ -184,6 +204,7 @@ TIRPP_INLINE Handle shuffle_lanes(Items<Argument> vectors, Items<int> order, Spa
   std::vector<ir::Expr> indices;
   for (const int lane : order) {
     if (lane < 0 || lane >= all.lanes()) in.refuse("these have ", all.lanes(), " lanes in all, and so no lane ", lane);
+    in.trace.transcript.mention(lane);
     indices.push_back(ir::constant(lane, span));
   }
   std::vector<int> operands;

@@ -175,8 +175,19 @@ struct LoopSpec {
   std::vector<Annotation> annotations{};
 };
 
-/// Enters a loop, and gives its variable.
-Handle open_loop(const LoopSpec& spec, const Argument& start, const Argument& stop, const Argument& step, Span span);
+struct LoopBounds {
+  Argument start;
+  Argument stop;
+  Argument step;
+};
+
+/// The C++ body of a nest of loops runs once, but in the search for host state also never or twice. The first gives
+/// nothing if it does not run, and else what the second takes, after each round.
+std::optional<int> begin_rounds(Items<LoopBounds> nest, Span span);
+bool another_round(int rounds, Span span);
+/// Enters a loop, and gives its variable. One that `is_inner` is one loop with that around it, to the author.
+Handle open_loop(const LoopSpec& spec, const Argument& start, const Argument& stop, const Argument& step, Span span,
+                 bool is_inner = false);
 /// Leaves the `count` innermost loops at their end.
 void close_loops(int count, Span span);
 /// The C++ body of the `count` innermost loops was left early, so the kernel will be refused.
@@ -270,8 +281,10 @@ struct ParamSpec {
 };
 
 /// Runs `body` on new parameters, and gives the function that it traced. `signature` is "name" or "name(a, b)".
+/// Unless it calls `trace_once`, the body then runs some more, in search of host state.
 ir::PrimFunc function(std::string_view signature, Items<ParamSpec> params, Target target,
                       Callback<void(Items<Handle>)> body, Span span);
+void trace_once(Span span);
 Target target(Span span);
 /// From here on, what is traced counts as written at `caller`, unless that is unknown. Gives the line before.
 Span attribute_to(Span caller) noexcept;
@@ -290,6 +303,7 @@ void return_value(const Argument& value, Span span);
 #include "tirpp/lang/build_buffers.ipp"
 #include "tirpp/lang/build_control.ipp"
 #include "tirpp/lang/build_function.ipp"
+#include "tirpp/lang/build_loops.ipp"
 #include "tirpp/lang/build_memory.ipp"
 #include "tirpp/lang/build_statements.ipp"
 #include "tirpp/lang/build_threads.ipp"

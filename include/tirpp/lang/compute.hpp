@@ -68,6 +68,7 @@ class Compute {
     const auto make = [kind](const Parts& parts) {
       return make_binary(kind, parts.operands[0], parts.operands[1], parts.span);
     };
+    trace.transcript.mention(kind);
     return add({.dtype = kind < ir::Kind::EQ ? dtype(a) : dtype_of<bool>.with_lanes(dtype(a).lanes()),
                 .span = span,
                 .make = make,
@@ -80,11 +81,19 @@ class Compute {
   }
 
   int call(ir::Intrinsic op, DataType result, std::vector<int> operands) const {
+    trace.transcript.mention(op);
     return add({.dtype = result,
                 .span = span,
                 .make = call_maker(op),
                 .operands = std::move(operands),
                 .guards = op == ir::Intrinsic::if_then_else});
+  }
+
+  int select(int condition, int a, int b) const {
+    const auto make = [](const Parts& parts) {
+      return ir::make<ir::Select>(parts.span, parts.operands[0], parts.operands[1], parts.operands[2]);
+    };
+    return add({dtype(a), span, make, {condition, a, b}});
   }
 
   /// Converts, and fills the lanes of a vector from a scalar.
@@ -120,9 +129,11 @@ class Compute {
     return cast(index, to);
   }
 
-  /// An operand in the type of its operation. A host integer wraps only where it would in C++.
+  /// An operand in the type of its operation. A host integer wraps only where it would in C++, and no host number
+  /// overflows a float.
   int operand(const Argument& argument, DataType to) const {
-    return argument.is_host() && to.is_integer() && to.bits() < 32 ? widen(argument, to) : cast(value(argument), to);
+    const bool must_fit = to.is_float() || (to.is_integer() && to.bits() < 32);
+    return argument.is_host() && must_fit ? widen(argument, to) : cast(value(argument), to);
   }
 
   /// The type of a choice between two values.
@@ -179,6 +190,7 @@ class Compute {
       refuse("the annotation \"", annotation.key, "\" may depend only on the kernel's parameters");
     if (ranges::any_of(list, [&](const auto& known) { return known.first == annotation.key; }))
       refuse("the annotation \"", annotation.key, "\" is given twice");
+    trace.mention_value(given);
     list.emplace_back(annotation.key, given);
   }
 

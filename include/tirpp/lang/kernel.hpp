@@ -47,7 +47,7 @@ template <class Body>
 concept a_kernel_spells_out_its_parameter_types = requires(Body body) { std::function{body}; };
 
 template <class Result, class... Params, class Body>
-ir::PrimFunc trace(const std::function<Result(Params...)>* /*type*/, Body body, std::string_view signature,
+ir::PrimFunc trace(const std::function<Result(Params...)>* /*type*/, const Body& body, std::string_view signature,
                    Target target, Span span) {
   static_assert(std::is_void_v<Result>, "a kernel returns nothing: store its results to a buffer parameter");
   static_assert((must_be_a_tp_buffer_or_a_tp_expr<Params> && ...),
@@ -56,14 +56,19 @@ ir::PrimFunc trace(const std::function<Result(Params...)>* /*type*/, Body body, 
   const std::array<build::ParamSpec, sizeof...(Params)> specs{
       param_spec(static_cast<std::remove_cvref_t<Params>*>(nullptr))...};
   const auto run = [&]([[maybe_unused]] Items<Handle> handles) {
+    Body fresh = body;  // What it has captured by value starts each run unchanged.
     [&]<std::size_t... I>(std::index_sequence<I...>) {
-      [&](auto&&... params) { body(params...); }(Access::make<std::remove_cvref_t<Params>>(handles[I])...);
+      [&](auto&&... params) { fresh(params...); }(Access::make<std::remove_cvref_t<Params>>(handles[I])...);
     }(std::index_sequence_for<Params...>{});
   };
   return build::function(signature, specs, target, run, span);
 }
 
 }  // namespace detail
+
+/// In a kernel's body: the body runs just once for each trace, and is not searched for C++ variables that its traced
+/// loops and branches change. Such a variable then changes once, whatever the kernel does.
+inline void trace_once(Span span = Span::here()) { detail::build::trace_once(span); }
 
 /// What `tp::kernel` makes. It is a literal type, and converts to `ir::PrimFunc`.
 template <class Body>
@@ -76,7 +81,8 @@ class Kernel {
     for (const char letter : signature) signature_[length_++] = letter;
   }
 
-  /// Runs the body, and gives what it traced. Throws `BuildError` at the author's line.
+  /// Runs the body, and gives what it traced. A body that has traced loops or branches then runs some more, to find the
+  /// C++ variables that they change, unless it calls `trace_once`. Throws `BuildError` at the author's line.
   [[nodiscard]] tirpp::ir::PrimFunc ir(Target target = {}) const {
     using Type = decltype(std::function{body_});
     return detail::trace(static_cast<Type*>(nullptr), body_, {signature_.data(), length_}, target, span_);

@@ -1,4 +1,4 @@
-// Traced loops. The C++ body runs once, and what it traces becomes the body of a loop in the kernel.
+// Traced loops. What one run of the C++ body traces becomes the body of a loop in the kernel.
 #pragma once
 
 #include <array>
@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <exception>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -37,20 +38,14 @@ class Loops {
   static constexpr int count = sizeof...(Index);
 
  public:
-  struct Bounds {
-    Argument start;
-    Argument stop;
-    Argument step;
-  };
+  using Bounds = build::LoopBounds;
 
   /// The loops are open from its making until its increment.
   class Iterator {
    public:
-    explicit Iterator(const Loops& loops) : scope_(loops.span_) {
-      for (const Bounds& bounds : loops.bounds_) {
-        variables_[scope_.open] = build::open_loop(loops.spec_, bounds.start, bounds.stop, bounds.step, loops.span_);
-        ++scope_.open;
-      }
+    explicit Iterator(const Loops& loops)
+        : loops_(loops), scope_(loops.span_), rounds_(build::begin_rounds(loops.bounds_, loops.span_)) {
+      if (rounds_) open();
     }
 
     auto operator*() const {
@@ -61,11 +56,23 @@ class Loops {
         return Access::make<Expr<Index...>>(variables_[0]);
       }
     }
-    void operator++() { build::close_loops(std::exchange(scope_.open, 0), scope_.span); }
+    void operator++() {
+      build::close_loops(std::exchange(scope_.open, 0), scope_.span);
+      if (rounds_ && build::another_round(*rounds_, scope_.span)) open();
+    }
     bool operator==(std::default_sentinel_t /*end*/) const { return scope_.open == 0; }
 
    private:
+    void open() {
+      for (const auto& [start, stop, step] : loops_.bounds_) {
+        variables_[scope_.open] = build::open_loop(loops_.spec_, start, stop, step, scope_.span, scope_.open > 0);
+        ++scope_.open;
+      }
+    }
+
+    Loops loops_;
     OpenLoops scope_;
+    std::optional<int> rounds_;
     std::array<Handle, count> variables_;
   };
 
@@ -113,7 +120,7 @@ struct LoopFunction {
 }  // namespace detail
 
 /// `for (auto i : tp::serial(stop))`, or `(start, stop)`, or `(start, stop, step)`. The bounds are evaluated once.
-/// A constant step may be negative; any other must be positive.
+/// A negative step counts down. A step of zero is refused, or fails an assertion if only the kernel can tell.
 inline constexpr detail::LoopFunction<ir::ForKind::serial> serial;
 
 /// The same, and the CUDA compiler unrolls it. Unlike a C++ loop, it is traced only once.
@@ -160,7 +167,7 @@ void while_(Condition&& condition, Body&& body, Span span = Span::here()) {
                         [&] { static_cast<void>(body()); }, span);
 }
 
-/// Leaves the innermost traced loop.
+/// Leaves the innermost traced loop, and of a `grid` all the loops.
 inline void break_(Span span = Span::here()) { detail::build::jump(ir::Kind::Break, span); }
 
 /// Starts the next iteration of the innermost traced loop.

@@ -47,7 +47,10 @@ struct TracedValue {
   int thread_axis = -1;  ///< Of what `env_thread` gave.
   bool pinned = false;   ///< Its user needs this very node, and not a variable: a ramp as an index, an address.
   bool uniform = false;  ///< The host can compute it before the launch. Set by the maker of a leaf.
+  int least = -1;        ///< A leaf is never smaller, unless this is -1.
+  int shapes = -1;       ///< The launch of whose grid or CTA it is an extent.
   // The rest is kept by the trace.
+  int entry = -1;        ///< In the transcript.
   bool guarded = false;  ///< It belongs to a guarded operand, and so can have no statement of its own.
   bool used = false;
   int expanded_size = 1;
@@ -78,6 +81,8 @@ struct TracedScope {
   TracedStatement owner{};  ///< The statement that closing it adds to its parent.
   std::vector<TracedStatement> statements{};
   int block = -1;  ///< The block whose body it is.
+  int nest = -1;   ///< Of an inner loop of a `grid`: the outermost one.
+  int left = -1;   ///< Of that outermost loop: the variable that tells of a `break_`, if there is any.
 };
 
 struct TracedBuffer {
@@ -98,6 +103,7 @@ struct TracedBuffer {
   bool is_pointer = false;  ///< A parameter that has no shape,
   int matched = -1;         ///< unless this buffer gives it one.
   int scope = 0;
+  int entry = -1;  ///< In the transcript.
   ir::Buffer node{};
 };
 
@@ -108,6 +114,7 @@ struct TracedRegion {
   int buffer = 0;
   std::vector<std::pair<int, int>> sides;  ///< Starts and stops.
   int scope = 0;
+  int entry = -1;  ///< In the transcript.
 };
 
 struct TracedBlock {

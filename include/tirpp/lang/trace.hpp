@@ -18,6 +18,7 @@
 #include "tirpp/lang/budget.hpp"
 #include "tirpp/lang/builder.hpp"
 #include "tirpp/lang/records.hpp"
+#include "tirpp/lang/transcript.hpp"
 
 namespace tirpp::detail {
 
@@ -29,7 +30,13 @@ class Trace {
   static constexpr int max_uniform_size = 1000;
 
   /// The trace is the calling thread's current one while it lives.
-  explicit Trace(Target for_target) : target(for_target), outer_(std::exchange(active, this)) {}
+  Trace(Target for_target, Transcript& into)
+      : target(for_target),
+        transcript(into),
+        outer_(std::exchange(active, this)),
+        budget_(into.is_first_run() ? 1 : 2) {
+    values.reserve(into.size());
+  }
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
   ~Trace() { active = outer_; }
@@ -49,7 +56,16 @@ class Trace {
 
   [[nodiscard]] Span blamed(Span span) const { return caller.known() ? caller : span; }
 
-  int add(TracedValue value) {
+  /// Whatever a maker captures must be mentioned to the transcript, before its value or its statement is added.
+  void mention_value(int index) { transcript.mention(index < 0 ? index : values[index].entry); }
+  void mention_values(const std::vector<int>& indices) {
+    for (const int index : indices) mention_value(index);
+    transcript.mention(indices.size());
+  }
+  void mention_buffer(int index) { transcript.mention(index < 0 ? index : buffers[index].entry); }
+
+  /// `digest` is the hash of a text.
+  int add(TracedValue value, Bits digest = 0) {
     value.span = blamed(value.span);
     if (!value.is_leaf()) value.uniform = value.buffer < 0 && value.dtype.is_scalar() && is_runnable(value.dtype);
     for (const int operand : value.operands) {
@@ -57,6 +73,10 @@ class Trace {
       value.uniform = value.uniform && values[operand].uniform && value.expanded_size < max_uniform_size;
     }
     value.place = here();
+    transcript.mention(value.dtype);
+    mention_values(value.operands);
+    mention_buffer(value.buffer);
+    value.entry = transcript.record(value.span, value.constant ? value.constant->bits : digest);
     values.push_back(std::move(value));
     return static_cast<int>(values.size()) - 1;
   }
@@ -74,8 +94,11 @@ class Trace {
         {.dtype = var->dtype, .span = var->span, .make = [var](const Parts&) { return var; }, .is_variable = true});
   }
 
-  void add(TracedStatement statement) {
+  /// `digest` is the hash of a table.
+  void add(TracedStatement statement, Bits digest = 0) {
     statement.span = blamed(statement.span);
+    mention_values(statement.operands);
+    transcript.record(statement.span, digest);
     statement.last_write = last_write;
     scopes[scope].statements.push_back(std::move(statement));
     ++statements;
@@ -94,6 +117,9 @@ class Trace {
     }
     owner.span = blamed(owner.span);
     owner.last_write = last_write;
+    transcript.mention(kind);
+    mention_values(owner.operands);
+    transcript.record(owner.span);
     scopes.push_back({kind, scope, scopes[scope].depth + 1, scopes[scope].launch, true, 0, std::move(owner)});
     return scope = static_cast<int>(scopes.size()) - 1;
   }
@@ -101,6 +127,7 @@ class Trace {
   /// Leaves the innermost scope, and gives the statement that has it as its body.
   TracedStatement leave() {
     TracedScope& ended = scopes[scope];
+    transcript.record(ended.owner.span);
     ended.open = false;
     ended.last_write = last_write;
     ended.owner.bodies.push_back(std::exchange(scope, ended.parent));
@@ -192,6 +219,7 @@ class Trace {
 
   const std::uint32_t serial = ++serials;
   const Target target;
+  Transcript& transcript;
   std::vector<TracedValue> values;
   std::vector<TracedScope> scopes{1};
   std::vector<TracedBuffer> buffers;

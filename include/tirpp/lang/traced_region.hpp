@@ -30,6 +30,9 @@ inline std::pair<int, int> traced_side(const Compute& in, const build::Side& sid
 
 inline Handle add_region(const Compute& in, TracedRegion region) {
   region.scope = in.trace.scope;
+  in.trace.mention_buffer(region.buffer);
+  for (const auto& [start, stop] : region.sides) in.trace.mention_values({start, stop});
+  region.entry = in.trace.transcript.record(in.span);
   in.trace.regions.push_back(std::move(region));
   return in.handle(static_cast<int>(in.trace.regions.size()) - 1);
 }
@@ -39,6 +42,7 @@ inline TracedRegion region_at(const Compute& in, const Handle& handle) {
   const TracedRegion& region = in.trace.regions[handle.index];
   if (!in.trace.scopes[region.scope].open)
     in.refuse("this region was made at ", handle.span, ", in a traced scope that has ended");
+  in.trace.transcript.mention(region.entry);
   return region;
 }
 
