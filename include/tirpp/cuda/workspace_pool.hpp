@@ -32,10 +32,8 @@ class WorkspacePool {
 
   /// Memory for the work that is put on `stream` from now on. It gives the driver's status.
   int take(unsigned long long& address, std::size_t bytes, void* stream) const {
-    if (!has_pools_) {
-      const BesideCapture allowed;
-      return driver_.cuMemAlloc_v2(&address, bytes);
-    }
+    const BesideCapture allowed;
+    if (!has_pools_) return driver_.cuMemAlloc_v2(&address, bytes);
     void* const pool = pool_;
     return pool != nullptr ? calls_->cuMemAllocFromPoolAsync(&address, bytes, pool, stream)
                            : driver_.cuMemAllocAsync(&address, bytes, stream);
@@ -44,10 +42,10 @@ class WorkspacePool {
   /// Takes it back once the work that is on `stream` has ended. A device with no pools cannot do that in the stream's
   /// order, so there this waits, and leaves to a graph for good what that has captured.
   void give_back(unsigned long long address, void* stream) const {
+    const BesideCapture allowed;
     if (has_pools_) {
       driver_.cuMemFreeAsync(address, stream);
     } else if (!is_capturing(stream)) {
-      const BesideCapture allowed;
       driver_.cuStreamSynchronize(stream);
       driver_.cuMemFree_v2(address);
     }
@@ -66,7 +64,7 @@ class WorkspacePool {
     TIRPP_POOL_FUNCTIONS(TIRPP_IMPORT)
   };
 
-  /// While it lives, this thread may make the calls that would otherwise spoil a capture.
+  /// While it lives, this thread may make the calls that would otherwise spoil a capture, another thread's too.
   class BesideCapture {
    public:
     BesideCapture() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }

@@ -44,15 +44,15 @@ static unsigned long long tirpp_take_workspace(const tirpp_gpu* gpu, const char*
   int status = 0, mode = tirpp_cu_relaxed_capture;
   if (bytes >> 40 != 0) tirpp_fail("its workspace '%s' needs 1 TB or more", name);
   if (bytes == 0 || tirpp_message[0]) return 0;
+  tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
   if (gpu->has_pools) {
     void* pool = tirpp_pool(gpu);
     status = pool != NULL ? tirpp_cuda.cuMemAllocFromPoolAsync(&address, (size_t)bytes, pool, stream)
                           : tirpp_cuda.cuMemAllocAsync(&address, (size_t)bytes, stream);
   } else {
-    tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
     status = tirpp_cuda.cuMemAlloc_v2(&address, (size_t)bytes);
-    tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
   }
+  tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
   if (status == tirpp_cu_out_of_memory)
     tirpp_fail("its workspace '%s' needs %lld bytes, which device %d does not have free", name, (long long)bytes, gpu->ordinal);
   return tirpp_went_well(status, "allocating a workspace") ? address : 0;
@@ -62,14 +62,14 @@ static unsigned long long tirpp_take_workspace(const tirpp_gpu* gpu, const char*
 static void tirpp_drop_workspace(const tirpp_gpu* gpu, unsigned long long address, void* stream) {
   int mode = tirpp_cu_relaxed_capture;
   if (address == 0) return;
+  tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
   if (gpu->has_pools) {
     tirpp_cuda.cuMemFreeAsync(address, stream);
   } else if (!tirpp_is_capturing(stream)) {
-    tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
     tirpp_cuda.cuStreamSynchronize(stream);
     tirpp_cuda.cuMemFree_v2(address);
-    tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
   }
+  tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
 }
 )c";
 
