@@ -110,7 +110,10 @@ DEVICE_TEST("attention is right while its scores rise, fall, or pass from small 
   constexpr int size = 64;
   const auto v = reference::random<f16>(keys * size);
   // Each row's scores are its own factor times these, exactly. Some creep up under the limit, and others jump over it.
-  const std::vector<float> factors{1, -1, 0, 0x1p-4F, 0x1p-3F, 4, 16, -16, 0x1p14F, -0x1p14F};
+  // The first warp has all kinds, and the second only those that mostly skip the rescaling.
+  std::vector<float> factors{1, -1, 0, 0x1p-4F, 0x1p-3F, 4, 16, -16, 0x1p14F, -0x1p14F};
+  factors.resize(16);
+  factors.insert(factors.end(), {0x1p-4F, 0x1.4p-4F, 0x1p-3F, -1});
   const auto rank = [](int key) { return static_cast<float>(key == 390 ? 384 : key - 8) / 4; };
   std::vector<f16> q(factors.size() * size);
   std::vector<f16> k(keys * size);
@@ -135,6 +138,31 @@ DEVICE_TEST("attention is right while its scores rise, fall, or pass from small 
                        tp::Tensor<f16>(device, {1, 1, keys, size}, k), tp::Tensor<f16>(device, {1, 1, keys, size}, v),
                        out, {.scale = 1});
     CHECK(reference::excess(out.to_vector(), expected) <= 1);
+  }
+}
+
+DEVICE_TEST("a query's bits depend on no other query, and a NaN stays in its own row") {
+  constexpr int length = 300;
+  constexpr int size = 64;
+  const auto k = reference::random<bf16>(length * size, 0, 1, 2);
+  for (const tp::Device& device : test::devices(80)) {
+    const auto tensor = [&](const std::vector<bf16>& values) {
+      return tp::Tensor<bf16>(device, {1, 1, length, size}, values);
+    };
+    const auto result = [&](const std::vector<bf16>& q) {
+      const auto out = tensor(q);
+      kernels::attention(tensor(q), tensor(k), tensor(k), out, {.causal = true});
+      return out.to_vector();
+    };
+    std::vector<bf16> q = reference::random<bf16>(length * size);
+    const std::vector<bf16> before = result(q);
+    std::fill_n(q.end() - size, size, bf16(5000));
+    q[(length - 2) * size] = bf16(std::nanf(""));
+    const std::vector<bf16> after = result(q);
+    CHECK(std::equal(before.begin(), before.end() - 2 * size, after.begin()));
+    const auto is_nan = [](bf16 value) { return std::isnan(static_cast<float>(value)); };
+    CHECK(std::all_of(after.end() - 2 * size, after.end() - size, is_nan));
+    CHECK(std::ranges::count_if(after, is_nan) == size);
   }
 }
 

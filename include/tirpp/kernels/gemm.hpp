@@ -81,7 +81,7 @@ GemmVariant choose_gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>&
   const auto is_ready = [&](const auto& x) { return tiles.specialized ? rows_start_aligned(x) : is_aligned(x); };
   GemmVariant variant{tiles, options.transposed_b, is_ready(a), is_ready(b), rows_start_aligned(c)};
   variant.ragged_c = variant.aligned_c && !is_aligned(c);
-  // A copy pays once several tiles load each element.
+  // The general kernel can do without the copy, which pays there once several tiles load each element.
   variant.repacks = !(variant.aligned_a && variant.aligned_b) && std::min(problem.m, problem.n) >= 256;
   return variant;
 }
@@ -96,7 +96,8 @@ ir::Source gemm_kernel(const GemmVariant& variant = {}, Function function = {}) 
                               : detail::gemm_with<T, Strided<const T, "k", "n">>(variant, function, type);
 }
 
-/// `c[m, n] = epilogue(a[m, k] b[k, n])`, summed in float. `c` may overlap nothing else. Every run gives the same bits.
+/// `c[m, n] = epilogue(a[m, k] b[k, n])`, summed in float. `c` may overlap nothing else. With the same tiles, every run
+/// gives the same bits.
 template <detail::this_kernel_takes_f16_or_bf16 T, detail::InputOf<T> A, detail::InputOf<T> B, class Function,
           class... Operands>
 void gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const Epilogue<Function, Operands...>& epilogue,

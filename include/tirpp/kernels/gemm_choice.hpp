@@ -79,7 +79,7 @@ inline double estimated_cycles(const GemmTiles& tiles, const GemmProblem& proble
   return overlapped(static_cast<double>(waves.count) * tile * idling, streaming) + (tiles.splits > 1 ? adding : 0);
 }
 
-/// Each has as many stages as fit.
+/// Each has about as many stages as fit.
 inline constexpr std::array<GemmTiles, 11> specialized_tiles{{{true, 128, 256, 64, 4},
                                                               {true, 256, 128, 64, 4},
                                                               {true, 192, 192, 64, 3},

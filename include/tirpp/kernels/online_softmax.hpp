@@ -10,7 +10,7 @@ namespace tirpp::kernels::detail {
 
 /// A row's weights are relative to a reference, which is its largest score at some earlier block. Most blocks keep it,
 /// and cost each score a comparison, an FMA, a power and an addition. It moves, and all that came before shrinks, only
-/// when a weight of the warp's would pass 2^8.
+/// when one of its weights would pass 2^8. A warp takes that branch together, but no row's bits depend on another's.
 template <class T>
 class OnlineSoftmax {
  public:
@@ -79,6 +79,8 @@ class OnlineSoftmax {
     const auto headroom = let(8 / scale_, "headroom");
     tile::map(shrink_, std::identity{}, reference_);
     tile::reduce_rows(reference_, max, largest_);
+    const auto if_past = [](Float top, Float limit, Float before) { return select(top > limit, top, before); };
+    tile::map(reference_, if_past, reference_, limit_, shrink_);
     tile::map(
         shrink_, [&](Float before, Float top) { return ex2((before - finite(top)) * scale_); }, shrink_, reference_);
     tile::map(total_, std::multiplies{}, total_, shrink_);
