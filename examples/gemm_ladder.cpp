@@ -87,8 +87,8 @@ constexpr auto pipelined = tp::kernel("pipelined(a, b, c)", [](A a, B b, C c) {
   tile::copy(p.c.at(p.top, p.left), sums);
 });
 
-// 4. On Hopper, one thread has the copy engine do all the loading, and the warpgroup only multiplies.
-// 5. With `Overlaps`, a product starts before the last has ended, and the result leaves by the copy engine too.
+// 4. On Hopper, one thread has TMA do all the loading, and the warpgroup only multiplies.
+// 5. With `Overlaps`, a product starts before the last has ended, and the result leaves by TMA too.
 template <bool Overlaps>
 constexpr auto specialized = tp::kernel("specialized(a, b, c)", [](A a, B b, C c) {
   const Problem p(a, b, c);

@@ -284,7 +284,7 @@ DEVICE_TEST("cp_async copies each size, in groups, and fills with zeros from any
   }
 }
 
-DEVICE_TEST("the copy engine moves boxes of each rank and swizzle, reads zeros outside, and writes nothing there") {
+DEVICE_TEST("TMA moves boxes of each rank and swizzle, reads zeros outside, and writes nothing there") {
   for (const tp::Device& device : test::devices(90, 90)) {
     check_box<std::int64_t, 1>(device, {10}, {{8}}, {4});
     for (const int swizzle : {32, 64, 128})
@@ -378,7 +378,7 @@ DEVICE_TEST("the rules of a tensor map and of a cluster are checked before the l
   });
 }
 
-TEST_CASE("a proxy fence covers global memory only where threads and the copy engine meet there") {
+TEST_CASE("a proxy fence covers global memory only where threads and TMA meet there") {
   const auto source = [](bool meets) {
     return tp::emit_cuda(with_memory([&](auto& x, auto& s, auto& b) {
                            if (meets) x(0, 0) = 1;

@@ -138,7 +138,7 @@ Body ring(Mistake mistake, int cluster = 1) {
   };
 }
 
-/// Threads write a tile, which wgmma then multiplies twice, and the copy engine stores twice.
+/// Threads write a tile, which wgmma then multiplies twice, and TMA stores twice.
 Body written_tile(Mistake mistake) {
   return [=](const Matrix& x, const Out& out) {
     const auto is = [&](Mistake one) { return mistake == one; };

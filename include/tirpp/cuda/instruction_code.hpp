@@ -199,7 +199,7 @@ class InstructionCode {
       case wgmma_wait: return concat("wgmma.wait_group.sync.aligned ", constant(0), ';');
       case setmaxnreg_inc: return concat("setmaxnreg.inc.sync.aligned.u32 ", constant(0), ';');
       case setmaxnreg_dec: return concat("setmaxnreg.dec.sync.aligned.u32 ", constant(0), ';');
-      // The copy engine must see the new barrier too.
+      // TMA must see the new barrier too.
       case mbarrier_init:
         return fill("mbarrier.init.shared::cta.b64 [$], $; fence.proxy.async.shared::cta;",
                     {shared("barrier"), integer("count")});

@@ -11,7 +11,7 @@
 
 namespace tirpp {
 
-/// A box of a buffer parameter that the copy engine moves. In shared memory it is compact and row-major.
+/// A box of a buffer parameter that TMA moves. In shared memory it is compact and row-major.
 struct TmaBox {
   /// Its extent along each dimension of the buffer, from 1 to 256. A row is a multiple of 16 bytes.
   std::vector<int> shape;
@@ -125,7 +125,7 @@ inline constexpr detail::CountInstruction<ir::Intrinsic::tma_wait> tma_wait;
 /// The same, but only until the others have read their shared memory.
 inline constexpr detail::CountInstruction<ir::Intrinsic::tma_wait_read> tma_wait_read;
 
-/// Lets the copy engine and `wgmma` see what threads have written, and overwrite what they have read. It stands between
+/// Lets TMA and `wgmma` see what threads have written, and overwrite what they have read. It stands between
 /// the two: in those threads before their barrier, or in the one that starts the instruction.
 inline constexpr detail::PlainInstruction<ir::Intrinsic::fence_proxy_async> fence_proxy_async;
 

@@ -1,4 +1,4 @@
-// The operands of the copy engine.
+// The operands of TMA.
 #pragma once
 
 #include <vector>

@@ -181,7 +181,7 @@ class ParamUses {
   const std::vector<ir::Param>& params_;
   NodeMap<std::size_t> positions_;  // By data pointer.
   Facts facts_;
-  std::unordered_set<std::size_t> stored_;  // The parameters that the copy engine writes.
+  std::unordered_set<std::size_t> stored_;  // The parameters that TMA writes.
   std::vector<int> by_threads_;             // For each parameter, how many accesses threads make themselves.
   std::vector<StrideNeed> strides_;
   std::vector<ir::Ptr<ir::AssertStmt>> column_checks_;

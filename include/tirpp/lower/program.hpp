@@ -22,7 +22,7 @@ struct SharedBuffer {
   std::optional<std::int64_t> offset{};  ///< In bytes, unless it depends on the arguments.
 };
 
-/// How the copy engine sees a buffer parameter: as boxes of one shape.
+/// How TMA sees a buffer parameter: as boxes of one shape.
 struct TensorMap {
   std::size_t param = 0;
   ir::Buffer buffer;
@@ -47,7 +47,7 @@ struct Launch {
   bool fences = false;         ///< and even take it from outside the launch.
   int cluster = 1;             ///< How many neighbouring CTAs along x are one.
   std::vector<TensorMap> tensor_maps{};
-  bool mixes_proxies = false;  ///< Threads and the copy engine may meet in global memory.
+  bool mixes_proxies = false;  ///< Threads and TMA may meet in global memory.
   bool has_clusters = false;   ///< It declares them, if only of one CTA.
 };
 

@@ -68,7 +68,7 @@ enum class Fault : std::uint8_t {
   wrong_phase,            ///< A wait or an arrival at an mbarrier falls in another phase than its own.
   accumulator_in_flight,  ///< Registers are touched while a wgmma has them.
   missing_wgmma_fence,    ///< A wgmma has registers that were touched after the last fence.
-  missing_proxy_fence,    ///< The copy engine or a wgmma uses memory with no fence after a thread's access.
+  missing_proxy_fence,    ///< TMA or a wgmma uses memory with no fence after a thread's access.
   exit_in_flight,         ///< A CTA may end while its shared memory is still the goal or the source of something.
   invalid_instruction,    ///< An operand that is known only at run time breaks a rule of its instruction.
 };

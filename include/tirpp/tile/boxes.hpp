@@ -1,4 +1,4 @@
-// A shared tile as the boxes of the copy engine.
+// A shared tile as the boxes of TMA.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 
 namespace tirpp::tile::detail {
 
-inline bool suits_copy_engine(const SharedTile& tile, const Window& window) {
+inline bool suits_tma(const SharedTile& tile, const Window& window) {
   return window.aligned && !tile.is_transposed && tile.width % tile.panel() == 0;
 }
 

@@ -183,18 +183,18 @@ TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const
   caller.require(from.rows == through.rows() && from.columns % through.columns() == 0, "a tile of ", from.rows, " by ",
                  from.columns, " cannot go through one of ", through.rows(), " by ", through.columns(),
                  ", which must have its rows and divide its columns");
-  const bool by_engine = target().version() >= 90 && suits_copy_engine(through, to) && !to.ragged;
+  const bool by_tma = target().version() >= 90 && suits_tma(through, to) && !to.ragged;
   const int pieces = from.columns / through.columns();
   const Expr<bool> leads = thread_in(from.group) == 0;
   for (int piece = 0; piece < pieces; ++piece) {
     const SharedTile stage = through.at_stage(piece % through.stages);
     const Window place = to.moved(0, piece * through.columns());
 
-    if (by_engine) if_(leads, [&] { tma_wait_read(through.stages - 1); });
+    if (by_tma) if_(leads, [&] { tma_wait_read(through.stages - 1); });
     barrier(from.group);
     store_columns(stage, from, piece * through.columns());
     sync(from.group);
-    if (!by_engine) {
+    if (!by_tma) {
       copy(place, stage, from.group, span);
       continue;
     }

@@ -20,7 +20,7 @@ class Layout {
   /// Throws `BuildError` unless each size is positive.
   Layout(std::vector<Mode> first, std::vector<Mode> second, Span span = Span::here());
 
-  /// The layout that the copy engine writes, and that `wgmma` and `ldmatrix` read with no bank conflict. The columns
+  /// The layout that TMA writes, and that `wgmma` and `ldmatrix` read with no bank conflict. The columns
   /// are cut into panels of 128, 64 or 32 bytes, the widest that divides a row. Within a panel, each row's chunks of 16
   /// bytes are shuffled, so that the same chunk of 8 rows covers all the banks.
   static Layout swizzled(int rows, int columns, DataType dtype, Span span = Span::here());

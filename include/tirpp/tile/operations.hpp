@@ -168,7 +168,7 @@ void copy(const Registers<T>& to, const Registers<From>& from, Span span = Span:
 }
 
 /// From registers to global memory in whole rows, by way of the stages of `through`, which has the same rows and some
-/// of the columns. It synchronizes the group. From sm_90 the copy engine goes on with it, so `finish_copies` must come
+/// of the columns. It synchronizes the group. From sm_90 TMA goes on with it, so `finish_copies` must come
 /// before the kernel's end, or any other use of `through`. There, an aligned window must be of a buffer parameter or a
 /// workspace.
 template <class T, class From>

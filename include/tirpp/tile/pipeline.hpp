@@ -48,7 +48,7 @@ class Load {
 /// What has read a stage. If it was `wgmma` alone, its release needs no proxy fence.
 enum class ReadBy : std::uint8_t { threads, wgmma };
 
-/// A ring of stages between one thread, which has the copy engine fill them, and the warps that use them. From sm_90.
+/// A ring of stages between one thread, which has TMA fill them, and the warps that use them. From sm_90.
 /// Make it with `tp::meta_class<Pipeline>(name, stages, consumers)`, in all threads, which it synchronizes.
 class Pipeline : public detail::Ring {
  public:

@@ -63,8 +63,8 @@ TIRPP_INLINE void Pipeline::produce(std::initializer_list<Load> loads, Span span
   for (const Load& load : loads) {
     caller.require(load.to_.stages == stages_, "this pipeline has ", stages_, " stages, but a tile has ",
                    load.to_.stages);
-    caller.require(detail::suits_copy_engine(load.to_, load.from_),
-                   "the copy engine needs an aligned tile::Global, and a tile of whole panels that is not transposed");
+    caller.require(detail::suits_tma(load.to_, load.from_),
+                   "TMA needs an aligned tile::Global, and a tile of whole panels that is not transposed");
     bytes += load.to_.height * load.to_.width * load.to_.buffer.dtype().bytes();
   }
   mbarrier_wait(empty(stage), parity ^ 1);

@@ -35,7 +35,7 @@ inline constexpr Group warpgroup{tirpp::detail::warpgroup_size};
 /// Declares a CTA of `threads`, a multiple of 32, and gives the group of them all.
 Group cta(int threads, Span span = Span::here());
 
-/// A barrier for the group, after which its threads, the tensor cores and the copy engine all see what it has written.
+/// A barrier for the group, after which its threads, the tensor cores and TMA all see what it has written.
 /// Warpgroups take the named barriers from 1 to 8.
 void sync(Group group, Span span = Span::here());
 
