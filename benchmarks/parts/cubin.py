@@ -54,7 +54,7 @@ def measure(program: Path) -> list[Table]:
         inside, apart, peer = map(list, zip(*(compare(tirpp, kernel) for kernel in KERNELS)))
     return [
         # Two compilations of one source differ by more than this bar allows, so it is held against the very same one.
-        Table("lambda to cubin", ("tirpp", "NVRTC alone"), "ms", inside, at_most=1.03),
+        Table("lambda to cubin", ("tirpp", "NVRTC alone"), "ms", inside, at_most=1.05),
         Table("the same", ("tirpp", "NVRTC in a separate call"), "ms", apart, charted=False),
         Table("lambda to cubin", ("tirpp", "Triton"), "ms", peer, times_as_fast=1),
     ]

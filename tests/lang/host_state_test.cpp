@@ -143,6 +143,19 @@ TEST_CASE("a variable that an arm sets is refused, however the arms lie") {
   });
 }
 
+TEST_CASE("an arm that only sets a variable, or that hands out what it made, is told of tp::local too") {
+  test::check_refused(__LINE__ + 2, {"traced nothing", "tp::local"}, [](const Ints& A) {
+    bool negative = false;
+    tp::if_(A(0) < 0, [&] { negative = true; });
+    A(1) = negative;
+  });
+  test::check_refused(__LINE__ + 3, {"has ended", "tp::local"}, [](const Ints& A) {
+    std::vector<tp::Local<int>> made;
+    tp::if_(A(0) < 0, [&] { made.emplace_back(A(1)); });
+    A(2) = made[0];
+  });
+}
+
 TEST_CASE("every way in which a variable can shape the kernel counts") {
   check_read([](const Ints& A, bool flag) { A(0) = flag ? A(1) + 1 : A(1) - 1; });
   check_read([](const Ints& A, bool flag) { A(0) = flag ? tp::popcount(A(1)) : tp::clz(A(1)); });

@@ -15,8 +15,9 @@ inline const TracedBuffer& buffer_at(const Compute& in, const Handle& handle) {
   check_origin(in.trace, handle, handle.variable ? "local" : "buffer", in.span);
   const TracedBuffer& buffer = in.trace.buffers[handle.index];
   if (!in.trace.scopes[buffer.scope].open) {
-    in.refuse('\'', buffer.name, "' was made at ", buffer.span,
-              ", in a traced loop or branch that has ended; make it before");
+    in.refuse(
+        '\'', buffer.name, "' was made at ", buffer.span,
+        ", in a traced loop or branch that has ended; make it before, or assign its values to a tp::local made before");
   }
   return buffer;
 }

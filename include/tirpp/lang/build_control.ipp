@@ -30,7 +30,8 @@ inline TracedStatement trace_arm(const Compute& in, TracedStatement owner, Callb
   owner = trace.within(TracedScope::Kind::branch, std::move(owner), [&] { trace.transcript.run(arm, body); });
   if (trace.transcript.is_first_run() && trace.scopes[owner.bodies.back()].statements.empty()) {
     in.refuse("this ", arm.what,
-              " traced nothing. A native return only leaves the lambda: use tp::return_, tp::break_ or tp::continue_");
+              " traced nothing. A native return only leaves the lambda: use tp::return_, tp::break_ or tp::continue_. "
+              "A C++ variable would change whatever the condition: use a tp::local");
   }
   return owner;
 }
