@@ -21,7 +21,11 @@ inline ir::Stmt make_branch(const Parts& parts) {
 inline Passage arm_passage(const Compute& in, const char* name, int condition, bool truth) {
   const std::optional<Number> known = in.trace.values[condition].constant;
   const bool may_skip = !known || (known->bits != 0) != truth;
-  return {.span = in.trace.blamed(in.span), .what = name, .may_skip = may_skip, .is_else = may_skip && !truth};
+  return {.span = in.trace.blamed(in.span),
+          .what = name,
+          .may_skip = may_skip,
+          .is_else = may_skip && !truth,
+          .in_library = in.trace.caller.known()};
 }
 
 /// Traces one arm of a branch. An arm that traced nothing usually hides a native `return`.

@@ -136,7 +136,8 @@ namespace build {
 
 TIRPP_INLINE std::optional<int> begin_rounds(Items<LoopBounds> nest, Span span) {
   const Compute in(span);
-  Passage passage{.span = in.trace.blamed(span), .what = "traced loop", .is_loop = true};
+  Passage passage{
+      .span = in.trace.blamed(span), .what = "traced loop", .is_loop = true, .in_library = in.trace.caller.known()};
   for (const LoopBounds& loop : nest) {
     for (const Argument* given : {&loop.start, &loop.stop, &loop.step}) {
       if (!given->is_host()) in.check_value(given->value);

@@ -62,10 +62,11 @@ class HostStateCheck {
       if (!(passage.*property) || passage.end_entry < 0) continue;
       while (index >= around.back().end_passage) around.pop_back();
       if (found.size() < around.size()) found.emplace_back();
+      // The library's own arms are many, and tell each other nothing, so they are all taken together.
+      const int line = passage.in_library ? 0 : passage.span.line;
       std::map<int, Member>& latest = around.back().latest;
-      Member& member =
-          latest.try_emplace(passage.span.line, Member{0, static_cast<int>(latest.size()), -1}).first->second;
-      member = {index, member.line, member.copy + 1};
+      Member& member = latest.try_emplace(line, Member{0, static_cast<int>(latest.size()), -1}).first->second;
+      member = {index, member.line, passage.in_library ? 0 : member.copy + 1};
       found[around.size() - 1].push_back(member);
       around.push_back({passage.end_passage});
     }

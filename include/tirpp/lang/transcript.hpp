@@ -27,8 +27,9 @@ struct Passage {
   const char* what = nullptr;
   bool may_skip = false;
   bool may_repeat = false;
-  bool is_else = false;  ///< A second arm that may be skipped.
-  bool is_loop = false;  ///< It is what `break_` and `continue_` leave.
+  bool is_else = false;     ///< A second arm that may be skipped.
+  bool is_loop = false;     ///< It is what `break_` and `continue_` leave.
+  bool in_library = false;  ///< It is traced inside a call of the library's, such as an operation on tiles.
   // The rest is kept by the transcript.
   int parent = -1;
   int first_entry = 0;
