@@ -223,3 +223,74 @@ TEST_CASE("a second block that would restart the first one's sum is refused") {
   });
   check_throws<tp::BuildError>({"inits_test.cpp", "drop that init"}, [&] { outputs(halves); });
 }
+
+DEVICE_TEST("an init finds its terms through outer blocks, views, names and the author's own threads") {
+  using Matrix = tp::BufferOf<const Word, 2>;
+  const auto check = [](const std::function<void(const Matrix&, const Sums&)>& body, tp::Span at = tp::Span::here()) {
+    INFO("line ", at.line);
+    const tp::ir::PrimFunc function = tp::kernel("f(A, S)", [&](In<"m", "n"> A, Out<"m"> S) { body(A, S); });
+    (void)lowered(function);
+    for (const int n : {0, 7}) check_sums(function, all_terms().front(), 3, n);
+  };
+  const auto add = [](const Matrix& A, const Sums& S, const Index& i, const Index& k) {
+    tp::block("S", [&] {
+      const Index row = tp::let(tp::axis::spatial(A.extent(0), i));
+      const Index vk = tp::axis::reduce(A.extent(1), tp::let(k));
+      tp::where(tp::let(k < A.extent(1)));
+      tp::init([&] { S(row) = 1000U; });
+      S(row) += A(row, vk);
+    });
+  };
+  check([&](auto A, auto S) {
+    stage("outer", "SR", {A.extent(0), tp::ceildiv(A.extent(1), 4)}, [&](const Axes& v) {
+      for (auto k : tp::serial(4)) add(A, S, v[0], v[1] * 4 + k);
+    });
+  });
+  check([&](auto A, auto S) {
+    const Index i = tp::thread_id(A.extent(0));
+    for (auto k : tp::serial(A.extent(1) - 1, -1, -1)) add(A, S, i, k);
+  });
+  check([&](auto A, auto S) {
+    for (auto i : tp::thread_binding(A.extent(0), "blockIdx.x")) {
+      for (auto k : tp::thread_binding(A.extent(1), "threadIdx.x")) add(A, S, i, A.extent(1) - 1 - k);
+    }
+  });
+  check([&](auto A, auto S) {
+    for (auto k : tp::serial(A.extent(1))) {
+      for (auto i : tp::thread_binding(A.extent(0), "threadIdx.x")) add(A, S, i, k);
+    }
+  });
+  check([&](auto A, auto S) {
+    stage("S", "SR", {A.extent(0), A.extent(1)}, [&](const Axes& v) {
+      const auto own = tp::match_buffer(S(tp::slice(v[0], v[0] + 1)), {1});
+      const auto term = tp::match_buffer(A(v[0], tp::slice(v[1], v[1] + 1)), {1});
+      tp::init([&] { own(0) = 1000U; });
+      own(0) += term(0);
+    });
+  });
+  check([&](auto A, auto S) {
+    for (auto i : tp::serial(A.extent(0))) {
+      auto sum = tp::local(0U);
+      stage("sum", "R", {A.extent(1)}, [&](const Axes& v) {
+        tp::init([&] { sum = 1000U; });
+        sum += A(i, v[0]);
+      });
+      S(i) = sum;
+    }
+  });
+}
+
+DEVICE_TEST("either of two loops of terms may be empty, fused or factored") {
+  const tp::ir::PrimFunc function = tp::kernel("f(A, S)", [](In<2, "m", "n"> A, Out<2> S) {
+    stage("S", "SRR", {2, A.extent(1), A.extent(2)}, [&](const Axes& v) {
+      tp::init([&] { S(v[0]) = 1000U; });
+      S(v[0]) += A(v[0], v[1], v[2]);
+    });
+  });
+  const std::vector<Sizes> sizes{{{"m", 0}, {"n", 3}}, {{"m", 3}, {"n", 0}}, {{"m", 2}, {"n", 3}}};
+  CHECK(outputs(function, sizes[0], &device())[1] == Words{1000, 1000});
+  CHECK(outputs(function, sizes[1], &device())[1] == Words{1000, 1000});
+  kept(function, [](Schedule& s) { s.split(s.fuse({s.get_loops("S")[1], last(s)}), 4); }, sizes);
+  for (const int loop : {1, 2}) kept(function, [&](Schedule& s) { s.rfactor(s.get_loops("S")[loop], 0); }, sizes);
+  CHECK(contains(lowered(function), "shuffle"));
+}

@@ -40,7 +40,7 @@ inline ir::PrimFunc place_inits(const ir::PrimFunc& function, Target /*target*/)
       require_terms(outline, edit, site, own, top);
       continue;
     }
-    edit.insert_before(place, init.hoisted(ir::make<ir::Not>(init.first())));
+    edit.insert_before(place, init.hoisted(outline[site].block()->name + "_init", ir::make<ir::Not>(init.first())));
     if (place != nest_of(outline, top) || has_grid(outline, top)) continue;
     // In one statement of the root, the two are one launch.
     edit.change(place, [](const ir::Stmt& both) -> ir::Stmt {

@@ -257,10 +257,8 @@ class AutoScheduler {
     if (blocks.size() > max_blocks)
       refusal_ = concat("its outer loop is serial, and holds over ", max_blocks, " blocks");
     if (blocks.empty() || blocks.size() > max_blocks) return false;
-    for (const BlockHandle& block : blocks) {
-      if (!bind_one_loop(block, top, needs_all) && needs_all) return false;
-    }
-    return true;
+    return ranges::all_of(blocks,
+                          [&](const BlockHandle& block) { return bind_one_loop(block, top, needs_all) || !needs_all; });
   }
 
   bool bind_one_loop(const BlockHandle& block, int top, bool only_good) {

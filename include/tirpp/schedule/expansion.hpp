@@ -17,8 +17,9 @@ class Expansion {
     std::vector<int> path = outline.ancestors(site);
     path.push_back(site);
     for (const int each : path) {
-      for (const int let : outline.premises(each)) {
-        if (const auto* binding = outline[let].stmt->as<ir::LetStmt>()) define(*binding->var, binding->value);
+      for (const int let : outline.premises(each, &Site::arithmetic)) {
+        const auto& binding = *outline[let].stmt->as<ir::LetStmt>();
+        define(*binding.var, binding.value);
       }
       if (each == site) break;
       if (const auto* attribute = outline[each].stmt->as<ir::AttrStmt>(); attribute != nullptr && attribute->axis)

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <ranges>
+#include <string>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -111,9 +112,9 @@ class InitSite {
   }
 
   /// The init as a block in copies of the other loops, which runs where `condition` holds.
-  [[nodiscard]] ir::Stmt hoisted(const ir::Expr& condition) const {
+  [[nodiscard]] ir::Stmt hoisted(const std::string& name, const ir::Expr& condition) const {
     const ir::BlockRealize& realize = *outline_[block_].realize();
-    ir::Block block = *new_block(outline_, unused_name(outline_, realize.block->name + "_init"), {}, nothing());
+    ir::Block block = *new_block(outline_, name, {}, nothing());
     block.body = realize.block->init;
     block.match_buffers = matches();
     Substitution renamed = values_;
@@ -182,11 +183,11 @@ class InitSite {
     /// To the prover each load is a new unknown, but equal loads of memory that stays as it is have one value.
     ir::Expr named(const ir::Expr& expr) {
       return ir::rewrite(expr, [&](const ir::BufferLoad& load, ir::Rewriter&) -> ir::Expr {
-        const ir::Expr whole(&load);
+        ir::Expr whole(&load);
         if (!is_index(load.dtype) || init_.is_unsteady(whole)) return whole;
         const auto known = ranges::find_if(loads_, [&](auto& each) { return structural_equal(each.first, whole); });
         if (known != loads_.end()) return known->second;
-        const ir::Expr name = loads_.emplace_back(whole, ir::make<ir::Var>(load.span, load.dtype, "loaded")).second;
+        ir::Expr name = loads_.emplace_back(whole, ir::make<ir::Var>(load.span, load.dtype, "loaded")).second;
         runs_.value(name, run_, runs_.known);
         return name;
       });
@@ -210,14 +211,15 @@ class InitSite {
       const auto* let = stmt.as<ir::LetStmt>();
       if (let != nullptr) define(*let->var, let->value);
       if (const auto* view = stmt.as<ir::DeclBuffer>()) inner_.insert(view->buffer.get());
+      if (const auto* allocate = stmt.as<ir::Allocate>()) inner_.insert(allocate->buffer.get());
+      if (const auto* table = stmt.as<ir::AllocateConst>()) inner_.insert(table->buffer.get());
     }
   }
 
   void pass(int site) {
     for (const Declaration& declared : outline_.declarations) {
-      if (declared.site == site || (declared.site > place_ && outline_[declared.site].parent == site)) {
-        if (site != block_ || declared.scheduled) inner_.insert(declared.buffer.get());
-      }
+      // The block's matched buffers can go with its init.
+      if (declared.site == site && (site != block_ || declared.scheduled)) inner_.insert(declared.buffer.get());
     }
     if (const ir::For* loop = outline_[site].loop()) {
       const Step step{.of_terms = terms_.has(site),

@@ -4,7 +4,8 @@
 // The steps of a schedule keep that so. Lowering then adds what runs the init where there is none.
 #pragma once
 
-#include <optional>
+#include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -74,7 +75,8 @@ class InitSettler {
     for (const int place : {perfect_top(outline_, terms.loops.front()), terms.loops.front()}) {
       const InitSite from(outline_, site, terms, place);
       if (!from.is_rectangular() || !from.can_hoist()) continue;
-      return void(edit_.replace(site + 1, nullptr).insert_before(place, from.hoisted(nullptr)));
+      const std::string name = unused_name(outline_, outline_[site].block()->name + "_init");
+      return void(edit_.replace(site + 1, nullptr).insert_before(place, from.hoisted(name, nullptr)));
     }
     fail(site, "may miss the first iteration of its reduction, and its init cannot run before those loops: ",
          "write the init as a block of its own");

@@ -67,7 +67,7 @@ inline MemoryAccess hull_of(const Outline& outline, std::span<const MemoryAccess
   std::optional<Expansion> expand;
   std::pair place{-1, -1};
   for (const MemoryAccess* each : group) {
-    const std::pair own{outline[each->site].parent, outline[each->site].before};
+    const std::pair own{outline[each->site].parent, outline[each->site].arithmetic};
     if (std::exchange(place, own) != own) expand.emplace(outline, each->site, loops_before(each->site), false);
     for (std::size_t d = 0; d < columns.size(); ++d) {
       const ir::Expr index = expand ? (*expand)(each->indices[d]) : nullptr;

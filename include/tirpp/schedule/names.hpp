@@ -140,7 +140,7 @@ class NameWriter {
         is_single && scope > 0 &&
         (name.in_branch || outline_[scope].block()->init || ranges::any_of(outline_[scope].block()->axes, reduces));
     const bool wanted = next_block < outline_[parent].end || name.role == Role::index || hides_form || name.is_plain();
-    name.goes = wanted && (is_single || !name.is_reduction) && !(name.loads && name.role == Role::size) && stays(name);
+    name.goes = wanted && (is_single || !name.is_reduction) && (!name.loads || name.role != Role::size) && stays(name);
     return name.goes;
   }
 

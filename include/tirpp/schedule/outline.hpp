@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 #include <string>
 #include <unordered_set>
@@ -22,7 +23,8 @@ namespace tirpp::detail {
 struct Site {
   const ir::StmtNode* stmt = nullptr;
   int parent = -1;
-  int before = -1;  ///< The latest binding or assertion that comes before it in its own sequence.
+  int before = -1;      ///< The latest binding or assertion that comes before it in its own sequence.
+  int arithmetic = -1;  ///< The latest of those that binds an integer and loads nothing.
   int first_access = 0;
   int end = 0;  ///< Just past its descendants.
 
@@ -72,6 +74,7 @@ class Outline {
     ir::visit(function.body(), [this](const ir::Node& node, ir::Visitor& walk) {
       node.is<ir::StmtNode>() ? statement(*node.as<ir::StmtNode>(), walk) : expression(node, walk);
     });
+    for (Declaration& declared : declarations | std::views::reverse) declared_[declared.buffer->data.get()] = &declared;
     for (MemoryAccess& access : accesses) {
       if (!aliased_.empty() && aliased_.contains(access.memory)) access.memory = function.node().get();
     }
@@ -117,10 +120,10 @@ class Outline {
     ranges::erase_if(found, [&](int each) { return sites[each].loop() == nullptr; });
     return found;
   }
-  /// The bindings and assertions that come before `site` in its own sequence, in order.
-  [[nodiscard]] std::vector<int> premises(int site) const {
+  /// The bindings and assertions that come before `site` in its own sequence, in order, or those of one `chain`.
+  [[nodiscard]] std::vector<int> premises(int site, int Site::* chain = &Site::before) const {
     std::vector<int> found;
-    while ((site = sites[site].before) >= 0) found.push_back(site);
+    while ((site = sites[site].*chain) >= 0) found.push_back(site);
     std::ranges::reverse(found);
     return found;
   }
@@ -161,8 +164,8 @@ class Outline {
 
   /// It has no buffer if the memory has no one declaration.
   [[nodiscard]] Declaration declaration_of(Memory memory) const {
-    const auto found = ranges::find_if(declarations, [&](auto& each) { return each.buffer->data.get() == memory; });
-    return found == declarations.end() ? Declaration{} : *found;
+    const auto* found = static_cast<const Declaration*>(declared_.get(memory));
+    return found != nullptr ? *found : Declaration{};
   }
   /// Whether `memory` is reached in any other way than by single elements of the one buffer that declares it.
   [[nodiscard]] bool is_opaque(Memory memory) const { return opaque_.contains(memory); }
@@ -203,7 +206,8 @@ class Outline {
   void statement(const ir::StmtNode& stmt, ir::Visitor& walk) {
     const int site = size();
     const bool follows = current_ >= 0 && sites[current_].stmt->is<ir::SeqStmt>() && site > current_ + 1;
-    sites.push_back({&stmt, current_, follows ? before_ : -1, static_cast<int>(accesses.size())});
+    sites.push_back(
+        {&stmt, current_, follows ? before_ : -1, follows ? arithmetic_ : -1, static_cast<int>(accesses.size())});
     current_ = site;
     if (const ir::Block* block = sites[site].block()) {
       contents(stmt.as<ir::BlockRealize>(), *block, walk);
@@ -214,6 +218,10 @@ class Outline {
     sites[site].end = size();
     current_ = sites[site].parent;
     before_ = stmt.is<ir::LetStmt>() || stmt.is<ir::AssertStmt>() ? site : sites[site].before;
+    const auto* let = stmt.as<ir::LetStmt>();
+    const bool computes =
+        let != nullptr && is_index(let->var->dtype) && std::ssize(accesses) == sites[site].first_access;
+    arithmetic_ = computes ? site : sites[site].arithmetic;
   }
 
   void contents(const ir::BlockRealize* realize, const ir::Block& block, ir::Visitor& walk) {
@@ -331,6 +339,8 @@ class Outline {
 
   int current_ = -1;
   int before_ = -1;
+  int arithmetic_ = -1;
+  NodeTable declared_;  // The first declaration of each memory.
   std::vector<std::pair<ir::Expr, bool>> guards_;
   NodeMap<const ir::MatchBuffer*> matches_;
   std::unordered_set<const ir::Node*> opaque_;

@@ -99,7 +99,7 @@ class Schedule {
   using Block = const detail::BlockChoice&;
 
  public:
-  /// Throws `BuildError` if `function` is not well formed.
+  /// Throws `BuildError` if `function` is not well formed, or has an init that could not run before its terms.
   explicit Schedule(const ir::PrimFunc& function);
   // There is no move, which would leave no function behind.
   Schedule(const Schedule&) = default;
