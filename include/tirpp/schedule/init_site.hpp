@@ -125,7 +125,7 @@ class InitSite {
       values.push_back(std::exchange(renamed[axis.var.get()], block.axes.back().var));
     }
     const bool outside = is_known_outside(condition);
-    const ir::Stmt made = substitute(ir::Stmt(ir::make(std::move(block))), renamed);
+    const ir::Stmt made = substitute(with_own_matches(ir::make(std::move(block))), renamed);
     ir::Expr predicate = both(substitute(open_domain(), values_), outside ? nullptr : condition);
     std::size_t count = steps_.size();
     for (; count > 0 && (steps_[count - 1].of_terms || !steps_[count - 1].var); --count) {
@@ -289,6 +289,21 @@ class InitSite {
       });
     });
     return used;
+  }
+
+  /// Lowering knows a matched buffer by its data pointer, so a second block needs other ones.
+  static ir::Stmt with_own_matches(const ir::Ptr<ir::Block>& block) {
+    NodeMap<ir::Ptr<ir::Var>> pointers;
+    for (const ir::MatchBuffer& match : block->match_buffers) {
+      const ir::Var& data = *match.buffer->data;
+      pointers[&data] = ir::make<ir::Var>(data.span, data.dtype, data.name, data.type);
+    }
+    return ir::rewrite(ir::Stmt(block), [&](const ir::BufferNode& buffer) -> ir::Buffer {
+      if (!pointers.contains(buffer.data.get())) return nullptr;
+      ir::BufferNode copy = buffer;
+      copy.data = pointers.at(buffer.data.get());
+      return ir::make(std::move(copy));
+    });
   }
 
   [[nodiscard]] bool begins(bool with_own_predicate) const {
