@@ -52,7 +52,7 @@ class Speller {
     for (auto i : tp::thread_binding(rows(), dice_.among({"threadIdx.x", "blockIdx.x"}))) {
       const auto mirror = named([&] { return m_ - 1 - i; });
       if (form == 0) tp::if_(mirror() == 1, [] { tp::return_(); });
-      form == 1 ? void(Z_(i) = X_(mirror(), 0) + scale()) : void(X_(i, 0) += Z_(mirror()) * factor());
+      form == 1 ? Z_(i) = X_(mirror(), 0) + scale() : X_(i, 0) += Z_(mirror()) * factor();
     }
   }
 
@@ -69,7 +69,7 @@ class Speller {
           const Index vj = form > 2 ? tp::axis::reduce(n_, column()) : tp::axis::spatial(n_, column());
           const auto slot = named([&] { return form % 2 == 0 && form > 0 ? tp::cast<int>(A_(vi, 0) % 2U) : vi; });
           const auto x = named([&] { return A_(vi, vj) * 5U; });
-          if (form <= 2) return void(T(slot(), vj) = x() * x() + (form == 0 ? scale() : bias() * factor()));
+          if (form <= 2) return T(slot(), vj) = x() * x() + (form == 0 ? scale() : bias() * factor());
           tp::init([&] { Z_(slot()) = scale(); });
           const auto sum = named([&] { return Z_(slot()) + x() * bias(); });
           Z_(slot()) = sum();

@@ -206,7 +206,7 @@ TEST_CASE("TMA at an odd column, and an effect in the function of a row, are ref
                         tile::map(
                             rows,
                             [&](const Real& value) {
-                              by_store ? void(total(0) += 1) : void(tp::atomic_add(total(0), 1));
+                              by_store ? total(0) += 1 : void(tp::atomic_add(total(0), 1));
                               return value;
                             },
                             rows);
@@ -370,6 +370,8 @@ TEST_CASE("a mistake with tiles is reported at the author's line") {
   refused("needs 1 times 524288 bytes of shared memory, but sm_80 has 166912", [] { Halves(512, 512); });
   refused("needs 256 registers in each of 32 threads, but each has at most 255", [&] { floats(64, 128); });
   refused("a multiple of 64 for 128 threads, not 32", [] { tile::Rows(tile::warpgroup, 32); });
+  refused("does not fit float16", [] { tile::fill(Halves(16, 16), 100'000, tile::warp); });
+  refused("does not fit float16", [] { tile::fill(tile::Registers<f16>(tile::warp, 16, 16), -1e30F); });
   refused("no parts of 32 by 16", [] { static_cast<void>(Halves(48, 16).part(0, 0, 32, 16)); });
   refused("choose one with [stage]", [&] { tile::copy(floats(16, 16), Halves(2, 16, 16)); });
   refused("is 16 by 16, but the shared one is 16 by 32", [&] { tile::copy(floats(16, 16), Halves(16, 32)); });

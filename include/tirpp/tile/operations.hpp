@@ -60,6 +60,12 @@ void start_mma(const RegisterTile& c, const RegisterTile& a, const SharedTile& b
                Span span);
 void wait_for_mma(const RegisterTile& c, int pending, Span span);
 
+inline Expr<float> fitting(double value, DataType dtype, Span span) {
+  const AtCaller caller(span);
+  tirpp::detail::build::widen({.number = value}, dtype, span);
+  return value;
+}
+
 template <class X>
 concept InRegisters = std::is_same_v<decltype(X::untyped), RegisterTile>;
 
@@ -127,6 +133,15 @@ inline void fill(const detail::Destination& to, const Expr<float>& value) {
 template <class T>
 void fill(const Shared<T>& to, const Expr<float>& value, Group group, Span span = Span::here()) {
   detail::fill(to.untyped, value, group, span);
+}
+
+/// The same for a host number. Throws `BuildError` if that would overflow the tile's type.
+inline void fill(const detail::Destination& to, double value) {
+  fill(to, detail::fitting(value, to.tile.dtype, to.span));
+}
+template <class T>
+void fill(const Shared<T>& to, double value, Group group, Span span = Span::here()) {
+  fill(to, detail::fitting(value, dtype_of<T>, span), group, span);
 }
 
 /// Between global and shared memory. The group must `sync` before one thread uses what another has copied.
