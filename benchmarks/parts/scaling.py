@@ -34,10 +34,10 @@ def measure(program: Path) -> list[Table]:
                 Row(name, *alternate(ROUNDS, *(tirpp.timer("grow", body, size) for size in SIZES), warm_up=False))
             )
         copies = [Row("read and written", *(tirpp.numbers("column", width) for width in WIDTHS))]
-    widths = tuple(f"{width:,} columns" for width in WIDTHS)
         for body, name in SCHEDULED.items():
             timers = (tirpp.timer("grow", body, size) for size in SCHEDULED_SIZES)
             scheduled.append(Row(name, *alternate(ROUNDS, *timers, warm_up=False)))
+    widths = tuple(f"{width:,} columns" for width in WIDTHS)
     scheduled_columns = tuple(f"{size:,}" for size in SCHEDULED_SIZES)
     columns = tuple(f"{size:,}" for size in SIZES)
     return [

@@ -174,6 +174,10 @@ void threads(Cases& cases) {
       A(tp::cta_id(tp::sm_count())) = x + y + z + tp::warp_id() + tp::lane_id() + tp::cta_size();
     });
     tp::device_entry([&] { A(tp::cta_id(A.extent64(0))) = tp::warpgroup_id(2); });
+    tp::device_entry([&] {
+      const auto cta = tp::cta_id(2 * tp::max_active_clusters());
+      A(cta) = tp::cluster_rank(2);
+    });
   }));
   cases.print(tp::kernel("shared_memory(A)", [](Floats A) {
     const auto t = tp::thread_id(16);

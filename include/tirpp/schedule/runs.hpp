@@ -92,11 +92,11 @@ class Runs : public Prover {
     std::optional<ReductionLoops> terms{};  // if that has loops of terms.
 
     void find_init(int site) {
-      const Outline& outline = runs.outline;
-      for (init = outline.scope_of(site); init >= 0; init = outline.scope_of(init)) {
-        if (outline[init].block()->init && outline.holds(init + 1, site)) break;
+      const Outline& all = runs.outline;
+      for (init = all.scope_of(site); init >= 0; init = all.scope_of(init)) {
+        if (all[init].block()->init && all.holds(init + 1, site)) break;
       }
-      if (init >= 0) run.unentered = terms.emplace(outline, init).loops;
+      if (init >= 0) run.unentered = terms.emplace(all, init).loops;
       if (run.unentered.empty()) terms.reset();
     }
     /// Whether the init that is sought may run though `site` does not.
