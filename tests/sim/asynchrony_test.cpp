@@ -428,8 +428,12 @@ TEST_CASE("an instruction's memory is checked like any other") {
               {"multiple of 128"});
   check_fault(on_tile([](auto& x, auto& s) { tp::tma_store(x(0, 0), s(64), {{8, 16}}); }), Fault::out_of_bounds,
               {"byte 384"});
-  check_fault(on_tile([](auto& x, auto& s) { tp::tma_store(x(0, 4), s(0), {{1, 8}}); }), Fault::invalid_instruction,
-              {"'x'[0, 4]"});
+  check_fault(on_tile([](auto& x, auto& s) { tp::tma_store(x(0, tp::lane_id() + 4), s(0), {{1, 8}}); }),
+              Fault::invalid_instruction, {"'x'[0, 4]"});
+  // A column that the launch can know is refused before that.
+  test::check_throws<tp::LaunchError>({"'x'", "multiple of 16 bytes"}, [&] {
+    run(on_tile([](auto& x, auto& s) { tp::tma_store(x(0, 4), s(0), {{1, 8}}); }), false);
+  });
   check_fault(on_tile([](auto& x, auto& s) { tp::tma_store(x(-1, 0), s(0), {{1, 8}}); }), Fault::invalid_instruction,
               {"before the buffer"});
 }
