@@ -214,6 +214,32 @@ DEVICE_TEST("nests that must be one launch get barriers, or are refused") {
   CHECK(mirrored(rounds, 1) == Words{7, 259});
 }
 
+DEVICE_TEST("nests get their barriers in any loop or branch that all threads take alike") {
+  const auto twice = [](int form) {
+    return [=](const Line& /*A*/, const Line& T, const Line& Y) {
+      auto done = tp::local(0);
+      const auto round = [&] {
+        for (auto i : tp::thread_binding(64, "threadIdx.x")) T(i) = Y(63 - i) * 2U;
+        for (auto i : tp::thread_binding(64, "threadIdx.x")) {
+          Y(i) = T(63 - i) + 1U;
+          if (form == 5) done += i % 2;
+        }
+        done += 1;
+      };
+      if (form == 0 || form == 5) tp::while_([&] { return done < 2; }, round);
+      if (form == 1) tp::while_([&] { return Y(63) < 200U; }, round);
+      if (form == 2) tp::attr("note", 1, [&] { round(), round(); });
+      if (form != 3 && form != 4) return;
+      for ([[maybe_unused]] auto each : tp::serial(5)) {
+        form == 3 ? round() : void(tp::if_(Y(63) < 200U, round));
+        if (form == 3) tp::if_(done == 2, [] { tp::break_(); });
+      }
+    };
+  };
+  for (int form = 0; form < 5; ++form) CHECK_MESSAGE((mirrored(twice(form), 1) == Words{7, 259}), form);
+  check_throws<tp::CompileError>({"naming_test.cpp", "might not all reach"}, [&] { mirrored(twice(5), 1); });
+}
+
 DEVICE_TEST("a load that nothing overwrites may be named above explicit launches") {
   const auto body = [](const Line& A, const Line& T, const Line& Y) {
     const auto scale = A(1);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "tirpp/lower/launch_parts.hpp"
@@ -11,6 +12,10 @@
 #include "tirpp/schedule/varying.hpp"
 
 namespace tirpp::detail {
+
+inline bool is_nest(const ir::StmtNode& stmt) {
+  return has_key(stmt, thread_extent_key) || has_key(stmt, device_entry_key);
+}
 
 class NestOrderer {
  public:
@@ -30,12 +35,53 @@ class NestOrderer {
   [[nodiscard]] bool is_uniform(int site) const {
     const ir::StmtNode& stmt = *outline_[site].stmt;
     if (const auto* branch = stmt.as<ir::IfThenElse>()) return !varying_(branch->condition);
-    return stmt.is<ir::SeqStmt>() || (stmt.is<ir::For>() && !varying_.is_divergent_loop(outline_[site]));
+    return stmt.is<ir::SeqStmt>() || stmt.is<ir::AttrStmt>() ||
+           (stmt.is<ir::For>() && !varying_.is_divergent_loop(outline_[site]));
+  }
+
+  [[nodiscard]] bool is_in_axis(int site) const {
+    while (site > 0 && !has_key(*outline_[site].stmt, thread_extent_key)) site = outline_[site].parent;
+    return has_key(*outline_[site].stmt, thread_extent_key);
+  }
+
+  /// Whether code outside the axes reads a local that the threads have each set for themselves.
+  [[nodiscard]] bool shows_own_locals() const {
+    std::set<Memory> own;
+    for (const MemoryAccess& access : outline_.inside(0)) {
+      if (access.writes && is_local(access) && is_in_axis(access.site)) own.insert(access.memory);
+    }
+    return ranges::any_of(outline_.inside(0), [&](const MemoryAccess& access) {
+      return !access.writes && own.contains(access.memory) && !is_in_axis(access.site);
+    });
+  }
+
+  /// A loop or a branch that memory steers. All threads take it alike if barriers keep writes away from its condition.
+  void order_steered(int site) {
+    const ir::Stmt stmt = outline_.stmt(site);
+    const auto* loop = stmt.as<ir::While>();
+    const bool asks_again = loop != nullptr && ranges::any_of(outline_.inside(site), [&](const MemoryAccess& access) {
+                              return access.site == site && !is_local(access);
+                            });
+    const auto is_continue = [](const ir::StmtNode& each) { return each.is<ir::Continue>(); };
+    if (shows_own_locals() || (asks_again && any_statement(stmt, is_continue))) {
+      if (has_barrier(stmt)) return pass(site);
+      refuse_lowering(*stmt,
+                      "the nests in this loop or branch: they need barriers between them, but the threads might ",
+                      "not all reach those; declare the threads once with tp::thread_id, and call tp::cta_sync");
+    }
+    pass(site);
+    const Pending all = pending_;
+    for (const int child : outline_.children(site)) {
+      order(child);
+      if (asks_again) edit_.insert_after(child, barrier_at(site));
+      pending_ = all;
+    }
   }
 
   void order(int site) {
     const ir::Stmt stmt = outline_.stmt(site);
-    if (!has_axis(stmt) || !is_uniform(site)) return pass(site);
+    if (!has_axis(stmt) || is_nest(*stmt)) return pass(site);
+    if (!is_uniform(site)) return order_steered(site);
     // The end of one iteration comes before the start of the next.
     if (stmt->is<ir::For>() && !has_barrier(stmt)) note(site);
     const Pending before = pending_;
@@ -57,9 +103,7 @@ class NestOrderer {
       return known != pending_.end() && (known->second || access.writes);
     });
     if (clashes) {
-      const Span span = outline_[site].stmt->span;
-      edit_.insert_before(site,
-                          ir::make<ir::Evaluate>(span, ir::make<ir::Call>(span, DataType{}, ir::Intrinsic::cta_sync)));
+      edit_.insert_before(site, barrier_at(site));
       pending_.clear();
     }
     note(site);
@@ -67,9 +111,16 @@ class NestOrderer {
 
   void note(int site) {
     for (const MemoryAccess& access : outline_.inside(site)) {
-      if (access.memory != nullptr && !(access.buffer && access.buffer->scope() == "local"))
+      if (access.memory != nullptr && !is_local(access))
         pending_[access.memory] = pending_[access.memory] || access.writes;
     }
+  }
+
+  static bool is_local(const MemoryAccess& access) { return access.buffer && access.buffer->scope() == "local"; }
+
+  [[nodiscard]] ir::Stmt barrier_at(int site) const {
+    const Span span = outline_[site].stmt->span;
+    return ir::make<ir::Evaluate>(span, ir::make<ir::Call>(span, DataType{}, ir::Intrinsic::cta_sync));
   }
 
   const Outline& outline_;
@@ -87,7 +138,7 @@ inline ir::PrimFunc with_nests_in_order(const ir::PrimFunc& function) {
   };
   const auto works = [](const ir::Stmt& stmt) { return !is_declaration(*stmt) && !stmt->is<ir::AssertStmt>(); };
   const std::span<const ir::Stmt> stmts = statements_of(function.body());
-  const bool is_one_nest = ranges::count_if(stmts, works) == 1 && stmts.back()->is<ir::AttrStmt>();
+  const bool is_one_nest = ranges::count_if(stmts, works) == 1 && is_nest(*stmts.back());
   if (is_one_nest || any_statement(function.body(), is_grid)) return function;
   const Outline outline(function);
   return NestOrderer(outline).run();
