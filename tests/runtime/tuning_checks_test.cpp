@@ -51,6 +51,20 @@ DEVICE_TEST("large results widen no tolerance of small ones, however many they a
   CHECK(verdict({1e-6F, 1, 2, 1e-40F}, {0, 1, 2, 0}) == "");
   CHECK(verdict({0, 0}, {1e-40F, 0}) == "");
   CHECK(verdict({0, 0}, {1e-30F, 0}) != "");
+  CHECK(verdict({1, 2, 3, -1e9F}, {0, 0, 0, -1e9F}) != "");
+}
+
+DEVICE_TEST("a mask widens no tolerance of the elements that the reference leaves as they were") {
+  const auto make = [](float factor) {
+    return tp::kernel("mask(y)", [=](const tp::Buffer<float, 4>& y) {
+      const auto i = tp::thread_id(4);
+      y(i) = tp::select(i < 3, y(i) * factor, -1e9F);
+    });
+  };
+  const tp::Tensor<float> y(test::device(), {4}, {1, 2, 3, 4});
+  const auto tuned = tp::autotune(make, {0.0F, 1.0F}, {y}, [&] { y.copy_from({1, 2, 3, -1e9F}); });
+  test::check_has(tuned.trials[0].skipped, {"3 of 4"});
+  CHECK(tuned.trials[1].skipped == "");
 }
 
 DEVICE_TEST("an output that every candidate forgets is missed, even if it holds the right answer already") {

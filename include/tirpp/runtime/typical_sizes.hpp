@@ -14,6 +14,8 @@ class TypicalSizes {
   void add(long double value) {
     if (value == 0 || !std::isfinite(value)) return;
     Octave& octave = octaves_[std::ilogb(value)];
+    octave.is_constant = octave.count == 0 || (octave.is_constant && value == octave.last);
+    octave.last = value;
     ++octave.count;
     octave.total += std::abs(value);
   }
@@ -32,25 +34,33 @@ class TypicalSizes {
       auto middle = first;
       for (std::int64_t below = 0; (below += middle->second.count) < (count + 1) / 2;) ++middle;
       medians_[first->first] = static_cast<double>(middle->second.total / middle->second.count);
+      // One number, however often, is a mask or a default, and no sum that could have cancelled.
+      if (around_zero_ == 0 && (std::next(first) != end || !first->second.is_constant))
+        around_zero_ = medians_[first->first];
       first = end;
     }
   }
 
-  /// About the median of the group that `value` falls in. Zero belongs to the lowest.
+  /// About the median of the group that `value` falls in. Zero belongs to the lowest that has different numbers, and
+  /// any other value below them all stands for itself.
   [[nodiscard]] double around(long double value) const {
     if (medians_.empty() || !std::isfinite(value)) return 0;
-    const auto above = value == 0 ? medians_.begin() : medians_.upper_bound(std::ilogb(value));
-    return (above == medians_.begin() ? above : std::prev(above))->second;
+    if (value == 0) return around_zero_;
+    const auto above = medians_.upper_bound(std::ilogb(value));
+    return above == medians_.begin() ? static_cast<double>(std::abs(value)) : std::prev(above)->second;
   }
 
  private:
   struct Octave {
     std::int64_t count = 0;
     long double total = 0;
+    long double last = 0;
+    bool is_constant = true;
   };
 
   std::map<int, Octave> octaves_;  // By exponent,
   std::map<int, double> medians_;  // and by each group's lowest.
+  double around_zero_ = 0;
 };
 
 }  // namespace tirpp::detail
