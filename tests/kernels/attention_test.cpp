@@ -237,6 +237,8 @@ TEST_CASE("attention refuses bad shapes and tiles with their figures, before any
   check_throws<tp::LaunchError>({"'v'", "keys = 8", "(1, 2, 9, 64)"},
                                 [&] { kernels::attention(q, q, ones({1, 2, 9, 64}), out); });
   check_throws<tp::LaunchError>({"'k'", "heads = 2"}, [&] { kernels::attention(q, ones({1, 1, 8, 64}), q, out); });
+  check_throws<tp::LaunchError>({"set causal"},
+                                [&] { kernels::attention(q, q, q, out, {.diagonal = kernels::Diagonal::top_left}); });
   check_throws<tp::LaunchError>({"scale", "positive"}, [&] { kernels::attention(q, q, q, out, {.scale = -1}); });
   check_throws<tp::BuildError>({"at least 2 stages"},
                                [&] { kernels::attention(q, q, q, out, {.tiles = {{true, 64, 128, 1}}}); });

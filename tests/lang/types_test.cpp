@@ -211,6 +211,7 @@ TEST_CASE("a host number that would overflow is refused as a choice, a lane, or 
   check_refused(__LINE__, {"100000 does not fit float16"}, [&](const Ints& A) { tp::max(h(A), 100'000); });
   check_refused(__LINE__, {"does not fit float16"}, [&](const Ints& A) { tp::select(A(1) > 0, h(A), -1e9); });
   check_refused(__LINE__, {"does not fit float16"}, [&](const Ints& A) { tp::if_then_else(A(1) > 0, 1e9, h(A)); });
+  check_refused(__LINE__, {"would be zero in float16"}, [&](const Ints& A) { tp::max(h(A), 1e-12); });
   check_refused(__LINE__, {"does not fit float8"}, [](const Ints& A) { tp::pack(tp::cast<tp::f8e4m3>(A(0)), 500); });
   check_refused(__LINE__, {"does not fit float32"}, [](const Ints& A) { (void)(tp::cast<bf16>(A(0)) / 1e39); });
   check_refused(__LINE__, {"does not fit float32"}, [](const Ints& A) { (void)(tp::cast<float>(A(0)) * 1e300); });

@@ -79,6 +79,8 @@ void attention(const Tensor<Q>& q, const Tensor<K>& k, const Tensor<V>& v, const
                                             "head size), with a head size of 64 or 128, but has (",
                                             tirpp::detail::join(shape), ')'));
   }
+  if (options.diagonal && !options.causal)
+    throw LaunchError(span, "cannot launch attention: a diagonal is that of the causal mask, so set causal too");
   const auto make = [](const AttentionVariant& variant) { return attention_kernel<T>(variant); };
   const AttentionVariant usual = detail::choose_attention(q, k, v, out, options);
   const auto variants = [&] {

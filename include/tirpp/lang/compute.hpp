@@ -129,10 +129,16 @@ class Compute {
     return cast(index, to);
   }
 
-  /// An operand in the type of its operation. A host integer wraps only where it would in C++, and no host number
-  /// overflows a float.
+  /// An operand in the type of its operation. A host integer wraps only where it would in C++, no host number
+  /// overflows a float, and none vanishes in a small one.
   int operand(const Argument& argument, DataType to) const {
     const bool must_fit = to.is_float() || (to.is_integer() && to.bits() < 32);
+    if (argument.is_host() && argument.number.dtype.is_float() && to.is_float() && to.bits() < 32 && is_runnable(to) &&
+        float_value(argument.number.dtype, argument.number.bits) != 0 &&
+        float_value(to.scalar(), convert(argument.number, to.scalar())) == 0) {
+      refuse(to_string(argument.number), " would be zero in ", to.scalar().name(),
+             "; to convert it anyway, use tp::cast");
+    }
     return argument.is_host() && must_fit ? widen(argument, to) : cast(value(argument), to);
   }
 

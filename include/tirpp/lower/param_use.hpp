@@ -149,9 +149,10 @@ class ParamUses {
   void note_column(const ir::Call& copy, const ir::BufferNode& buffer) {
     const ir::Expr residue = column_residue(copy, facts_);
     if (is_integer(residue, 0) || !is_host_computable(residue, launch_environment(program_.function))) return;
-    column_checks_.push_back(ir::make<ir::AssertStmt>(
-        copy.span, index_op(ir::Kind::EQ, residue, 0),
-        concat("TMA moves a box of '", buffer.name, "' only at a column that is a multiple of 16 bytes")));
+    (constant_of(residue) ? program_.checks : column_checks_)
+        .push_back(ir::make<ir::AssertStmt>(
+            copy.span, index_op(ir::Kind::EQ, residue, 0),
+            concat("TMA moves a box of '", buffer.name, "' only at a column that is a multiple of 16 bytes")));
   }
 
   void access(Launch& launch, const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices, bool writes) {
