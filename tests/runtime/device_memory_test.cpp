@@ -11,6 +11,7 @@
 #include "process.hpp"
 #include "runtime/exported.hpp"
 #include "runtime/own_stream.hpp"
+#include "tirpp/cuda/shared_library.hpp"
 
 namespace {
 
@@ -161,7 +162,8 @@ TEST_CASE("a captured tensor is freed at the first wait after its graph has ende
   for (std::uint64_t held = 32; CUstream stream : {CU_STREAM_PER_THREAD, CU_STREAM_LEGACY}) {
     device.synchronize();
     CHECK(mock().plain_bytes == std::exchange(held, held - 16));
-    DRIVER(cuGraphDestroy, reinterpret_cast<CUgraph>(stream));
+    // The mock's handles are plain pointers, and its graph is the stream itself.
+    CHECK(tp::detail::cuda::SharedLibrary({"libcuda.so.1"}).find<int(void*)>("cuGraphDestroy")(stream) == 0);
   }
   device.synchronize();
   CHECK(mock().plain_bytes == 0);
