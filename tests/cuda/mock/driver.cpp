@@ -41,7 +41,8 @@ std::map<void*, UserObject*>& graphs() {
   return all;
 }
 
-const std::uint64_t* latest_map = nullptr;
+/// Whether a tensor map was encoded since the last launch. It is then the kernel's first argument.
+bool has_map = false;
 
 /// The size of each allocation, or zero. A launch is tested to take nothing from the heap, so this takes nothing.
 std::array<std::size_t, 1024> sizes{};
@@ -174,7 +175,8 @@ int cuTensorMapEncodeTiled(void* map, int /*type*/, unsigned /*rank*/, void* /*a
                            const std::uint64_t* /*extents*/, const std::uint64_t* /*strides*/, const unsigned* /*box*/,
                            const unsigned* /*steps*/, int /*interleave*/, int /*swizzle*/, int /*promotion*/,
                            int /*fill*/) {
-  latest_map = static_cast<const std::uint64_t*>(std::memset(map, 0xFF, 128));
+  std::memset(map, 0xFF, 128);
+  has_map = true;
   return 0;
 }
 
@@ -189,10 +191,10 @@ int cuModuleLoadData(void** module, const void* image) {
 }
 
 int cuLaunchKernel(void* /*function*/, unsigned /*gx*/, unsigned /*gy*/, unsigned /*gz*/, unsigned /*x*/,
-                   unsigned /*y*/, unsigned /*z*/, unsigned /*shared*/, void* /*stream*/, void** /*arguments*/,
+                   unsigned /*y*/, unsigned /*z*/, unsigned /*shared*/, void* /*stream*/, void** arguments,
                    void** /*extra*/) {
   ++mock_log.launches;
-  if (latest_map != nullptr) mock_log.map_word = std::exchange(latest_map, nullptr)[1];
+  if (std::exchange(has_map, false)) mock_log.map_word = static_cast<const std::uint64_t*>(arguments[0])[1];
   return 0;
 }
 }
