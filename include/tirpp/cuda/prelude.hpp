@@ -30,6 +30,13 @@ struct alignas(Size % 16 == 0 ? 16 : Size & -Size) Vec {
     return concat("Vec<", scalar, ", ", dtype.lanes(), '>');
   }
 
+  /// The same for the goal of a bit cast, which NVRTC 12.3 does not instantiate before it takes its size.
+  std::string complete_type(DataType dtype) {
+    std::string name = type(dtype);
+    if (dtype.is_vector() && defined_.insert(name).second) types_ += concat("template struct ", name, ";\n\n");
+    return name;
+  }
+
   /// The full name of the helper `name(parameters)`, which is defined from here on. The lines of `body` are indented.
   std::string function(std::string_view result, std::string_view name, std::string_view parameters,
                        std::string_view body) {

@@ -45,7 +45,9 @@ class ScalarCode {
     return call(prelude_.type(to), exact ? convert(value, from, dtype_of<float>) : call(rounding_to_odd(from), value));
   }
 
-  Text reinterpret(const Text& value, DataType to) { return call("__builtin_bit_cast", prelude_.type(to), value); }
+  Text reinterpret(const Text& value, DataType to) {
+    return call("__builtin_bit_cast", prelude_.complete_type(to), value);
+  }
 
   /// Rounds two floats to a 16-bit type, and packs them in a word, in one instruction.
   std::string packing(DataType to) {
