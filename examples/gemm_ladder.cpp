@@ -119,7 +119,7 @@ constexpr auto specialized = tp::kernel("specialized(a, b, c)", [](A a, B b, C c
 });
 
 // The last rung is tp::kernels::gemm. It has two warpgroups on larger tiles, keeps each CTA for tile after tile, and
-// shares the loads of `b` in a cluster: see <tirpp/kernels/gemm_kernels.hpp>.
+// shares the loads of `b` in a cluster: see <tirpp/detail/kernels/gemm_kernels.hpp>.
 
 /// Runs a step on the device, or on a simulated Hopper if it needs one. The simulator also counts what it loads.
 bool climb(const char* name, const tp::ir::Source& step, bool needs_hopper = false) {

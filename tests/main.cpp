@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "devices.hpp"
-#include "tirpp/lower/lower.hpp"
+#include "tirpp/detail/lower/lower.hpp"
 
 namespace {
 

@@ -10,14 +10,14 @@
 #include <queue>
 #include <string>
 #include <string_view>
-#include <tirpp/cuda/build.hpp>
-#include <tirpp/cuda/driver_api.hpp>
+#include <tirpp/detail/toolkit/driver_api.hpp>
 #include <tirpp/kernels/attention.hpp>
 #include <tirpp/kernels/gemm.hpp>
 #include <tirpp/kernels/rms_norm.hpp>
 #include <tirpp/kernels/softmax.hpp>
 #include <tirpp/kernels/sum.hpp>
 #include <tirpp/kernels/transpose.hpp>
+#include <tirpp/nvrtc/build.hpp>
 #include <vector>
 
 namespace {

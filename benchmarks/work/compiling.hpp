@@ -3,11 +3,11 @@
 
 #include <stdexcept>
 #include <string>
-#include <tirpp/cuda/build.hpp>
-#include <tirpp/cuda/nvrtc_release.hpp>
+#include <tirpp/detail/lower/lower.hpp>
+#include <tirpp/detail/nvrtc/nvrtc_release.hpp>
 #include <tirpp/kernels/gemm.hpp>
 #include <tirpp/kernels/softmax.hpp>
-#include <tirpp/lower/lower.hpp>
+#include <tirpp/nvrtc/build.hpp>
 #include <vector>
 
 #include "meters.hpp"

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <functional>
 #include <string>
-#include <tirpp/cuda/driver_api.hpp>
-#include <tirpp/cuda/gpu.hpp>
+#include <tirpp/detail/driver/gpu.hpp>
+#include <tirpp/detail/toolkit/driver_api.hpp>
 #include <vector>
 
 #include "compiling.hpp"

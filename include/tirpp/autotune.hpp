@@ -1,4 +1,4 @@
 // `tp::autotune`, which picks the fastest right configuration of a kernel, and remembers it in a file.
 #pragma once
 
-#include "tirpp/runtime/autotune.hpp"
+#include "tirpp/tuning/autotune.hpp"

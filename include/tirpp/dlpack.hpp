@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/cuda/gpu.hpp"
+#include "tirpp/detail/driver/gpu.hpp"
 #include "tirpp/runtime/tensor.hpp"
 
 #if !defined(DLPACK_MAJOR_VERSION) || DLPACK_MAJOR_VERSION != 1

@@ -3,7 +3,6 @@
 
 #include "tirpp/arith/specialize.hpp"
 #include "tirpp/ir/equal.hpp"
-#include "tirpp/ir/script.hpp"
 #include "tirpp/ir/typed.hpp"
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/ir/walk.hpp"
@@ -22,3 +21,4 @@
 #include "tirpp/lang/statements.hpp"
 #include "tirpp/lang/tensor_cores.hpp"
 #include "tirpp/lang/threads.hpp"
+#include "tirpp/script/script.hpp"

@@ -4,9 +4,9 @@
 
 #include "check.hpp"
 #include "ir/nodes.hpp"
-#include "tirpp/arith/evaluate.hpp"
-#include "tirpp/arith/facts.hpp"
-#include "tirpp/arith/simplify.hpp"
+#include "tirpp/detail/arith/evaluate.hpp"
+#include "tirpp/detail/arith/facts.hpp"
+#include "tirpp/detail/arith/simplify.hpp"
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/ir/verify.hpp"
 

@@ -1,11 +1,11 @@
 // The prover, against trying every value.
-#include "tirpp/arith/prover.hpp"
+#include "tirpp/detail/arith/prover.hpp"
 
 #include <array>
 #include <random>
 
 #include "check.hpp"
-#include "tirpp/ir/script.hpp"
+#include "tirpp/script/script.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // Each rule of the simplifier's table, alone, against plain evaluation.
-#include "tirpp/arith/rules.hpp"
+#include "tirpp/detail/arith/rules.hpp"
 
 #include <algorithm>
 #include <array>
@@ -11,8 +11,8 @@
 
 #include "check.hpp"
 #include "ir/nodes.hpp"
-#include "tirpp/arith/match.hpp"
-#include "tirpp/ir/script.hpp"
+#include "tirpp/detail/arith/match.hpp"
+#include "tirpp/script/script.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // The evaluator, the facts and the simplifier: each keeps what an expression computes.
-#include "tirpp/arith/simplify.hpp"
+#include "tirpp/detail/arith/simplify.hpp"
 
 #include <array>
 #include <cmath>
@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "check.hpp"
-#include "tirpp/arith/evaluate.hpp"
-#include "tirpp/arith/facts.hpp"
+#include "tirpp/detail/arith/evaluate.hpp"
+#include "tirpp/detail/arith/facts.hpp"
 #include "tirpp/lang.hpp"
 
 namespace ir = tp::ir;

@@ -15,9 +15,9 @@
 #include <thread>
 
 #include "process.hpp"
-#include "tirpp/cuda/disk_cache.hpp"
-#include "tirpp/cuda/memo.hpp"
-#include "tirpp/kernels/tuned.hpp"
+#include "tirpp/detail/kernels/tuned.hpp"
+#include "tirpp/detail/nvrtc/disk_cache.hpp"
+#include "tirpp/detail/nvrtc/memo.hpp"
 
 namespace {
 

@@ -7,7 +7,7 @@
 
 #include "process.hpp"
 #include "runtime/exported.hpp"
-#include "tirpp/cuda/nvrtc_release.hpp"
+#include "tirpp/detail/nvrtc/nvrtc_release.hpp"
 
 namespace {
 

@@ -9,10 +9,10 @@
 
 #include "devices.hpp"
 #include "process.hpp"
-#include "tirpp/cuda/driver_api.hpp"
-#include "tirpp/cuda/nvrtc_api.hpp"
-#include "tirpp/cuda/nvrtc_release.hpp"
-#include "tirpp/lower/lower.hpp"
+#include "tirpp/detail/lower/lower.hpp"
+#include "tirpp/detail/nvrtc/nvrtc_release.hpp"
+#include "tirpp/detail/toolkit/driver_api.hpp"
+#include "tirpp/detail/toolkit/nvrtc_api.hpp"
 
 #if __has_include(<nvrtc.h>)
 #include <cuda.h>

@@ -6,7 +6,7 @@ add_custom_command(
   OUTPUT pages.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DPAGES=${pages}" -DOUTPUT=pages.cpp -P
           ${CMAKE_CURRENT_SOURCE_DIR}/extract.cmake
-  DEPENDS extract.cmake ${files} ../packaging/consumer/deployed.c ${PROJECT_SOURCE_DIR}/include/tirpp/arith/rules.hpp
+  DEPENDS extract.cmake ${files} ../packaging/consumer/deployed.c ${PROJECT_SOURCE_DIR}/include/tirpp/detail/arith/rules.hpp
   VERBATIM)
 
 # A page may show a value and not use it, and reuse a name. clang-tidy does not read it.

@@ -1,4 +1,4 @@
-#include "tirpp/ir/script.hpp"
+#include "tirpp/script/script.hpp"
 
 #include <limits>
 #include <set>

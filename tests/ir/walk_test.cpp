@@ -1,5 +1,5 @@
 #include "tirpp/ir/walk.hpp"
-#include "tirpp/ir/node_map.hpp"
+#include "tirpp/detail/ir/node_map.hpp"
 
 #include <map>
 #include <random>

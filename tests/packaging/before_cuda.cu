@@ -1,8 +1,8 @@
 // CUDA's headers compile under nvcc after tirpp's, which have declared some of their names. Of the bodies, which take
 // long to read, only the two tables do that. header_only_main.cpp has all the bodies in this order.
 #define TIRPP_PREBUILT
-#include <tirpp/cuda/driver_api.hpp>
-#include <tirpp/cuda/nvrtc_api.hpp>
+#include <tirpp/detail/toolkit/driver_api.hpp>
+#include <tirpp/detail/toolkit/nvrtc_api.hpp>
 #include <tirpp/tirpp.hpp>
 // Only now:
 #include <cuda.h>

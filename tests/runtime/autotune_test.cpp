@@ -12,12 +12,12 @@
 #include "devices.hpp"
 #include "process.hpp"
 #include "tirpp/autotune.hpp"
-#include "tirpp/cuda/driver_api.hpp"
+#include "tirpp/detail/toolkit/driver_api.hpp"
+#include "tirpp/detail/tuning/tuning_records.hpp"
 #include "tirpp/kernels/rms_norm.hpp"
 #include "tirpp/kernels/softmax.hpp"
 #include "tirpp/kernels/sum.hpp"
 #include "tirpp/kernels/transpose.hpp"
-#include "tirpp/runtime/tuning_records.hpp"
 
 namespace {
 

@@ -7,8 +7,8 @@
 
 #include "process.hpp"
 #include "runtime/own_stream.hpp"
-#include "tirpp/cuda/nvrtc_release.hpp"
-#include "tirpp/kernels/tuned.hpp"
+#include "tirpp/detail/kernels/tuned.hpp"
+#include "tirpp/detail/nvrtc/nvrtc_release.hpp"
 
 #if __has_include(<nvrtc.h>)
 #include <cuda.h>

@@ -11,7 +11,7 @@
 #include "process.hpp"
 #include "runtime/exported.hpp"
 #include "runtime/own_stream.hpp"
-#include "tirpp/cuda/shared_library.hpp"
+#include "tirpp/detail/toolkit/shared_library.hpp"
 
 namespace {
 

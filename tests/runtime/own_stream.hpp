@@ -2,7 +2,7 @@
 #pragma once
 
 #include "check.hpp"
-#include "tirpp/cuda/shared_library.hpp"
+#include "tirpp/detail/toolkit/shared_library.hpp"
 
 #if __has_include(<nvrtc.h>)
 #include <cuda.h>

@@ -7,7 +7,7 @@
 
 #include "devices.hpp"
 #include "tirpp/autotune.hpp"
-#include "tirpp/kernels/tuned.hpp"
+#include "tirpp/detail/kernels/tuned.hpp"
 
 namespace {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "schedule/random_programs.hpp"
-#include "tirpp/lower/lower.hpp"
+#include "tirpp/detail/lower/lower.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 #include "schedule/programs.hpp"
 
-#include "tirpp/lower/lower.hpp"
+#include "tirpp/detail/lower/lower.hpp"
 
 namespace test {
 namespace {

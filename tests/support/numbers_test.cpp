@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "check.hpp"
-#include "tirpp/ir/number.hpp"
-#include "tirpp/support/name_table.hpp"
+#include "tirpp/detail/ir/number.hpp"
+#include "tirpp/detail/support/name_table.hpp"
 
 namespace {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "check.hpp"
-#include "tirpp/ir/number.hpp"
+#include "tirpp/detail/ir/number.hpp"
 
 #if __has_include(<cuda_fp8.h>)
 #include <cuda_bf16.h>

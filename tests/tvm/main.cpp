@@ -7,9 +7,9 @@
 #include <stdexcept>
 
 #include "cases.hpp"
-#include "tirpp/ir/script.hpp"
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/runtime/executable.hpp"
+#include "tirpp/script/script.hpp"
 
 namespace witness {
 namespace {

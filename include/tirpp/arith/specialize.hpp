@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "tirpp/detail/ir/number.hpp"
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/function.hpp"
-#include "tirpp/ir/number.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -34,5 +34,5 @@ Environment launch_environment(const ir::PrimFunc& function);
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/arith/specialize.ipp"
+#include "tirpp/detail/arith/specialize.ipp"
 #endif

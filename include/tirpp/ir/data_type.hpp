@@ -7,7 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "tirpp/support/config.hpp"
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/support/elements.hpp"
 #include "tirpp/support/error.hpp"
 
@@ -189,5 +189,5 @@ inline constexpr DataType dtype_of<const Any> = DataType::handle();
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/ir/data_type.ipp"
+#include "tirpp/detail/ir/data_type.ipp"
 #endif

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/function.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -25,5 +25,5 @@ std::size_t structural_hash(const ir::Tree& tree);
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/ir/equal.ipp"
+#include "tirpp/detail/ir/equal.ipp"
 #endif

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/stmt.hpp"
-#include "tirpp/support/config.hpp"
 #include "tirpp/support/target.hpp"
 
 namespace tirpp::ir {
@@ -99,5 +99,5 @@ class Source {
 }  // namespace tirpp::ir
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/ir/function.ipp"
+#include "tirpp/detail/ir/function.ipp"
 #endif

@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/ir/number.hpp"
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/function.hpp"
-#include "tirpp/ir/number.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -170,5 +170,5 @@ ir::PrimFunc with_body(const ir::PrimFunc& function, ir::Stmt body);
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/ir/make.ipp"
+#include "tirpp/detail/ir/make.ipp"
 #endif

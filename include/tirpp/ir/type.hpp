@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/data_type.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp::ir {
 
@@ -37,5 +37,5 @@ struct Type {
 }  // namespace tirpp::ir
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/ir/type.ipp"
+#include "tirpp/detail/ir/type.ipp"
 #endif

@@ -1,8 +1,8 @@
 // The verifier: what makes a tree well formed.
 #pragma once
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/function.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp::ir {
 
@@ -13,5 +13,5 @@ void verify(const Tree& tree);
 }  // namespace tirpp::ir
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/ir/verify.ipp"
+#include "tirpp/detail/ir/verify.ipp"
 #endif

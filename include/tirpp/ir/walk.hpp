@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/make.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 namespace ir {
@@ -196,5 +196,5 @@ template <class... Handlers>
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/ir/walk.ipp"
+#include "tirpp/detail/ir/walk.ipp"
 #endif

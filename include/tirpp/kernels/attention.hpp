@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "tirpp/kernels/attention_kernels.hpp"
+#include "tirpp/detail/kernels/attention_kernels.hpp"
 
 namespace tirpp::kernels {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "tirpp/support/text.hpp"
+#include "tirpp/detail/support/text.hpp"
 
 namespace tirpp::kernels {
 

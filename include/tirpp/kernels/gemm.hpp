@@ -9,8 +9,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "tirpp/kernels/gemm_choice.hpp"
-#include "tirpp/kernels/gemm_kernels.hpp"
+#include "tirpp/detail/kernels/gemm_choice.hpp"
+#include "tirpp/detail/kernels/gemm_kernels.hpp"
 
 namespace tirpp::kernels {
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tirpp/support/text.hpp"
+#include "tirpp/detail/support/text.hpp"
 
 namespace tirpp::kernels {
 

@@ -3,7 +3,7 @@
 
 #include <concepts>
 
-#include "tirpp/kernels/row_parts.hpp"
+#include "tirpp/detail/kernels/row_parts.hpp"
 
 namespace tirpp::kernels {
 

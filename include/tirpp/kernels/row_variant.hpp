@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-#include "tirpp/kernels/tuned.hpp"
+#include "tirpp/detail/kernels/tuned.hpp"
 
 namespace tirpp::kernels {
 

@@ -6,7 +6,7 @@
 #include <limits>
 #include <numbers>
 
-#include "tirpp/kernels/row_parts.hpp"
+#include "tirpp/detail/kernels/row_parts.hpp"
 
 namespace tirpp::kernels {
 

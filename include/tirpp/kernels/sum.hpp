@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "tirpp/kernels/tuned.hpp"
+#include "tirpp/detail/kernels/tuned.hpp"
 
 namespace tirpp::kernels {
 

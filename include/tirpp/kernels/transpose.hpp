@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "tirpp/kernels/tuned.hpp"
+#include "tirpp/detail/kernels/tuned.hpp"
 
 namespace tirpp::kernels {
 namespace detail {

@@ -6,8 +6,8 @@
 #include <initializer_list>
 #include <vector>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/lang/value.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -145,5 +145,5 @@ inline constexpr detail::CountInstruction<ir::Intrinsic::setmaxnreg_inc> setmaxn
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/lang/asynchrony.ipp"
+#include "tirpp/detail/lang/asynchrony.ipp"
 #endif

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/names.hpp"
 #include "tirpp/lang/region.hpp"
-#include "tirpp/support/names.hpp"
 
 namespace tirpp {
 namespace detail {

@@ -15,8 +15,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/lang/any_buffer.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -130,5 +130,5 @@ inline Expr<Any> call_device_function(DataType result, std::string name, std::st
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/lang/external.ipp"
+#include "tirpp/detail/lang/external.ipp"
 #endif

@@ -11,9 +11,9 @@
 #include <type_traits>
 #include <vector>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/lang/any_buffer.hpp"
 #include "tirpp/lang/operators.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -209,5 +209,5 @@ inline void prefetch(const detail::Box& region) { detail::build::prefetch(region
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/lang/memory.ipp"
+#include "tirpp/detail/lang/memory.ipp"
 #endif

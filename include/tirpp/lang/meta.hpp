@@ -29,8 +29,8 @@
 #include <boost/hana/or.hpp>
 #include <boost/hana/plus.hpp>
 
+#include "tirpp/detail/trace/at_caller.hpp"
 #include "tirpp/lang/any_buffer.hpp"
-#include "tirpp/lang/at_caller.hpp"
 
 namespace tirpp {
 namespace detail {

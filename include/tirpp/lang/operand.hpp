@@ -5,7 +5,7 @@
 #include <concepts>
 #include <type_traits>
 
-#include "tirpp/lang/builder.hpp"
+#include "tirpp/detail/trace/builder.hpp"
 
 namespace tirpp {
 namespace detail {

@@ -6,8 +6,8 @@
 
 #include <concepts>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/lang/asynchrony.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -103,5 +103,5 @@ inline constexpr detail::CountInstruction<ir::Intrinsic::wgmma_wait> wgmma_wait;
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/lang/tensor_cores.ipp"
+#include "tirpp/detail/lang/tensor_cores.ipp"
 #endif

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/lang/operand.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 namespace detail {
@@ -221,5 +221,5 @@ inline Expr<Any> let(DataType annotation, const detail::AnyInput& value, std::st
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/lang/value.ipp"
+#include "tirpp/detail/lang/value.ipp"
 #endif

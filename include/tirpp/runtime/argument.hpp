@@ -5,7 +5,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "tirpp/ir/number.hpp"
+#include "tirpp/detail/ir/number.hpp"
 #include "tirpp/runtime/tensor.hpp"
 
 namespace tirpp {

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "tirpp/ir/number.hpp"
-#include "tirpp/runtime/array.hpp"
+#include "tirpp/detail/ir/number.hpp"
+#include "tirpp/detail/runtime/array.hpp"
 
 namespace tirpp {
 

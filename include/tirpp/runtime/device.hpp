@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include "tirpp/support/config.hpp"
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/support/target.hpp"
 
 struct CUstream_st;
@@ -75,5 +75,5 @@ inline constexpr std::size_t allocation_alignment = 256;
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/runtime/device.ipp"
+#include "tirpp/detail/runtime/device.ipp"
 #endif

@@ -9,11 +9,11 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/cuda/emit.hpp"
-#include "tirpp/cuda/resources.hpp"
+#include "tirpp/codegen/emit.hpp"
+#include "tirpp/detail/support/config.hpp"
+#include "tirpp/driver/resources.hpp"
 #include "tirpp/runtime/argument.hpp"
 #include "tirpp/sim/report.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -112,5 +112,5 @@ Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& ar
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/runtime/executable.ipp"
+#include "tirpp/detail/runtime/executable.ipp"
 #endif

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/runtime/array.hpp"
+#include "tirpp/detail/runtime/array.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): CUDA's own small floats, which need no header to be pointed at.
 struct __half;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "tirpp/ir/function.hpp"
-#include "tirpp/ir/script.hpp"
+#include "tirpp/script/script.hpp"
 #include "tirpp/support/error.hpp"
 
 namespace tirpp {

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/schedule/error.hpp"
-#include "tirpp/support/config.hpp"
 
 namespace tirpp {
 
@@ -205,6 +205,6 @@ ir::PrimFunc with_default_schedule(const ir::PrimFunc& function);
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/schedule/auto_schedule.ipp"
-#include "tirpp/schedule/schedule.ipp"
+#include "tirpp/detail/schedule/auto_schedule.ipp"
+#include "tirpp/detail/schedule/schedule.ipp"
 #endif

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tirpp/support/config.hpp"
+#include "tirpp/detail/support/config.hpp"
 #include "tirpp/support/remark.hpp"
 #include "tirpp/support/span.hpp"
 
@@ -73,5 +73,5 @@ class Report {
 }  // namespace tirpp
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/sim/report.ipp"
+#include "tirpp/detail/sim/report.ipp"
 #endif

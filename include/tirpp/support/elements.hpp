@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tirpp/support/float_format.hpp"
+#include "tirpp/detail/support/float_format.hpp"
 
 namespace tirpp {
 namespace detail {

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "tirpp/detail/support/text.hpp"
 #include "tirpp/support/span.hpp"
-#include "tirpp/support/text.hpp"
 
 namespace tirpp {
 

@@ -81,6 +81,6 @@ std::string to_svg(const Fragment& fragment, Span span = Span::here());
 }  // namespace tirpp::tile
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/tile/layout.ipp"
-#include "tirpp/tile/svg.ipp"
+#include "tirpp/detail/tile/layout.ipp"
+#include "tirpp/detail/tile/svg.ipp"
 #endif

@@ -223,7 +223,7 @@ void mma(const Registers<float>& c, const A& a, const Shared<T>& b, const Expr<b
 }  // namespace tirpp::tile
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/tile/copy.ipp"
-#include "tirpp/tile/map.ipp"
-#include "tirpp/tile/mma.ipp"
+#include "tirpp/detail/tile/copy.ipp"
+#include "tirpp/detail/tile/map.ipp"
+#include "tirpp/detail/tile/mma.ipp"
 #endif

@@ -79,5 +79,5 @@ class Pipeline : public detail::Ring {
 }  // namespace tirpp::tile
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/tile/pipeline.ipp"
+#include "tirpp/detail/tile/pipeline.ipp"
 #endif

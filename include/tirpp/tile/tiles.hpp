@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/trace/at_caller.hpp"
 #include "tirpp/lang/any_buffer.hpp"
-#include "tirpp/lang/at_caller.hpp"
 #include "tirpp/tile/layout.hpp"
 
 namespace tirpp::tile {
@@ -229,5 +229,5 @@ struct PartialRows {
 }  // namespace tirpp::tile
 
 #ifndef TIRPP_PREBUILT
-#include "tirpp/tile/tiles.ipp"
+#include "tirpp/detail/tile/tiles.ipp"
 #endif

@@ -1,6 +1,6 @@
 // Whatever driver.cpp does not define succeeds, and does nothing.
 #include "log.hpp"
-#include "tirpp/cuda/driver_api.hpp"
+#include "tirpp/detail/toolkit/driver_api.hpp"
 
 #define SUCCEED(name, result, ...)                    \
   extern "C" [[gnu::weak]] result name(__VA_ARGS__) { \

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "log.hpp"
-#include "tirpp/cuda/driver_api.hpp"
+#include "tirpp/detail/toolkit/driver_api.hpp"
 
 namespace {
 

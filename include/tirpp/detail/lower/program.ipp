@@ -1,0 +1,170 @@
+// From a shaped function to its launches, and from a launch to its sizes.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "tirpp/arith/specialize.hpp"
+#include "tirpp/detail/lower/param_use.hpp"
+#include "tirpp/detail/lower/program.hpp"
+#include "tirpp/detail/lower/refuse.hpp"
+#include "tirpp/detail/lower/tensor_map.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+
+namespace tirpp::detail {
+
+inline std::int64_t align_up(std::int64_t bytes, int alignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
+inline bool has_constant_shape(const ir::BufferNode& buffer) {
+  return ranges::all_of(buffer.shape, [](const ir::Expr& extent) { return extent->is<ir::IntImm>(); });
+}
+
+inline void place_shared(Launch& launch) {
+  // Those of constant size go first, so that they and one more have constant offsets.
+  std::ptrdiff_t constants = 0;
+  ir::visit(launch.body, [&](const ir::Allocate& allocate) {
+    const ir::Buffer& buffer = allocate.buffer;
+    const auto same = [&](const SharedBuffer& known) { return known.buffer.same_as(buffer); };
+    if (buffer->scope() == "shared" && ranges::none_of(launch.shared, same)) {
+      const auto place = has_constant_shape(*buffer) ? launch.shared.begin() + constants++ : launch.shared.end();
+      launch.shared.insert(place, {buffer, std::max(buffer->alignment, 16)});
+    }
+  });
+  ir::visit(launch.body, [&](const ir::Call& call) {
+    // The assembler ignores a setmaxnreg unless it knows how many registers the kernel starts with.
+    if (call.op == ir::Intrinsic::setmaxnreg_inc || call.op == ir::Intrinsic::setmaxnreg_dec)
+      launch.min_ctas = std::max(launch.min_ctas, 1);
+    for (std::size_t i = 0; is_instruction(call.op) && i < call.args.size(); ++i) {
+      const ir::BufferLoad* element = addressed(call.args[i]);
+      for (SharedBuffer& shared : launch.shared) {
+        if (element != nullptr && shared.buffer->data.same_as(element->buffer->data))
+          shared.alignment = std::max(shared.alignment, pattern_alignment(call, i));
+      }
+    }
+  });
+  std::int64_t end = 0;
+  for (SharedBuffer& shared : launch.shared) {
+    shared.offset = align_up(end, shared.alignment);
+    if (!has_constant_shape(*shared.buffer)) break;
+    end = *shared.offset + allocation_bytes(*shared.buffer, {});
+  }
+}
+
+inline Launch describe_launch(const ir::AttrStmt& entry) {
+  Launch launch{entry.span};
+  launch.body = entry.body;
+  while (const auto* attribute = launch.body.as<ir::AttrStmt>()) {
+    if (attribute->key == thread_extent_key && attribute->axis) {
+      const ir::IterVar& axis = *attribute->axis;
+      const std::size_t position = thread_position(axis.thread_tag);
+      launch.axes[position] = axis.var;
+      launch.extents[position] = attribute->value;
+    } else if (attribute->key == min_ctas_key) {
+      launch.min_ctas = static_cast<int>(constant_of(attribute->value).value_or(0).integer());
+    } else if (attribute->key == cluster_key) {
+      launch.has_clusters = true;
+      launch.cluster = static_cast<int>(constant_of(attribute->value).value_or(1).integer());
+    }
+    launch.body = ir::Stmt(attribute->body);
+  }
+  place_shared(launch);
+  return launch;
+}
+
+/// The driver is asked once, when the code is loaded, so nothing that it is told may depend on the arguments.
+inline std::optional<ClusterQuery> find_cluster_query(const Program& program) {
+  const ir::Call* asked = nullptr;
+  const auto note = [&](const ir::Call& call) {
+    if (asked == nullptr && call.op == ir::Intrinsic::max_active_clusters) asked = &call;
+  };
+  ir::visit(program.function.body(), note);
+  for (const ir::Param& param : program.function.params()) {
+    if (!param.buffer) continue;
+    for (const ir::Expr& extent : param.buffer->shape) ir::visit(extent, note);
+    for (const ir::Expr& stride : param.buffer->strides) ir::visit(stride, note);
+  }
+  if (asked == nullptr) return {};
+  const auto require = [&](bool holds, const auto&... why) {
+    if (!holds) refuse_lowering(*asked, "max_active_clusters(): ", why...);
+  };
+  const auto has_clusters = [](const Launch& launch) { return launch.has_clusters; };
+  const auto count = std::ranges::count_if(program.launches, has_clusters);
+  require(count > 0, "no launch declares clusters; call tp::cluster_rank, or use tp::sm_count()");
+  require(count == 1, count, " launches declare clusters, and it can be about only one; make them separate kernels");
+  const auto launch = std::ranges::find_if(program.launches, has_clusters);
+  ClusterQuery query{static_cast<std::size_t>(launch - program.launches.begin()), launch->cluster};
+  for (std::size_t i = 0; i < query.threads.size(); ++i) {
+    const ir::Expr& extent = launch->extents[3 + i];
+    require(!extent || constant_of(extent), "the extent of ", thread_tags[3 + i], " must be a constant");
+    query.threads[i] = extent ? static_cast<unsigned>(constant_of(extent).value_or(1).integer()) : 1;
+  }
+  for (const SharedBuffer& shared : launch->shared) {
+    require(has_constant_shape(*shared.buffer), "the shared buffer '", shared.buffer->name,
+            "' must have constant extents");
+    query.shared_bytes = align_up(shared.offset.value_or(0) + allocation_bytes(*shared.buffer, {}), 16);
+  }
+  return query;
+}
+
+TIRPP_INLINE Program describe_program(const ir::PrimFunc& original, const ir::PrimFunc& function, Target target) {
+  Program program{function, target, launch_variables(function)};
+  for (const ir::Stmt& stmt : statements_of(function.body())) {
+    if (const auto* check = stmt.as<ir::AssertStmt>()) program.checks.emplace_back(check);
+    if (const auto* entry = stmt.as<ir::AttrStmt>()) program.launches.push_back(describe_launch(*entry));
+  }
+  ParamUses(program).find();
+  program.cluster_query = find_cluster_query(program);
+  program.given = original.params().size();
+  for (std::size_t i = 0; i < program.given; ++i) {
+    const auto& [var, buffer] = original.params()[i];
+    ParamUse& use = program.params[i];
+    use.is_pointer = !buffer && var->type.form == ir::Type::Form::pointer;
+    if (use.is_pointer && !var->type.parts.empty()) use.pointee = var->type.parts[0].dtype;
+  }
+  return program;
+}
+
+TIRPP_INLINE void size_launch(const Launch& launch, const Environment& environment, Target target, LaunchSize& size) {
+  size.shared_offsets.clear();
+  size.shared_bytes = 0;
+  for (std::size_t axis = 0; axis < axis_limits.size(); ++axis) {
+    const ir::Expr& extent = launch.extents[axis];
+    size.extents[axis] = extent ? evaluate(extent, environment).integer() : 1;
+    // An empty grid runs nothing, whatever else it asks for.
+    if (axis < 3 && size.extents[axis] == 0) return size.extents.fill(0);
+  }
+  for (std::size_t axis = 0; axis < axis_limits.size(); ++axis) {
+    if (size.extents[axis] >= 0 && size.extents[axis] <= axis_limits[axis]) continue;
+    throw LaunchError(launch.axes[axis]->span,
+                      concat("with these arguments, ", thread_tags[axis], " has the extent ", size.extents[axis],
+                             ", but it must be from 0 to ", axis_limits[axis]));
+  }
+  if (size.threads() > max_cta_threads) {
+    throw LaunchError(launch.span, concat("with these arguments, a CTA has ", size.threads(),
+                                          " threads, but the limit is ", max_cta_threads));
+  }
+  if (size.threads() == 0) return size.extents.fill(0);
+  if (size.extents[0] % launch.cluster != 0) {
+    throw LaunchError(launch.span, concat("with these arguments, the grid has ", size.extents[0],
+                                          " CTAs along x, which is not a multiple of a cluster's ", launch.cluster));
+  }
+  for (const TensorMap& map : launch.tensor_maps) measure_tensor(map, environment);
+  for (const SharedBuffer& shared : launch.shared) {
+    size.shared_offsets.push_back(align_up(size.shared_bytes, shared.alignment));
+    size.shared_bytes = size.shared_offsets.back() + allocation_bytes(*shared.buffer, environment);
+    if (align_up(size.shared_bytes, 16) + size.static_shared_bytes <= target.max_shared_bytes()) continue;
+    const std::string beside = size.static_shared_bytes > 0 ? concat(" beside the ", size.static_shared_bytes,
+                                                                     " that its device functions declare")
+                                                            : "";
+    throw LaunchError(shared.buffer->span, concat("with '", shared.buffer->name, "', a CTA needs ", size.shared_bytes,
+                                                  " bytes of shared memory", beside, ", but ", target.name(), " has ",
+                                                  target.max_shared_bytes()));
+  }
+  // NVRTC may join three neighbouring loads into one of 16 bytes, which then reads past the last buffer.
+  size.shared_bytes = align_up(size.shared_bytes, 16);
+}
+
+}  // namespace tirpp::detail

@@ -1,0 +1,150 @@
+// Lowering for a device, and launching on it.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "tirpp/detail/driver/gpu.hpp"
+#include "tirpp/detail/lower/lower.hpp"
+#include "tirpp/detail/lower/remarks.hpp"
+#include "tirpp/detail/runtime/binder_pool.hpp"
+#include "tirpp/detail/sim/simulator.hpp"
+#include "tirpp/runtime/executable.hpp"
+
+namespace tirpp::detail {
+
+inline LoadFacts simulated_facts(const Program& program) {
+  return {program.cluster_query ? std::max(simulated_sm_count / program.cluster_query->cluster, 1) : 0};
+}
+
+struct Loaded {
+  Loaded(const Device& its_device, std::shared_ptr<const Program> its_program,
+         std::shared_ptr<const cuda::LoadedModule> its_code = nullptr)
+      : device(its_device),
+        program(std::move(its_program)),
+        on_gpu(std::move(its_code)),
+        binders(*program, device, on_gpu ? cuda::facts_of(*on_gpu) : simulated_facts(*program)) {}
+
+  Device device;
+  std::shared_ptr<const Program> program;
+  std::shared_ptr<const cuda::LoadedModule> on_gpu;      ///< On a GPU,
+  std::function<void(const BoundArguments&)> simulated;  ///< or else this.
+  mutable BinderPool binders;
+};
+
+TIRPP_INLINE std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, const Device& device,
+                                                CompileOptions options) {
+  const auto program = std::make_shared<const Program>(lower(function, device.target(), Pipeline::optimized));
+  if (const cuda::Gpu* gpu = DeviceAccess::gpu(device))
+    return std::make_shared<Loaded>(device, program, cuda::load_module(*gpu, program, options));
+  const auto loaded = std::make_shared<Loaded>(device, program);
+  loaded->simulated = [run = load_simulated(program)](const BoundArguments& bound) { run(bound, 0, nullptr); };
+  return loaded;
+}
+
+inline void launch_simulated(const Loaded& loaded, BoundArguments& bound) {
+  std::vector<Array> memory;
+  for (std::size_t i = loaded.program->given; i < bound.buffers.size(); ++i) {
+    BoundBuffer& workspace = bound.buffers[i];
+    try {
+      memory.push_back(Array::allocate(loaded.device, dtype_of<std::uint8_t>, {workspace.bytes}, {}));
+    } catch (const LaunchError&) {
+      throw cuda::no_workspace(*loaded.program, i, workspace.bytes, loaded.device.name());
+    }
+    workspace.pointer = memory.back().data;
+    std::fill_n(workspace.pointer, workspace.bytes, unwritten_byte);
+  }
+  loaded.simulated(bound);
+}
+
+/// What had no memory behind it when it was borrowed can go into a graph, or be used once a graph has given it some.
+inline void check_mapped(const Loaded& loaded, std::size_t param, const Array& array, Stream stream) {
+  const cuda::Gpu& gpu = *DeviceAccess::gpu(loaded.device);
+  if (array.size == 0 || cuda::is_being_captured(gpu, stream.handle)) return;
+  if (gpu.reach(array.data) == cuda::Reach::yes && gpu.reach(array.last_byte()) == cuda::Reach::yes) return;
+  const ir::PrimFunc& function = loaded.program->function;
+  throw LaunchError(function.span(), concat("cannot launch ", function.name(), ": '", function.params()[param].name(),
+                                            "' is not memory of ", gpu.name,
+                                            "; it has been freed, or belongs to a graph that has not run"));
+}
+
+TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> arguments, Stream stream) {
+  const BinderPool::Lease binder(loaded.binders);
+  BoundArguments& bound = binder->bind(arguments);
+  if (!loaded.on_gpu) return launch_simulated(loaded, bound);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (const Array* array = arguments[i].array; array != nullptr && array->unmapped)
+      check_mapped(loaded, i, *array, stream);
+  }
+  if (!cuda::launch_module(*loaded.on_gpu, bound, stream.handle)) return;
+  std::vector<std::shared_ptr<std::byte>> memory;
+  for (const LaunchArgument& argument : arguments) {
+    if (argument.array != nullptr && argument.array->is_allocated) memory.push_back(argument.array->owner);
+  }
+  if (!memory.empty()) DeviceAccess::gpu(loaded.device)->lend_to_graph(std::move(memory), stream.handle);
+}
+
+TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments) {
+  if (!loaded.on_gpu) {
+    throw LaunchError(loaded.program->function.span(),
+                      concat(loaded.program->function.name(),
+                             " was compiled for the simulator, which has no "
+                             "registers to count; with no GPU, read tp::build(kernel, target).log()"));
+  }
+  return cuda::resources_of(*loaded.on_gpu, BinderPool::Lease(loaded.binders)->bind(arguments));
+}
+
+/// Host ranges count as aligned like device allocations. Those that overlap are one allocation, and keep their offsets.
+inline void align_host_ranges(std::span<LaunchArgument> arguments) {
+  std::vector<LaunchArgument*> ranges;
+  for (LaunchArgument& argument : arguments) {
+    if (argument.array != nullptr && !argument.array->owner) ranges.push_back(&argument);
+  }
+  const auto origin = [](const LaunchArgument* range) { return range->address - range->array->lead; };
+  std::ranges::sort(ranges, {}, origin);
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  for (LaunchArgument* range : ranges) {
+    if (origin(range) >= end) start = origin(range);
+    end = std::max<std::uint64_t>(end, range->address + range->array->reach * range->array->dtype.bytes());
+    range->address -= start;
+  }
+}
+
+TIRPP_INLINE Report simulate(const ir::PrimFunc& function, std::span<LaunchArgument> arguments,
+                             SimulationOptions options) {
+  align_host_ranges(arguments);
+  // The function may have been traced for any target, so it gets the one with the most to offer.
+  const Device device = Device::simulator(Target::sm(90));
+  const auto program = std::make_shared<const Program>(
+      lower(function, device.target(), options.optimized ? Pipeline::optimized : Pipeline::as_written));
+  const Simulated simulated = load_simulated(program);
+  std::vector<LineCounts> counts;
+  Loaded loaded(device, program);
+  loaded.simulated = [&](const BoundArguments& bound) { simulated(bound, options.step_limit, &counts); };
+  launch(loaded, arguments, {});
+  return Report(std::move(counts), options.optimized ? remarks_of(*program) : Remarks{});
+}
+
+}  // namespace tirpp::detail
+
+namespace tirpp {
+
+TIRPP_INLINE void Executable::operator()(const std::vector<AnyArgument>& arguments) const {
+  detail::launch(*loaded_, std::vector<detail::LaunchArgument>(arguments.begin(), arguments.end()), stream_);
+}
+
+TIRPP_INLINE Report simulate(SimulationOptions options, const ir::PrimFunc& function,
+                             const std::vector<AnyArgument>& arguments) {
+  std::vector<detail::LaunchArgument> erased(arguments.begin(), arguments.end());
+  return detail::simulate(function, erased, options);
+}
+
+TIRPP_INLINE Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments) {
+  return simulate(SimulationOptions{}, function, arguments);
+}
+
+}  // namespace tirpp

@@ -1,0 +1,305 @@
+// Shadow memory: for each granule of one memory, the earlier accesses that a new one could race with.
+//
+// An access leaves a stamp of four bytes, which names a lane and a moment that its whole warp shares. Each kind of use
+// has its own planes of stamps, which exist only for the pages that have been used so.
+//
+// A stamp that happens before a new one of its kind is dropped, since whatever races with the old one races with the
+// new. Where only barriers and full warp_syncs order threads, two of the others are enough: of the two that are
+// farthest apart, one races with anything that any would. With clocks, all are kept.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "tirpp/detail/sim/ordering.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+
+namespace tirpp::detail::sim {
+
+enum class Use : std::uint8_t { write, read, atomic_write, atomic_read, cta_atomic_write, cta_atomic_read };
+inline constexpr int use_count = 6;
+
+constexpr bool is_write(Use use) { return static_cast<int>(use) % 2 == 0; }
+
+/// A new access by `lane` at the byte `offset`, and the earlier one that it races with.
+struct Race {
+  int lane = 0;
+  std::uint64_t offset = 0;
+  Moment then;
+  int by = 0;
+  Use use{};
+};
+
+class Shadow {
+ public:
+  /// Every access starts and ends at a multiple of `granule` bytes, a power of two.
+  Shadow(int granule, bool clocks) : shift_(std::countr_zero(static_cast<unsigned>(granule))), clocks_(clocks) {}
+
+  void clear() {
+    spare_planes_.clear();
+    for (const auto& plane : planes_) spare_planes_.emplace_back(plane.get())->fill(0);
+    for (const auto& page : pages_) {
+      if (page) *page = {};
+    }
+    moments_.resize(1);
+    crowds_.clear();
+    free_crowds_.clear();
+    hasty_copies_.clear();
+    live_moments_ = 0;
+  }
+
+  /// The lanes of `mask` each use `bytes` bytes, from `base` plus their own offset.
+  std::optional<Race> touch(const Ordering& ordering, const Moment& now, Use use, LaneMask mask, std::uint64_t base,
+                            const Lanes& offsets, std::uint64_t bytes) {
+    const Stamp first = stamp(now);
+    const unsigned rivals = rivals_of(use);
+    if (use == Use::write && bytes >> shift_ == 1) mask = write_untouched(first, mask, base, offsets);
+    for (; mask != 0; mask &= mask - 1) {
+      const int lane = std::countr_zero(mask);
+      const Toucher toucher{ordering, now, use, lane, first + lane};
+      const std::uint64_t start = base + offsets[lane];
+      for (std::uint64_t granule = start >> shift_; granule < (start + bytes) >> shift_; ++granule) {
+        Page& page = page_at(granule / page_granules);
+        const std::size_t slot = granule % page_granules;
+        for (unsigned rest = page.uses & rivals; rest != 0; rest &= rest - 1) {
+          const auto rival = static_cast<Use>(std::countr_zero(rest));
+          if (const Stamp other = check(toucher, page, slot, rival); other != 0)
+            return Race{lane, granule << shift_, moment_of(other), lane_of(other), rival};
+        }
+        add(toucher, page, slot);
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// The asynchronous writes that replaced what nobody had read. That is no fault, but it explains a later one.
+  [[nodiscard]] const std::vector<Moment>& hasty_copies() const { return hasty_copies_; }
+
+ private:
+  /// Zero, or a moment's number and a lane. In a second plane, it may instead be `crowded` and a crowd's number.
+  using Stamp = std::uint32_t;
+  static constexpr Stamp crowded = Stamp{1} << 31;
+  static constexpr std::size_t page_granules = 1024;
+  using Plane = std::array<Stamp, page_granules>;
+
+  struct Page {
+    unsigned uses = 0;  ///< A bit for each `Use` that has a first plane.
+    int reads = 0;      ///< How many slots have been read since they were written. At none, that plane is spare.
+    std::array<std::array<Plane*, 2>, use_count> planes{};
+  };
+
+  struct Toucher {
+    const Ordering& ordering;
+    const Moment& now;
+    Use use;
+    int lane;
+    Stamp stamp;
+  };
+
+  static constexpr unsigned bit(Use use) { return 1U << static_cast<int>(use); }
+
+  /// Two atomics conflict only if the scope of one leaves the other out.
+  static constexpr unsigned rivals_of(Use use) {
+    unsigned rivals = 0;
+    for (int i = 0; i < use_count; ++i) {
+      const auto other = static_cast<Use>(i);
+      const bool exempt = std::min(use, other) >= Use::atomic_write && std::max(use, other) < Use::cta_atomic_write;
+      if ((is_write(use) || is_write(other)) && !exempt) rivals |= bit(other);
+    }
+    return rivals;
+  }
+
+  static int lane_of(Stamp stamp) { return static_cast<int>(stamp % warp_size); }
+  [[nodiscard]] const Moment& moment_of(Stamp stamp) const { return moments_[stamp / warp_size]; }
+
+  [[nodiscard]] bool precedes(Stamp stamp, const Toucher& toucher) const {
+    return toucher.ordering.precedes(moment_of(stamp), lane_of(stamp), toucher.now.warp, toucher.lane);
+  }
+
+  [[nodiscard]] bool is_proxied(Stamp stamp, const Toucher& toucher) const {
+    return toucher.ordering.is_proxied(moment_of(stamp), lane_of(stamp), toucher.now.warp, toucher.lane);
+  }
+
+  /// An atomic's CTA decides what it conflicts with, so only another of that CTA can stand in for it.
+  [[nodiscard]] bool replaces(const Toucher& toucher, Stamp stamp) const {
+    return stamp == 0 ||
+           ((toucher.use == Use::read || moment_of(stamp).cta == toucher.now.cta) && precedes(stamp, toucher));
+  }
+
+  /// The commonest case, an output that is written once, in a tight loop. Gives the lanes that are left.
+  LaneMask write_untouched(Stamp first, LaneMask mask, std::uint64_t base, const Lanes& offsets) {
+    const std::uint64_t index = ((base + offsets[std::countr_zero(mask)]) >> shift_) / page_granules;
+    const Page& page = page_at(index);
+    if (page.uses != bit(Use::write)) return mask;
+    Plane& plane = *page.planes[static_cast<int>(Use::write)][0];
+    for (const int shift = shift_; mask != 0; mask &= mask - 1) {
+      const int lane = std::countr_zero(mask);
+      const std::uint64_t slot = ((base + offsets[lane]) >> shift) - index * page_granules;
+      if (slot >= page_granules || plane[slot] != 0) break;
+      plane[slot] = first + lane;
+    }
+    return mask;
+  }
+
+  /// A stamp of the kind `rival` that races with the toucher, or zero. A write replaces all that it has checked.
+  Stamp check(const Toucher& toucher, Page& page, std::size_t slot, Use rival) {
+    auto& [first, second] = page.planes[static_cast<int>(rival)];
+    if ((*first)[slot] == 0) return 0;
+    const bool atomics = std::min(rival, toucher.use) >= Use::atomic_write;
+    const bool by_proxy = toucher.now.channel >= Channel::wgmma;
+    const auto races = [&](Stamp other) {
+      if (other != 0 && by_proxy && !is_proxied(other, toucher)) return true;
+      return other != 0 && (!atomics || moment_of(other).cta != toucher.now.cta) && !precedes(other, toucher);
+    };
+    if (races((*first)[slot])) return (*first)[slot];
+
+    if (toucher.use == Use::write) {
+      if (rival == Use::write && toucher.now.channel != Channel::none) note_if_unread(toucher.now, page, slot);
+      (*first)[slot] = 0;
+      if (rival == Use::read && --page.reads == 0) {
+        spare_planes_.push_back(std::exchange(first, nullptr));
+        page.uses &= ~bit(Use::read);
+      }
+    }
+    if (second == nullptr) return 0;
+    Stamp& more = (*second)[slot];
+    // Atomics of one CTA never conflict, and a crowd of them can be long.
+    if (atomics && (more & crowded) != 0 && crowds_[more - crowded].only_cta == toucher.now.cta) return 0;
+    for (const Stamp other : (more & crowded) != 0 ? std::span(crowds_[more - crowded].stamps) : std::span(&more, 1)) {
+      if (races(other)) return other;
+    }
+    if (toucher.use != Use::write) return 0;
+    if ((more & crowded) != 0) free_crowds_.push_back(more - crowded);
+    return more = 0;
+  }
+
+  void note_if_unread(const Moment& now, const Page& page, std::size_t slot) {
+    const Plane* reads = page.planes[static_cast<int>(Use::read)][0];
+    if ((reads == nullptr || (*reads)[slot] == 0) && (hasty_copies_.empty() || hasty_copies_.back() != now))
+      hasty_copies_.push_back(now);
+  }
+
+  void add(const Toucher& toucher, Page& page, std::size_t slot) {
+    auto& planes = page.planes[static_cast<int>(toucher.use)];
+    page.uses |= bit(toucher.use);
+    Stamp& first = made(planes[0])[slot];
+    if (first == 0 && toucher.use == Use::read) ++page.reads;
+    if (replaces(toucher, first)) {
+      first = toucher.stamp;
+      return;
+    }
+    Stamp& second = made(planes[1])[slot];
+    const bool is_free = (second & crowded) == 0 && replaces(toucher, second);
+    if (!is_free && clocks_) return join_crowd(toucher, second);
+    if (is_free || distance(first, toucher.stamp) > distance(first, second)) second = toucher.stamp;
+  }
+
+  [[nodiscard]] int distance(Stamp a, Stamp b) const {
+    if (moment_of(a).cta != moment_of(b).cta) return 3;
+    return moment_of(a).warp != moment_of(b).warp ? 2 : lane_of(a) != lane_of(b) ? 1 : 0;
+  }
+
+  void join_crowd(const Toucher& toucher, Stamp& slot) {
+    if ((slot & crowded) == 0) {
+      if (free_crowds_.empty()) {
+        free_crowds_.push_back(static_cast<Stamp>(crowds_.size()));
+        crowds_.emplace_back();
+      }
+      crowds_[free_crowds_.back()] = {{slot}, moment_of(slot).cta};
+      slot = crowded + free_crowds_.back();
+      free_crowds_.pop_back();
+    }
+    auto& [stamps, only_cta] = crowds_[slot - crowded];
+    if (only_cta != toucher.now.cta) only_cta.reset();
+    // Before it grows, it is thinned to the latest stamp of each thread, so that a spin adds nothing.
+    if (stamps.size() == stamps.capacity() && stamps.size() >= 8) {
+      const auto thread = [&](Stamp each) {
+        return std::tuple(moment_of(each).cta, moment_of(each).warp, moment_of(each).channel, lane_of(each));
+      };
+      ranges::erase_if(stamps, [&](Stamp each) { return replaces(toucher, each); });
+      std::ranges::sort(stamps, {}, [&](Stamp each) { return std::pair(thread(each), ~moment_of(each).time); });
+      stamps.erase(std::ranges::unique(stamps, {}, thread).begin(), stamps.end());
+      stamps.reserve(2 * stamps.size());
+    }
+    stamps.push_back(toucher.stamp);
+  }
+
+  Page& page_at(std::uint64_t index) {
+    if (index >= pages_.size()) pages_.resize(index + 1);
+    if (!pages_[index]) pages_[index] = std::make_unique<Page>();
+    return *pages_[index];
+  }
+
+  Plane& made(Plane*& plane) {
+    if (plane != nullptr) return *plane;
+    if (spare_planes_.empty()) spare_planes_.push_back(planes_.emplace_back(std::make_unique<Plane>()).get());
+    plane = spare_planes_.back();
+    spare_planes_.pop_back();
+    return *plane;
+  }
+
+  /// The stamp of lane zero.
+  Stamp stamp(const Moment& now) {
+    if (now.step >= std::ssize(latest_)) latest_.resize(now.step + 1);
+    Stamp& number = latest_[now.step];
+    if (number == 0 || number >= moments_.size() || moments_[number] != now) {
+      if (moments_.size() > 2 * live_moments_ + (planes_.size() + 64) * page_granules / 16) drop_dead_moments();
+      if (moments_.size() >= crowded / warp_size)
+        throw LaunchError({}, "this launch makes more accesses than the simulator can keep track of");
+      number = static_cast<Stamp>(moments_.size());
+      moments_.push_back(now);
+    }
+    return number * warp_size;
+  }
+
+  void drop_dead_moments() {
+    std::vector<Moment> live(1);
+    std::vector<Stamp> numbers(moments_.size());
+    const auto renumber = [&](Stamp& each) {
+      if (each == 0 || (each & crowded) != 0) return;
+      Stamp& number = numbers[each / warp_size];
+      if (number == 0) {
+        number = static_cast<Stamp>(live.size());
+        live.push_back(moment_of(each));
+      }
+      each = number * warp_size + lane_of(each);
+    };
+    for (const auto& plane : planes_) std::ranges::for_each(*plane, renumber);
+    for (const Stamp unused : free_crowds_) crowds_[unused] = {};
+    std::size_t in_crowds = 0;
+    for (Crowd& crowd : crowds_) {
+      std::ranges::for_each(crowd.stamps, renumber);
+      in_crowds += crowd.stamps.size();
+    }
+    moments_ = std::move(live);
+    live_moments_ = moments_.size() + in_crowds / 32;
+  }
+
+  /// The stamps of one slot beyond its first.
+  struct Crowd {
+    std::vector<Stamp> stamps;
+    std::optional<std::uint32_t> only_cta;
+  };
+
+  int shift_;
+  bool clocks_;
+  std::vector<std::unique_ptr<Page>> pages_;
+  std::vector<std::unique_ptr<Plane>> planes_;
+  std::vector<Plane*> spare_planes_;  // They hold zeros.
+  std::vector<Moment> moments_{Moment{}};
+  std::vector<Stamp> latest_;  // For each step, the number of the moment that it last had.
+  std::size_t live_moments_ = 0;
+  std::vector<Crowd> crowds_;
+  std::vector<Stamp> free_crowds_;
+  std::vector<Moment> hasty_copies_;
+};
+
+}  // namespace tirpp::detail::sim
