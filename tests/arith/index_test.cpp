@@ -181,7 +181,7 @@ TEST_CASE("a type that is not runnable is neither folded, simplified, bounded no
     CHECK(tp::detail::fold(expr).same_as(expr));
     CHECK(simplify(expr).same_as(expr));
     CHECK_FALSE(tp::detail::is_host_computable(expr, known));
-    const tp::detail::Knowledge bounds = facts.about(expr);
+    const tp::detail::ValueRange bounds = facts.about(expr);
     CHECK(
         (bounds.low <= (expr->dtype == flag ? 0 : INT32_MIN) && bounds.high >= (expr->dtype == flag ? 1 : INT32_MAX)));
   }

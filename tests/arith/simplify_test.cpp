@@ -15,7 +15,7 @@
 #include "tirpp/lang.hpp"
 
 namespace ir = tp::ir;
-using tp::detail::Bits, tp::detail::Facts, tp::detail::Knowledge, tp::detail::Number, tp::detail::Wide;
+using tp::detail::Bits, tp::detail::Facts, tp::detail::ValueRange, tp::detail::Number, tp::detail::Wide;
 using tp::detail::evaluate, tp::detail::fold, tp::detail::simplify;
 using enum ir::Kind;
 
@@ -97,7 +97,7 @@ class Generator {
   std::mt19937 random_;
 };
 
-bool admits(const Knowledge& known, Wide value) {
+bool admits(const ValueRange& known, Wide value) {
   return known.low <= value && value <= known.high && (known.multiple == 0 ? value : value % known.multiple) == 0;
 }
 
@@ -229,7 +229,7 @@ TEST_CASE("facts give bounds and divisors, and end with their scope") {
   Facts facts;
   facts.bind_range(*x, number(0), number(10), number(4));
   const auto knows = [&](int low, int high, unsigned multiple) {
-    const Knowledge known = facts.about(offset);
+    const ValueRange known = facts.about(offset);
     return known.low == low && known.high == high && known.multiple == multiple;
   };
   {

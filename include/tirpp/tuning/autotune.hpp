@@ -55,7 +55,7 @@ struct TuningRequest {
   std::vector<std::string> names;  ///< An empty one gives way to the candidate's number.
   std::function<ir::PrimFunc(std::size_t, Target)> trace;
   std::span<const LaunchArgument> arguments;
-  /// If there is none, it is the first candidate, and all run on `MadeUpArguments`.
+  /// If there is none, it is the first candidate, and all run on `SyntheticArguments`.
   std::function<void()> reference{};
   Stream stream{};  ///< It must not be capturing when anything has to run.
   Span span{};

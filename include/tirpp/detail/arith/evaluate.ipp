@@ -29,8 +29,8 @@ inline Bits apply_node(const ir::ExprNode& node, DataType operand, const std::ar
   if (node.is<ir::Select>() || operation.intrinsic == ir::Intrinsic::if_then_else)
     return values[values[0] != 0 ? 1 : 2];
   if (operation.intrinsic == ir::Intrinsic::reinterpret) return from_memory(node.dtype, values[0]);
-  Arithmetic context = arithmetic_for(operation, operand);
-  Bits (*function)(Bits, Bits, Bits, Arithmetic&) = nullptr;
+  OperationContext context = context_for(operation, operand);
+  Bits (*function)(Bits, Bits, Bits, OperationContext&) = nullptr;
   with_operation(operation, operand, [&](auto row) { function = row; });
   if (function == nullptr)
     throw BuildError(node.span, concat(name_of(node.kind), " has no meaning for ", operand.name()));

@@ -14,7 +14,7 @@
 namespace tirpp::detail {
 
 /// An integer lies in `[low, high]`, and is a multiple of `multiple`. Only zero is a multiple of 0.
-struct Knowledge {
+struct ValueRange {
   Wide low = 0;
   Wide high = 0;
   std::uint64_t multiple = 1;
@@ -33,16 +33,16 @@ constexpr bool is_scalar_integer(DataType dtype) {
 constexpr bool wraps(DataType dtype) { return !dtype.is_signed() || dtype.bits() < 32; }
 
 /// The exact result of a node from `Add` to `Max`. Nothing for a divisor that may not be positive.
-std::optional<Knowledge> combine(ir::Kind kind, Knowledge a, Knowledge b);
+std::optional<ValueRange> combine(ir::Kind kind, ValueRange a, ValueRange b);
 
 /// The value of a node from `EQ` to `GE`, if the bounds decide it.
-std::optional<bool> compare(ir::Kind kind, Knowledge a, Knowledge b);
+std::optional<bool> compare(ir::Kind kind, ValueRange a, ValueRange b);
 
 /// Facts hold for runs without a fault: signed 32- and 64-bit arithmetic is taken not to overflow.
 class Facts {
  public:
   /// What is known about a scalar integer or bool. Of a type that is not runnable, nothing is.
-  [[nodiscard]] Knowledge about(const ir::Expr& expr) const;
+  [[nodiscard]] ValueRange about(const ir::Expr& expr) const;
 
   /// The value of an integer comparison, if the bounds of its operands decide it.
   [[nodiscard]] std::optional<bool> decide(const ir::Binary& comparison) const;
@@ -71,12 +71,12 @@ class Facts {
   };
 
  private:
-  void learn(const ir::Var& var, Knowledge knowledge);
+  void learn(const ir::Var& var, ValueRange value_range);
   void assume_order(const ir::Expr& smaller, const ir::Expr& larger, int gap);
 
   // An entry keeps its variable, so that no other can take its address.
-  NodeMap<std::pair<ir::Ptr<ir::Var>, Knowledge>> variables_;
-  std::vector<std::pair<Knowledge*, Knowledge>> undo_;
+  NodeMap<std::pair<ir::Ptr<ir::Var>, ValueRange>> variables_;
+  std::vector<std::pair<ValueRange*, ValueRange>> undo_;
 };
 
 }  // namespace tirpp::detail

@@ -9,35 +9,35 @@
 
 namespace tirpp::detail {
 
-inline Knowledge whole_range(DataType dtype) {
+inline ValueRange whole_range(DataType dtype) {
   if (dtype.is_bool()) return {0, 1};
   const Wide half = Wide{1} << (dtype.bits() - 1);
-  return dtype.is_signed() ? Knowledge{-half, half - 1} : Knowledge{0, 2 * half - 1};
+  return dtype.is_signed() ? ValueRange{-half, half - 1} : ValueRange{0, 2 * half - 1};
 }
 
-TIRPP_INLINE bool Knowledge::lies_in(DataType dtype) const {
-  const Knowledge whole = whole_range(dtype);
+TIRPP_INLINE bool ValueRange::lies_in(DataType dtype) const {
+  const ValueRange whole = whole_range(dtype);
   return low >= whole.low && high <= whole.high;
 }
 
 /// Outside every runnable type, and far from the ends of `Wide`.
 inline constexpr Wide beyond_types = Wide{1} << 100;
 
-inline Knowledge exactly(Wide value) { return {value, value, static_cast<std::uint64_t>(value < 0 ? -value : value)}; }
+inline ValueRange exactly(Wide value) { return {value, value, static_cast<std::uint64_t>(value < 0 ? -value : value)}; }
 
-inline Knowledge either(Knowledge a, Knowledge b) {
+inline ValueRange either(ValueRange a, ValueRange b) {
   return {std::min(a.low, b.low), std::max(a.high, b.high), std::gcd(a.multiple, b.multiple)};
 }
 
 /// The exact result `ideal` as a value of `dtype`. Wrapping keeps nothing but the low zero bits.
-inline Knowledge in_type(Knowledge ideal, DataType dtype, bool wrapping) {
+inline ValueRange in_type(ValueRange ideal, DataType dtype, bool wrapping) {
   if (ideal.lies_in(dtype)) return ideal;
-  const Knowledge whole = whole_range(dtype);
+  const ValueRange whole = whole_range(dtype);
   if (wrapping) return {whole.low, whole.high, ideal.multiple & (0 - ideal.multiple)};
   return {std::clamp(ideal.low, whole.low, whole.high), std::clamp(ideal.high, whole.low, whole.high), ideal.multiple};
 }
 
-inline Knowledge product(Knowledge a, Knowledge b) {
+inline ValueRange product(ValueRange a, ValueRange b) {
   // A product past 128 bits is outside every type, and any other such number serves as well.
   const auto times = [](Wide x, Wide y) {
     Wide result = 0;
@@ -52,7 +52,7 @@ inline Knowledge product(Knowledge a, Knowledge b) {
 
 /// `round(a / b)` for a positive `b`. Each rounding is monotone, so the extremes are at the corners.
 template <class Round>
-Knowledge quotient(Knowledge a, Knowledge b, Round round) {
+ValueRange quotient(ValueRange a, ValueRange b, Round round) {
   const auto divisor = static_cast<std::uint64_t>(b.low);
   return {std::min(round(a.low, b.low), round(a.low, b.high)), std::max(round(a.high, b.low), round(a.high, b.high)),
           b.low == b.high && a.divisible_by(divisor) ? a.multiple / divisor : 1};
@@ -60,14 +60,14 @@ Knowledge quotient(Knowledge a, Knowledge b, Round round) {
 
 inline Wide wide_floordiv(Wide a, Wide b) { return a / b - (a % b < 0 ? 1 : 0); }
 
-TIRPP_INLINE std::optional<Knowledge> combine(ir::Kind kind, Knowledge a, Knowledge b) {
+TIRPP_INLINE std::optional<ValueRange> combine(ir::Kind kind, ValueRange a, ValueRange b) {
   const std::uint64_t common = std::gcd(a.multiple, b.multiple);
   switch (kind) {
-    case ir::Kind::Add: return Knowledge{a.low + b.low, a.high + b.high, common};
-    case ir::Kind::Sub: return Knowledge{a.low - b.high, a.high - b.low, common};
+    case ir::Kind::Add: return ValueRange{a.low + b.low, a.high + b.high, common};
+    case ir::Kind::Sub: return ValueRange{a.low - b.high, a.high - b.low, common};
     case ir::Kind::Mul: return product(a, b);
-    case ir::Kind::Min: return Knowledge{std::min(a.low, b.low), std::min(a.high, b.high), common};
-    case ir::Kind::Max: return Knowledge{std::max(a.low, b.low), std::max(a.high, b.high), common};
+    case ir::Kind::Min: return ValueRange{std::min(a.low, b.low), std::min(a.high, b.high), common};
+    case ir::Kind::Max: return ValueRange{std::max(a.low, b.low), std::max(a.high, b.high), common};
     default: break;
   }
   if (b.low <= 0) return std::nullopt;
@@ -75,27 +75,27 @@ TIRPP_INLINE std::optional<Knowledge> combine(ir::Kind kind, Knowledge a, Knowle
   switch (kind) {
     case ir::Kind::Div: return quotient(a, b, [](Wide x, Wide y) { return x / y; });
     case ir::Kind::FloorDiv: return quotient(a, b, wide_floordiv);
-    case ir::Kind::Mod: return Knowledge{std::clamp(a.low, -top, Wide{0}), std::clamp(a.high, Wide{0}, top), common};
-    case ir::Kind::FloorMod: return Knowledge{0, a.low >= 0 ? std::min(a.high, top) : top, common};
+    case ir::Kind::Mod: return ValueRange{std::clamp(a.low, -top, Wide{0}), std::clamp(a.high, Wide{0}, top), common};
+    case ir::Kind::FloorMod: return ValueRange{0, a.low >= 0 ? std::min(a.high, top) : top, common};
     default: return std::nullopt;
   }
 }
 
-inline std::optional<Knowledge> combine(ir::Intrinsic op, Knowledge a, Knowledge b) {
+inline std::optional<ValueRange> combine(ir::Intrinsic op, ValueRange a, ValueRange b) {
   const bool shifts = b.low == b.high && b.low >= 0 && b.low < 64;
-  const auto low_zeros = [](Knowledge x) { return x.multiple & (0 - x.multiple); };
+  const auto low_zeros = [](ValueRange x) { return x.multiple & (0 - x.multiple); };
   if (op == ir::Intrinsic::ceildiv && b.low > 0)
     return quotient(a, b, [](Wide x, Wide y) { return -wide_floordiv(-x, y); });
   if (op == ir::Intrinsic::shift_left && shifts) return product(a, exactly(Wide{1} << b.low));
   if (op == ir::Intrinsic::shift_right && shifts) return quotient(a, exactly(Wide{1} << b.low), wide_floordiv);
   if (op == ir::Intrinsic::bitwise_and && (a.low >= 0 || b.low >= 0)) {
     const Wide high = a.low >= 0 && b.low >= 0 ? std::min(a.high, b.high) : (a.low >= 0 ? a : b).high;
-    return Knowledge{0, high, std::max(low_zeros(a), low_zeros(b))};
+    return ValueRange{0, high, std::max(low_zeros(a), low_zeros(b))};
   }
   return std::nullopt;
 }
 
-TIRPP_INLINE Knowledge Facts::about(const ir::Expr& expr) const {
+TIRPP_INLINE ValueRange Facts::about(const ir::Expr& expr) const {
   const DataType dtype = expr->dtype;
   if (!is_runnable(dtype)) return {-beyond_types, beyond_types};
   if (const auto* constant = expr.as<ir::IntImm>()) {
@@ -103,7 +103,7 @@ TIRPP_INLINE Knowledge Facts::about(const ir::Expr& expr) const {
   }
   if (const auto* var = expr.as<ir::Var>()) {
     if (const auto* known = variables_.find(var); known != variables_.end()) return known->second.second;
-    return var->is<ir::SizeVar>() ? Knowledge{0, whole_range(dtype).high} : whole_range(dtype);
+    return var->is<ir::SizeVar>() ? ValueRange{0, whole_range(dtype).high} : whole_range(dtype);
   }
   if (!dtype.is_integer()) return whole_range(dtype);
   if (const auto* binary = expr.as<ir::Binary>()) {
@@ -134,7 +134,7 @@ TIRPP_INLINE std::optional<bool> Facts::decide(const ir::Binary& comparison) con
   return compare(comparison.kind, about(comparison.a), about(comparison.b));
 }
 
-TIRPP_INLINE std::optional<bool> compare(ir::Kind kind, Knowledge a, Knowledge b) {
+TIRPP_INLINE std::optional<bool> compare(ir::Kind kind, ValueRange a, ValueRange b) {
   const auto answer = [](bool surely, bool surely_not) {
     return surely || surely_not ? std::optional(surely) : std::nullopt;
   };
@@ -150,13 +150,13 @@ TIRPP_INLINE std::optional<bool> compare(ir::Kind kind, Knowledge a, Knowledge b
   }
 }
 
-TIRPP_INLINE void Facts::learn(const ir::Var& var, Knowledge knowledge) {
+TIRPP_INLINE void Facts::learn(const ir::Var& var, ValueRange value_range) {
   // An empty range means that the place is never reached. Nothing is learnt there, so that bounds stay ordered.
-  if (knowledge.low > knowledge.high) return;
+  if (value_range.low > value_range.high) return;
   const ir::Ptr<ir::Var> kept(&var);
-  Knowledge& entry = variables_.try_emplace(&var, {kept, about(kept)}).first->second.second;
+  ValueRange& entry = variables_.try_emplace(&var, {kept, about(kept)}).first->second.second;
   undo_.emplace_back(&entry, entry);
-  entry = knowledge;
+  entry = value_range;
 }
 
 TIRPP_INLINE void Facts::bind(const ir::Var& var, const ir::Expr& value) {
@@ -165,15 +165,15 @@ TIRPP_INLINE void Facts::bind(const ir::Var& var, const ir::Expr& value) {
 
 TIRPP_INLINE void Facts::bind_range(const ir::Var& var, const ir::Expr& start, const ir::Expr& stop,
                                     const ir::Expr& step) {
-  const Knowledge first = about(start);
+  const ValueRange first = about(start);
   const std::uint64_t multiple = step ? std::gcd(first.multiple, about(step).multiple) : 1;
   const Wide last = about(stop).high - 1;
   learn(var, {first.low, multiple > 1 ? wide_floordiv(last, multiple) * multiple : last, multiple});
 }
 
 TIRPP_INLINE void Facts::assume_order(const ir::Expr& smaller, const ir::Expr& larger, int gap) {
-  const Knowledge below = about(smaller);
-  const Knowledge above = about(larger);
+  const ValueRange below = about(smaller);
+  const ValueRange above = about(larger);
   if (const auto* var = smaller.as<ir::Var>())
     learn(*var, {below.low, std::min(below.high, above.high - gap), below.multiple});
   if (const auto* var = larger.as<ir::Var>())
@@ -200,7 +200,7 @@ TIRPP_INLINE void Facts::assume(const ir::Expr& condition, bool truth) {
 
   const auto* remainder = node->a->is<ir::Mod>() || node->a->is<ir::FloorMod>() ? node->a.as<ir::Binary>() : nullptr;
   if (remainder == nullptr || !is_integer(node->b, 0) || !remainder->a->is<ir::Var>()) return;
-  Knowledge known = about(remainder->a);
+  ValueRange known = about(remainder->a);
   const std::uint64_t divisor = about(remainder->b).multiple;
   if (divisor != 0 &&
       !__builtin_mul_overflow(known.multiple / std::gcd(known.multiple, divisor), divisor, &known.multiple)) {

@@ -76,13 +76,13 @@ class Inequalities {
     return false;
   }
 
-  /// Adds `0 <= digit < radix`, and takes the digit out of the bounds on `x * radix + digit` that only bound `x`.
-  void separate(Monomial digit, const Polynomial& radix) {
-    const Polynomial low = Polynomial::of(digit);
-    for (const Polynomial& side : take([&](Monomial each) { return each == digit; })) {
+  /// Adds `0 <= mode < radix`, and takes the mode out of the bounds on `x * radix + mode` that only bound `x`.
+  void separate(Monomial mode, const Polynomial& radix) {
+    const Polynomial low = Polynomial::of(mode);
+    for (const Polynomial& side : take([&](Monomial each) { return each == mode; })) {
       const std::optional<Polynomial> least = (side - low).exactly_divided(radix);
       const std::optional<Polynomial> most = (side + low + 1).exactly_divided(radix);
-      const std::int64_t factor = ranges::find(side.terms, digit, &Term::monomial)->factor;
+      const std::int64_t factor = ranges::find(side.terms, mode, &Term::monomial)->factor;
       add(factor == 1 && least ? *least : factor == -1 && most ? *most - 1 : side);
     }
     add(low);
@@ -165,7 +165,7 @@ class Inequalities {
   }
 
   /// The monomial whose removal loses the least, and then makes the fewest rows. Or zero. One that has the factor 1 on
-  /// a whole side loses nothing, and of the digits of a number the lowest should go first.
+  /// a whole side loses nothing, and of the modes of a number the lowest should go first.
   template <class Predicate>
   [[nodiscard]] Monomial cheapest(Predicate wanted, bool spare_products) const {
     struct Count {

@@ -25,7 +25,7 @@ class InverseMap {
     }
     std::vector<std::pair<ir::Expr, ir::Expr>> equations;
     for (std::size_t d = 0; d < indices.size(); ++d) equations.emplace_back(indices[d], values[d]);
-    while (!equations.empty() || join_digits(equations)) {
+    while (!equations.empty() || join_modes(equations)) {
       const auto next = std::ranges::min_element(equations, {}, [&](const auto& each) { return unknowns(each.first); });
       const auto [index, value] = *next;
       equations.erase(next);
@@ -36,7 +36,7 @@ class InverseMap {
 
  private:
   /// `weight * part`, or `weight * (last - part)` if it counts down.
-  struct Place {
+  struct StridedTerm {
     ir::Expr part;
     ir::Expr weight;
     bool down = false;
@@ -57,7 +57,7 @@ class InverseMap {
     if (axis_of(index) != nullptr) {
       solved_[index.get()] = cast_to(index->dtype, value);
     } else if (is_division(index->kind)) {
-      note_digit(index, value);
+      note_mode(index, value);
     } else if (const auto* cast = index.as<ir::Cast>()) {
       equate(cast->value, value);
     } else if (index->kind >= ir::Kind::Add && index->kind <= ir::Kind::Mul) {
@@ -70,14 +70,14 @@ class InverseMap {
     using enum ir::Kind;
     const auto number = [&](std::int64_t value) { return Linear{{}, value}.to_expr(index->dtype); };
     const Linear sum = Linear::of(index);
-    std::vector<Place> places;
+    std::vector<StridedTerm> places;
     Linear known{{}, sum.constant};
     for (const auto& [atom, factor] : sum.terms) {
       if (unknowns(atom) == 0) {
         known.terms.emplace_back(substitute(atom, solved_), factor);
         continue;
       }
-      Place place{atom, number(std::abs(factor)), factor < 0};
+      StridedTerm place{atom, number(std::abs(factor)), factor < 0};
       if (const auto* product = atom.as<ir::Mul>()) {
         const bool first = unknowns(product->b) == 0;
         if (!first && unknowns(product->a) != 0) return;
@@ -91,18 +91,18 @@ class InverseMap {
       return equate(places[0].part, quotient(index_op(Sub, known.to_expr(index->dtype), rest), places[0].weight));
     }
     rest = index_op(Sub, rest, known.to_expr(index->dtype));
-    for (const Place& place : places) {
+    for (const StridedTerm& place : places) {
       const ir::Expr offset = index_op(Mul, places.size() == 1 ? number(0) : origin(place), place.weight);
       rest = index_op(place.down ? Add : Sub, rest, offset);
     }
     // A weight that is known only at run time counts as larger than any constant, and a longer one as larger still.
-    std::ranges::sort(places, std::greater(), [](const Place& place) {
+    std::ranges::sort(places, std::greater(), [](const StridedTerm& place) {
       return std::pair(place.weight->is<ir::IntImm>() ? 0 : place.weight->ownership.depth,
                        constant_of(place.weight).value_or(0).integer());
     });
-    for (const Place& place : places) {
-      const ir::Expr digit = quotient(rest, place.weight);
-      equate(place.part, index_op(place.down ? Sub : Add, places.size() == 1 ? number(0) : origin(place), digit));
+    for (const StridedTerm& place : places) {
+      const ir::Expr mode = quotient(rest, place.weight);
+      equate(place.part, index_op(place.down ? Sub : Add, places.size() == 1 ? number(0) : origin(place), mode));
       rest = index_op(FloorMod, rest, place.weight);
     }
   }
@@ -112,40 +112,40 @@ class InverseMap {
   }
 
   /// The value from which a part counts.
-  [[nodiscard]] ir::Expr origin(const Place& place) const {
+  [[nodiscard]] ir::Expr origin(const StridedTerm& place) const {
     const ir::IterVar* axis = axis_of(place.part);
     if (axis == nullptr) return make_integer(place.part->dtype, 0, {});
     const ir::Range& range = axis->domain;
     return place.down ? index_op(ir::Kind::Sub, index_op(ir::Kind::Add, range.min, range.extent), 1) : range.min;
   }
 
-  /// `x / 12`, `x / 4 % 3` and `x % 4` are digits of `x`, each with the product of its divisors as its weight.
-  void note_digit(ir::Expr whole, ir::Expr value) {
+  /// `x / 12`, `x / 4 % 3` and `x % 4` are modes of `x`, each with the product of its divisors as its weight.
+  void note_mode(ir::Expr whole, ir::Expr value) {
     while (is_division(whole->kind) && unknowns(whole.as<ir::Binary>()->b) == 0) {
       const ir::Binary pair = *whole.as<ir::Binary>();
       if (whole->is<ir::Div>() || whole->is<ir::FloorDiv>()) value = index_op(ir::Kind::Mul, value, pair.b);
       whole = pair.a;
     }
     if (is_division(whole->kind)) return;
-    const auto same = ranges::find_if(digits_, [&](const auto& each) { return structural_equal(each.first, whole); });
-    same == digits_.end() ? void(digits_.emplace_back(whole, value))
-                          : void(same->second = index_op(ir::Kind::Add, same->second, value));
+    const auto same = ranges::find_if(modes_, [&](const auto& each) { return structural_equal(each.first, whole); });
+    same == modes_.end() ? void(modes_.emplace_back(whole, value))
+                         : void(same->second = index_op(ir::Kind::Add, same->second, value));
   }
 
-  bool join_digits(std::vector<std::pair<ir::Expr, ir::Expr>>& equations) {
-    equations = std::exchange(digits_, {});
+  bool join_modes(std::vector<std::pair<ir::Expr, ir::Expr>>& equations) {
+    equations = std::exchange(modes_, {});
     return !equations.empty();
   }
 
   const std::vector<ir::IterVar>& axes_;
   Substitution solved_;
-  std::vector<std::pair<ir::Expr, ir::Expr>> digits_;
+  std::vector<std::pair<ir::Expr, ir::Expr>> modes_;
 };
 
 /// `expr`, with `(q * n + r) / n` as `q` and its remainder as `r` wherever `proves` that `0 <= r < n`. The prover
 /// cannot find that by itself when `n` is known only at run time.
 template <class Proves>
-ir::Expr with_digits_taken(const ir::Expr& expr, Proves proves) {
+ir::Expr delinearized(const ir::Expr& expr, Proves proves) {
   return ir::rewrite(expr, [&](const ir::Binary& pair) -> ir::Expr {
     if (wraps(pair.dtype) || pair.b->is<ir::IntImm>() || !(pair.is<ir::FloorDiv>() || pair.is<ir::FloorMod>()))
       return nullptr;

@@ -132,33 +132,33 @@ class Matcher {
       default: break;
     }
     if (guard.kind == ir::Kind::And) return holds(operand(guard, 0)) && holds(operand(guard, 1));
-    const std::optional<Knowledge> a = exact(operand(guard, 0));
-    const std::optional<Knowledge> b = exact(operand(guard, 1));
+    const std::optional<ValueRange> a = exact(operand(guard, 0));
+    const std::optional<ValueRange> b = exact(operand(guard, 1));
     if (!a || !b) return false;
     if (guard.form != Form::divides) return compare(guard.kind, *a, *b).value_or(false);
     return a->low > 0 && a->low == a->high && b->divisible_by(static_cast<std::uint64_t>(a->low));
   }
 
   /// What is known of `term` in exact arithmetic. Nothing if some operation in it may leave the type.
-  std::optional<Knowledge> exact(const Term& term) {
+  std::optional<ValueRange> exact(const Term& term) {
     if (term.is_wildcard()) return known(*slots_[term.value]);
-    if (term.arity == 0) return Knowledge{term.value, term.value, term.value};
-    const std::optional<Knowledge> a = exact(operand(term, 0));
-    const std::optional<Knowledge> b = exact(operand(term, 1));
+    if (term.arity == 0) return ValueRange{term.value, term.value, term.value};
+    const std::optional<ValueRange> a = exact(operand(term, 0));
+    const std::optional<ValueRange> b = exact(operand(term, 1));
     if (!a || !b) return std::nullopt;
     if (term.form == Form::common_factor) {
       const std::uint64_t factor = std::gcd(a->multiple, b->multiple);
-      return Knowledge{factor, factor, factor};
+      return ValueRange{factor, factor, factor};
     }
-    if (term.kind >= ir::Kind::EQ && term.kind <= ir::Kind::GE) return Knowledge{0, 1};
-    const std::optional<Knowledge> result = combine(term.kind, *a, *b);
+    if (term.kind >= ir::Kind::EQ && term.kind <= ir::Kind::GE) return ValueRange{0, 1};
+    const std::optional<ValueRange> result = combine(term.kind, *a, *b);
     return result && result->lies_in(type()) ? result : std::nullopt;
   }
 
   /// Asking the facts walks the whole operand, and several rules ask about the same one.
-  Knowledge known(const ir::Expr& expr) {
-    for (const auto& [node, knowledge] : asked_) {
-      if (node == expr.get()) return knowledge;
+  ValueRange known(const ir::Expr& expr) {
+    for (const auto& [node, value_range] : asked_) {
+      if (node == expr.get()) return value_range;
     }
     return asked_.emplace_back(expr.get(), facts_->about(expr)).second;
   }
@@ -188,7 +188,7 @@ class Matcher {
   const Finish* finish_;
   const Rule* rule_ = nullptr;
   std::array<const ir::Expr*, slot_count> slots_{};
-  std::vector<std::pair<const ir::ExprNode*, Knowledge>> asked_;
+  std::vector<std::pair<const ir::ExprNode*, ValueRange>> asked_;
 };
 
 }  // namespace tirpp::detail::algebra

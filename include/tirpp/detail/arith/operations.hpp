@@ -16,7 +16,7 @@ namespace tirpp::detail {
 using MathFunction = double (*)(double, double);
 
 /// What one instance of an operation needs beside its operands, and where it leaves a fault.
-struct Arithmetic {
+struct OperationContext {
   DataType dtype;  ///< Of the first operand.
   MathFunction math = nullptr;
   std::optional<Fault> fault{};
@@ -54,9 +54,9 @@ inline MathFunction math_function(ir::Intrinsic op) {
 
 struct SignedFamily {
   using Type = std::int64_t;
-  static Type get(Bits bits, const Arithmetic& /*context*/) { return static_cast<Type>(bits); }
-  static Bits wrap(Bits bits, const Arithmetic& context) { return wrap_signed(bits, context.dtype.bits()); }
-  static Bits put(Type value, Arithmetic& context, bool overflowed = false) {
+  static Type get(Bits bits, const OperationContext& /*context*/) { return static_cast<Type>(bits); }
+  static Bits wrap(Bits bits, const OperationContext& context) { return wrap_signed(bits, context.dtype.bits()); }
+  static Bits put(Type value, OperationContext& context, bool overflowed = false) {
     const Bits wrapped = wrap(static_cast<Bits>(value), context);
     if ((overflowed || wrapped != static_cast<Bits>(value)) && context.dtype.bits() >= 32)
       context.fail(Fault::signed_overflow);
@@ -66,24 +66,28 @@ struct SignedFamily {
 
 struct UnsignedFamily {
   using Type = Bits;
-  static Type get(Bits bits, const Arithmetic& /*context*/) { return bits; }
-  static Bits wrap(Bits bits, const Arithmetic& context) { return wrap_unsigned(bits, context.dtype.bits()); }
-  static Bits put(Type value, Arithmetic& context, bool /*overflowed*/ = false) { return wrap(value, context); }
+  static Type get(Bits bits, const OperationContext& /*context*/) { return bits; }
+  static Bits wrap(Bits bits, const OperationContext& context) { return wrap_unsigned(bits, context.dtype.bits()); }
+  static Bits put(Type value, OperationContext& context, bool /*overflowed*/ = false) { return wrap(value, context); }
 };
 
 template <class Real, class Storage>
 struct NativeFloatFamily {
   using Type = Real;
-  static Type get(Bits bits, const Arithmetic& /*context*/) { return std::bit_cast<Real>(static_cast<Storage>(bits)); }
-  static Bits put(Type value, const Arithmetic& /*context*/) { return std::bit_cast<Storage>(value); }
+  static Type get(Bits bits, const OperationContext& /*context*/) {
+    return std::bit_cast<Real>(static_cast<Storage>(bits));
+  }
+  static Bits put(Type value, const OperationContext& /*context*/) { return std::bit_cast<Storage>(value); }
   static Type fma(Type a, Type b, Type c) { return std::fma(a, b, c); }
 };
 
 /// The small floats compute in float and round the result, here and on the GPU.
 struct SmallFloatFamily {
   using Type = float;
-  static Type get(Bits bits, const Arithmetic& context) { return static_cast<float>(float_value(context.dtype, bits)); }
-  static Bits put(double value, const Arithmetic& context) { return round_to(format_of(context.dtype), value); }
+  static Type get(Bits bits, const OperationContext& context) {
+    return static_cast<float>(float_value(context.dtype, bits));
+  }
+  static Bits put(double value, const OperationContext& context) { return round_to(format_of(context.dtype), value); }
   /// A double holds the product. If it loses the addend, that still breaks a tie, so that `put` rounds only once.
   static double fma(double a, double b, double c) {
     const double sum = a * b + c;
@@ -94,7 +98,7 @@ struct SmallFloatFamily {
 enum class Rounding : std::uint8_t { toward_zero, down, up };
 
 template <class Family, Rounding Mode, bool Remainder>
-Bits divide(typename Family::Type a, typename Family::Type b, Arithmetic& context) {
+Bits divide(typename Family::Type a, typename Family::Type b, OperationContext& context) {
   using T = typename Family::Type;
   if (b == 0) return context.fail(Fault::division_by_zero);
   if (std::is_signed_v<T> && b == T(-1)) {
@@ -121,14 +125,14 @@ T extreme(T a, T b) {
 }
 
 // Each row is a stateless function of up to three operands, which `use` is given as an object.
-#define TIRPP_ROW(label, ...)                                                         \
-  case label:                                                                         \
-    return use([](Bits first, Bits second, Bits third, Arithmetic& context) -> Bits { \
-      [[maybe_unused]] const T a = Family::get(first, context);                       \
-      [[maybe_unused]] const T b = Family::get(second, context);                      \
-      [[maybe_unused]] const T c = Family::get(third, context);                       \
-      [[maybe_unused]] T r{};                                                         \
-      __VA_ARGS__;                                                                    \
+#define TIRPP_ROW(label, ...)                                                               \
+  case label:                                                                               \
+    return use([](Bits first, Bits second, Bits third, OperationContext& context) -> Bits { \
+      [[maybe_unused]] const T a = Family::get(first, context);                             \
+      [[maybe_unused]] const T b = Family::get(second, context);                            \
+      [[maybe_unused]] const T c = Family::get(third, context);                             \
+      [[maybe_unused]] T r{};                                                               \
+      __VA_ARGS__;                                                                          \
     })
 
 template <class Family, class Use>
@@ -216,7 +220,7 @@ void with_family_operation(Operation operation, Use& use) {
 
 #undef TIRPP_ROW
 
-/// Calls `use(function)` with the function `Bits(Bits, Bits, Bits, Arithmetic&)` that computes `operation` on
+/// Calls `use(function)` with the function `Bits(Bits, Bits, Bits, OperationContext&)` that computes `operation` on
 /// operands of `dtype`. If there is none, `use` is not called.
 template <class Use>
 void with_operation(Operation operation, DataType dtype, Use use) {
@@ -227,7 +231,7 @@ void with_operation(Operation operation, DataType dtype, Use use) {
   with_family_operation<SmallFloatFamily>(operation, use);
 }
 
-inline Arithmetic arithmetic_for(Operation operation, DataType dtype) {
+inline OperationContext context_for(Operation operation, DataType dtype) {
   return {dtype.scalar(), math_function(operation.intrinsic)};
 }
 

@@ -133,13 +133,13 @@ class Prover {
   std::optional<std::vector<Polynomial>> conditions_for(Describe describe) {
     Formula wanted;
     std::tie(seeking_, exact_) = std::pair(true, true);
-    digits_.clear();
+    modes_.clear();
     describe(wanted);
     seeking_ = false;
     std::erase_if(results_, [&](const auto& entry) { return is_chosen(entry.second); });
     if (!exact_) return std::nullopt;
     std::optional<std::vector<Polynomial>> needed = needs(wanted, false);
-    if (!digits_.empty()) {
+    if (!modes_.empty()) {
       const auto is_proved = [&](const Polynomial& each) { return proves_order(0, each); };
       if (needed && ranges::all_of(*needed, is_proved)) return std::vector<Polynomial>{};
       if (auto finer = needs(wanted, true)) needed = std::move(finer);
@@ -193,8 +193,8 @@ class Prover {
     bool counts = false;  // It has a range of its own.
   };
 
-  /// `whole % radix`, of a number that may be chosen.
-  struct Digit {
+  /// `whole % radix`: one mode of a fused index that may be chosen.
+  struct Mode {
     Polynomial whole;
     Polynomial radix;
     Polynomial value;
@@ -232,18 +232,18 @@ class Prover {
     return sum;
   }
 
-  /// What a choice needs, beyond the known. `by_digits` chooses the digits of a fused loop's counter, one by one.
-  [[nodiscard]] std::optional<std::vector<Polynomial>> needs(const Formula& wanted, bool by_digits) const {
+  /// What a choice needs, beyond the known. `by_modes` chooses the modes of a fused loop's counter, one by one.
+  [[nodiscard]] std::optional<std::vector<Polynomial>> needs(const Formula& wanted, bool by_modes) const {
     Inequalities system;
     add_first_branches(wanted, system);
     const auto chosen = [&](Monomial each) { return unknowns_[each].chosen; };
-    for (auto each = digits_.begin(); by_digits && each != digits_.end(); ++each) {
-      const Digit& digit = each->second;
+    for (auto each = modes_.begin(); by_modes && each != modes_.end(); ++each) {
+      const Mode& mode = each->second;
       const auto is_part = [&](Monomial unknown) {
-        return chosen(unknown) && digit.whole.any_unknown([&](Monomial part) { return part == unknown; });
+        return chosen(unknown) && mode.whole.any_unknown([&](Monomial part) { return part == unknown; });
       };
       system.eliminate(is_part, Shadow::dark);
-      system.separate(digit.value.terms.front().monomial, digit.radix);
+      system.separate(mode.value.terms.front().monomial, mode.radix);
     }
     if (!system.eliminate(chosen, Shadow::dark)) return std::nullopt;
     return system.all();
@@ -358,7 +358,7 @@ class Prover {
     if (kind == ir::Kind::Div || kind == ir::Kind::FloorDiv) return quotient;
     Polynomial rest = result_of(floors ? ir::Kind::FloorMod : ir::Kind::Mod, a, b, floors, b.terms.empty(), into,
                                 [&](const Polynomial& result, Formula& out) { out.equal(result, a - quotient * b); });
-    if (floors && is_chosen(rest) && !is_chosen(b)) digits_.emplace(quotient, Digit{a, b, rest});
+    if (floors && is_chosen(rest) && !is_chosen(b)) modes_.emplace(quotient, Mode{a, b, rest});
     return rest;
   }
 
@@ -377,7 +377,7 @@ class Prover {
 
   std::vector<Unknown> unknowns_{Unknown{}};
   std::map<std::tuple<ir::Kind, Polynomial, Polynomial>, Polynomial> results_;
-  std::map<Polynomial, Digit> digits_;  // By their quotients, so the lowest comes first.
+  std::map<Polynomial, Mode> modes_;  // By their quotients, so the lowest comes first.
   bool seeking_ = false;
   bool exact_ = true;
 };

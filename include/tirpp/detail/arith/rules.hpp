@@ -117,7 +117,7 @@ class Table {
     rule(ceildiv(x, y), x / y, divides(y, x));
   }
 
-  // The digits of a fused index, put together again. `x / 4 / 8` has become `x / 32` by now.
+  // The modes of a fused index, put together again. `x / 4 / 8` has become `x / 32` by now.
   void recombination() {
     rule(x / y * y + x % y, x);
     rule((z + x / y * y) + x % y, z + x);

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "tirpp/detail/arith/evaluate.hpp"
-#include "tirpp/detail/arith/informed_walk.hpp"
 #include "tirpp/detail/arith/linear.hpp"
 #include "tirpp/detail/arith/match.hpp"
 #include "tirpp/detail/arith/rules.hpp"
 #include "tirpp/detail/arith/simplify.hpp"
+#include "tirpp/detail/arith/walk_with_facts.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -34,7 +34,7 @@ class Simplifier {
   Root run(const Root& root) {
     return ir::rewrite(root, [this](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
       if (const auto* memory = node.as<ir::BufferNode>()) return buffer(*memory, walk);
-      AnyNode rebuilt = InformedWalk(facts_, walk).children(node);
+      AnyNode rebuilt = WalkWithFacts(facts_, walk).children(node);
       if (const auto* stmt = rebuilt.as<ir::StmtNode>()) return statement(ir::Stmt(stmt));
       const ir::Expr expr(rebuilt.as<ir::ExprNode>());
       if (!expr) return rebuilt;
@@ -76,7 +76,7 @@ class Simplifier {
 
   [[nodiscard]] ir::Expr expression(const ir::Expr& expr) const {
     if (expr->is<ir::Var>() && is_scalar_integer(expr->dtype)) {
-      const Knowledge known = facts_.about(expr);
+      const ValueRange known = facts_.about(expr);
       if (known.low == known.high) return make_integer(expr->dtype, static_cast<std::int64_t>(known.low), expr->span);
     } else if (const auto* binary = expr.as<ir::Binary>()) {
       if (const std::optional<bool> truth = facts_.decide(*binary)) return ir::constant(*truth, expr->span);
@@ -102,8 +102,8 @@ class Simplifier {
       if (is_integer(branch->condition, 1)) return branch->then_case;
       if (is_integer(branch->condition, 0)) return branch->else_case ? branch->else_case : nothing();
     } else if (const auto* loop = stmt.as<ir::For>()) {
-      const Knowledge start = facts_.about(loop->min);
-      const Knowledge stop = facts_.about(loop_stop(*loop));
+      const ValueRange start = facts_.about(loop->min);
+      const ValueRange stop = facts_.about(loop_stop(*loop));
       if (start.low >= stop.high) return nothing();
       const Wide step = loop->step ? facts_.about(loop->step).low : 1;
       if (start.high < stop.low && stop.high <= start.low + step && is_only_its_body(*loop)) return loop->body;

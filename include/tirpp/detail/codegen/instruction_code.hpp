@@ -160,7 +160,7 @@ class InstructionCode {
 
   /// With an id in a register, the assembler reserves all 16 barriers. So each id that it can be is spelled out.
   std::string named_barrier(std::string_view action) {
-    const Knowledge ids = facts_.about(call_.args[0]);
+    const ValueRange ids = facts_.about(call_.args[0]);
     const std::string id = integer("id");
     const int threads = constant(1);
     if (ids.low < 0 || ids.high >= 15) return concat(action, ' ', id, ", ", threads, ';');

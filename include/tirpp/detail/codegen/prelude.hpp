@@ -30,7 +30,7 @@ struct alignas(Size % 16 == 0 ? 16 : Size & -Size) Vec {
     return concat("Vec<", scalar, ", ", dtype.lanes(), '>');
   }
 
-  /// The same for the goal of a bit cast, which NVRTC 12.3 does not instantiate before it takes its size.
+  /// The same for the result type of a bit cast, which NVRTC 12.3 does not instantiate before it takes its size.
   std::string complete_type(DataType dtype) {
     std::string name = type(dtype);
     if (dtype.is_vector() && defined_.insert(name).second) types_ += concat("template struct ", name, ";\n\n");

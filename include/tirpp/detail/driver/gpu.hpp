@@ -18,7 +18,7 @@ struct GpuState;
 class LoadedModule;
 
 /// Whether kernels on a GPU can use a pointer.
-enum class Reach : std::uint8_t {
+enum class Accessibility : std::uint8_t {
   yes,
   no,
   /// It is no memory of the host's or another GPU's. So is what was allocated during a capture, until its graph runs.
@@ -26,7 +26,7 @@ enum class Reach : std::uint8_t {
 };
 
 /// The bytes of a copy: from each of `starts`, `height` rows of `width` that lie `pitch` apart.
-struct Rows {
+struct PitchedRegion {
   std::int64_t width = 0;
   std::int64_t height = 1;
   std::int64_t pitch = 0;
@@ -54,12 +54,12 @@ struct Gpu {
   /// Memory that is zero for work on every stream.
   [[nodiscard]] std::shared_ptr<std::byte> allocate(std::size_t bytes) const;
   /// The copies wait for all earlier work, and are complete when they return. On the host, the rows have no gaps.
-  void upload(std::byte* to, const std::byte* from, const Rows& rows) const;
-  void download(std::byte* to, const std::byte* from, const Rows& rows) const;
+  void upload(std::byte* to, const std::byte* from, const PitchedRegion& rows) const;
+  void download(std::byte* to, const std::byte* from, const PitchedRegion& rows) const;
   void synchronize() const;
   /// Keeps `memory` for as long as the graph that is capturing `stream` can run.
-  void lend_to_graph(std::vector<std::shared_ptr<std::byte>> memory, void* stream) const;
-  [[nodiscard]] Reach reach(const void* pointer) const;
+  void retain_for_graph(std::vector<std::shared_ptr<std::byte>> memory, void* stream) const;
+  [[nodiscard]] Accessibility reach(const void* pointer) const;
 
   /// Throws unless `status` is success. If a kernel has faulted, the error names those that it may have been.
   template <class... Doing>

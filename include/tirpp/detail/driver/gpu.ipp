@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/driver/fault_attribution.hpp"
 #include "tirpp/detail/driver/gpu.hpp"
-#include "tirpp/detail/driver/graph_loans.hpp"
-#include "tirpp/detail/driver/suspects.hpp"
+#include "tirpp/detail/driver/graph_keep_alive.hpp"
 #include "tirpp/detail/driver/workspace_pool.hpp"
 #include "tirpp/detail/nvrtc/memo.hpp"
 #include "tirpp/detail/toolkit/driver_api.hpp"
@@ -25,23 +25,23 @@ class Code;
 struct GpuState {
   GpuState(int device, bool has_pools) : workspaces(device, has_pools) {}
 
-  Suspects suspects;
+  FaultAttribution attribution;
   WorkspacePool workspaces;
-  GraphLoans loans;
+  GraphKeepAlive keep_alive;
   Memo<Code> code;  ///< By the key of its binary.
 };
 
 /// Makes a GPU's context current while it lives. If that fails, the call that needed it reports so.
-class Current {
+class ContextGuard {
  public:
-  explicit Current(const Gpu& gpu) {
+  explicit ContextGuard(const Gpu& gpu) {
     void* context = nullptr;
     driver_.cuCtxGetCurrent(&context);
     pushed_ = context != gpu.context && driver_.cuCtxPushCurrent_v2(gpu.context) == 0;
   }
-  Current(const Current&) = delete;
-  Current& operator=(const Current&) = delete;
-  ~Current() {
+  ContextGuard(const ContextGuard&) = delete;
+  ContextGuard& operator=(const ContextGuard&) = delete;
+  ~ContextGuard() {
     void* popped = nullptr;
     if (pushed_) driver_.cuCtxPopCurrent_v2(&popped);
   }
@@ -57,7 +57,7 @@ inline unsigned long long device_address(const void* pointer) { return std::bit_
 
 /// Waits for all work on `gpu`, and gives the driver's status.
 inline int wait_for(const Gpu& gpu) {
-  return gpu.state->suspects.waiting([&] { return Current(gpu)->cuCtxSynchronize(); });
+  return gpu.state->attribution.waiting([&] { return ContextGuard(gpu)->cuCtxSynchronize(); });
 }
 
 TIRPP_INLINE int Gpu::count() { return Driver::get().device_count; }
@@ -96,7 +96,7 @@ TIRPP_INLINE const Gpu& Gpu::open(int ordinal, Span span) {
 
 TIRPP_INLINE std::shared_ptr<std::byte> Gpu::allocate(std::size_t bytes) const {
   if (bytes == 0) return nullptr;
-  const Current driver(*this);
+  const ContextGuard driver(*this);
   unsigned long long address = 0;
   int status = driver->cuMemAlloc_v2(&address, bytes);
   if (status == Driver::out_of_memory) {
@@ -108,25 +108,25 @@ TIRPP_INLINE std::shared_ptr<std::byte> Gpu::allocate(std::size_t bytes) const {
   // Freeing fails only after a fault, which has been reported, or at exit.
   std::shared_ptr<std::byte> memory(std::bit_cast<std::byte*>(address), [this](std::byte* pointer) {
     wait_for(*this);
-    Current(*this)->cuMemFree_v2(device_address(pointer));
+    ContextGuard(*this)->cuMemFree_v2(device_address(pointer));
   });
   check(driver->cuMemsetD8_v2(address, 0, bytes), "clearing memory on ", name);
   synchronize();
   return memory;
 }
 
-inline Copy2D::Side host_side(const std::byte* first, const Rows& rows) {
+inline Copy2D::Side host_side(const std::byte* first, const PitchedRegion& rows) {
   return {.memory_type = Driver::host_memory, .on_host = first, .pitch = static_cast<std::size_t>(rows.width)};
 }
 
-inline Copy2D::Side device_side(const std::byte* first, const Rows& rows) {
+inline Copy2D::Side device_side(const std::byte* first, const PitchedRegion& rows) {
   return {.memory_type = Driver::unified_memory,
           .on_device = device_address(first),
           .pitch = static_cast<std::size_t>(rows.pitch)};
 }
 
-TIRPP_INLINE void Gpu::upload(std::byte* to, const std::byte* from, const Rows& rows) const {
-  const Current driver(*this);
+TIRPP_INLINE void Gpu::upload(std::byte* to, const std::byte* from, const PitchedRegion& rows) const {
+  const ContextGuard driver(*this);
   synchronize();
   for (const std::int64_t start : rows.starts) {
     const Copy2D copy{host_side(from, rows), device_side(to + start, rows), static_cast<std::size_t>(rows.width),
@@ -139,8 +139,8 @@ TIRPP_INLINE void Gpu::upload(std::byte* to, const std::byte* from, const Rows& 
   synchronize();
 }
 
-TIRPP_INLINE void Gpu::download(std::byte* to, const std::byte* from, const Rows& rows) const {
-  const Current driver(*this);
+TIRPP_INLINE void Gpu::download(std::byte* to, const std::byte* from, const PitchedRegion& rows) const {
+  const ContextGuard driver(*this);
   synchronize();
   for (const std::int64_t start : rows.starts) {
     const Copy2D copy{device_side(from + start, rows), host_side(to, rows), static_cast<std::size_t>(rows.width),
@@ -153,12 +153,12 @@ TIRPP_INLINE void Gpu::download(std::byte* to, const std::byte* from, const Rows
 
 TIRPP_INLINE void Gpu::synchronize() const {
   check(wait_for(*this), "waiting for the kernels on ", name);
-  state->loans.collect();
+  state->keep_alive.collect();
 }
 
-TIRPP_INLINE void Gpu::lend_to_graph(std::vector<std::shared_ptr<std::byte>> memory, void* stream) const {
-  const Current driver(*this);
-  state->loans.lend(std::move(memory), stream);
+TIRPP_INLINE void Gpu::retain_for_graph(std::vector<std::shared_ptr<std::byte>> memory, void* stream) const {
+  const ContextGuard driver(*this);
+  state->keep_alive.retain(std::move(memory), stream);
 }
 
 /// Whether the host can read a byte there. The kernel of the operating system tries, so that nothing crashes.
@@ -169,21 +169,21 @@ inline bool is_host_memory(const void* pointer) {
   return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
 }
 
-TIRPP_INLINE Reach Gpu::reach(const void* pointer) const {
-  const Current driver(*this);
+TIRPP_INLINE Accessibility Gpu::reach(const void* pointer) const {
+  const ContextGuard driver(*this);
   unsigned long long mapped = 0;
   const int status = driver->cuPointerGetAttribute(&mapped, Driver::device_pointer, device_address(pointer));
   if (Driver::is_fault(status)) fail(status, concat("looking up a pointer on ", name));
   // Registered host memory may have another address on the device.
-  if (status == 0) return mapped == device_address(pointer) ? Reach::yes : Reach::no;
+  if (status == 0) return mapped == device_address(pointer) ? Accessibility::yes : Accessibility::no;
   int owner = ordinal;
   const bool foreign =
       driver->cuPointerGetAttribute(&owner, Driver::owning_device, device_address(pointer)) == 0 && owner != ordinal;
-  return foreign || is_host_memory(pointer) ? Reach::no : Reach::unmapped;
+  return foreign || is_host_memory(pointer) ? Accessibility::no : Accessibility::unmapped;
 }
 
 TIRPP_INLINE bool is_being_captured(const Gpu& gpu, void* stream) {
-  const Current driver(gpu);
+  const ContextGuard driver(gpu);
   return is_capturing(stream);
 }
 
@@ -195,12 +195,12 @@ TIRPP_INLINE void Gpu::fail(int status, const std::string& doing) const {
                                      ? "; a stream must be alive, and belong to this device's primary context"
                                      : ""));
   }
-  const std::vector<std::string> suspects = state->suspects.names();
+  const std::vector<std::string> attribution = state->attribution.names();
   throw LaunchError(
       {}, concat("a kernel has faulted (", what, "), as was found while ", doing, ". ",
-                 suspects.empty() ? "It is not one of tirpp's, which had all ended well"
-                                  : concat("Unless it is not one of tirpp's, it is among these: ", join(suspects),
-                                           ". The simulator, or compute-sanitizer with line_info, finds the line"),
+                 attribution.empty() ? "It is not one of tirpp's, which had all ended well"
+                                     : concat("Unless it is not one of tirpp's, it is among these: ", join(attribution),
+                                              ". The simulator, or compute-sanitizer with line_info, finds the line"),
                  ". This process cannot use the GPU again"));
 }
 

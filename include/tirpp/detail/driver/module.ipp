@@ -25,7 +25,7 @@ namespace tirpp::detail::cuda {
 class Code {
  public:
   Code(const Gpu& gpu, const std::string& image, Span span) : gpu_(gpu) {
-    const Current driver(gpu);
+    const ContextGuard driver(gpu);
     const int status = driver->cuModuleLoadData(&handle_, image.c_str());
     if (Driver::is_fault(status)) gpu.fail(status, concat("loading a kernel on ", gpu.name));
     if (status == 0) return;
@@ -38,7 +38,7 @@ class Code {
   Code& operator=(const Code&) = delete;
   ~Code() {
     // The wait fails after a fault, at exit, or during a capture, when the kernels may still be running.
-    if (!pinned_ && wait_for(gpu_) == 0) Current(gpu_)->cuModuleUnload(handle_);
+    if (!pinned_ && wait_for(gpu_) == 0) ContextGuard(gpu_)->cuModuleUnload(handle_);
   }
 
   [[nodiscard]] void* handle() const { return handle_; }
@@ -68,9 +68,9 @@ class LoadedModule {
         options_(options),
         emitted_(emit(*program_, options)),
         code_(load_code()),
-        record_(gpu.state->suspects.enrol(program_->function.name(), program_->function.span())),
+        record_(gpu.state->attribution.enrol(program_->function.name(), program_->function.span())),
         functions_(emitted_.kernels.size()) {
-    const Current driver(gpu);
+    const ContextGuard driver(gpu);
     for (std::size_t i = 0; i < functions_.size(); ++i) {
       const KernelEntry& kernel = emitted_.kernels[i];
       most_arguments_ = std::max(most_arguments_, kernel.arguments.size());
@@ -94,7 +94,7 @@ class LoadedModule {
   [[nodiscard]] const LoadFacts& facts() const { return facts_; }
 
   bool launch(BoundArguments& bound, void* stream) const {
-    const Current driver(gpu_);
+    const ContextGuard driver(gpu_);
     const bool captured = is_capturing(stream);
     if (captured) note_capture();
     const Workspaces workspaces{gpu_.state->workspaces, std::span(bound.buffers).subspan(program_->given), stream};
@@ -118,7 +118,7 @@ class LoadedModule {
           driver->cuLaunchKernel(functions_[i], extent(0), extent(1), extent(2), extent(3), extent(4), extent(5),
                                  static_cast<unsigned>(size.shared_bytes), stream, const_cast<void**>(values), nullptr),
           "launching ", kernel.name, " on ", gpu_.name);
-      gpu_.state->suspects.launched(*record_);
+      gpu_.state->attribution.launched(*record_);
     }
     return captured;
   }
@@ -126,7 +126,7 @@ class LoadedModule {
   [[nodiscard]] std::vector<Resources> resources(const BoundArguments& bound) const {
     // This is the cubin that was loaded, unless the driver was made to assemble the PTX itself.
     const Compiled assembled = compile_cached(emitted_.source, *program_, options_, Output::any, Driver::get().version);
-    const Current driver(gpu_);
+    const ContextGuard driver(gpu_);
     std::vector<Resources> all;
     for (std::size_t i = 0; i < functions_.size(); ++i) {
       const std::string& name = emitted_.kernels[i].name;
@@ -185,7 +185,7 @@ class LoadedModule {
     });
   }
 
-  [[nodiscard]] int count_clusters(const Current& driver, const ClusterQuery& query) const {
+  [[nodiscard]] int count_clusters(const ContextGuard& driver, const ClusterQuery& query) const {
     // With too much shared memory, it is for the launch to say so.
     if (query.shared_bytes + facts_.static_shared_bytes[query.launch] > gpu_.target.max_shared_bytes()) return 1;
     const auto size = static_cast<unsigned>(query.cluster);
@@ -198,10 +198,10 @@ class LoadedModule {
     return std::max(count, 1);
   }
 
-  /// Nothing tells tirpp when a graph runs, so what one has captured stays loaded, and under suspicion.
+  /// Nothing tells tirpp when a graph runs, so what one has captured stays loaded, and may be blamed for any fault.
   void note_capture() const {
     code_->pin();
-    Suspects::captured(*record_);
+    FaultAttribution::captured(*record_);
   }
 
   /// The driver reads as many bytes as the parameter has, and a little-endian value starts with its low ones.
@@ -220,7 +220,7 @@ class LoadedModule {
   CompileOptions options_;
   Module emitted_;
   std::shared_ptr<Code> code_;
-  std::shared_ptr<Suspects::Kernel> record_;
+  std::shared_ptr<FaultAttribution::Kernel> record_;
   std::vector<void*> functions_;
   LoadFacts facts_;
   std::size_t most_arguments_ = 1;

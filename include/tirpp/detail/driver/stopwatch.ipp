@@ -7,7 +7,7 @@
 namespace tirpp::detail::cuda {
 
 TIRPP_INLINE Stopwatch::Stopwatch(const Gpu& gpu) : gpu_(gpu) {
-  const Current driver(gpu);
+  const ContextGuard driver(gpu);
   const auto check = [&](int status) { driver->check(status, "preparing to time ", gpu.name); };
   int device = 0;
   int cache_bytes = 0;
@@ -18,12 +18,12 @@ TIRPP_INLINE Stopwatch::Stopwatch(const Gpu& gpu) : gpu_(gpu) {
   for (std::shared_ptr<void>* owner : {&start_, &stop_}) {
     void* event = nullptr;
     check(driver->cuEventCreate(&event, 0));
-    owner->reset(event, [&gpu](void* spent) { Current(gpu)->cuEventDestroy_v2(spent); });
+    owner->reset(event, [&gpu](void* spent) { ContextGuard(gpu)->cuEventDestroy_v2(spent); });
   }
 }
 
 TIRPP_INLINE double Stopwatch::microseconds(const std::function<void()>& work) const {
-  const Current driver(gpu_);
+  const ContextGuard driver(gpu_);
   // Its name depends on the driver, so it cannot be a row of the table.
   static const auto elapsed =
       SharedLibrary({"libcuda.so.1"})

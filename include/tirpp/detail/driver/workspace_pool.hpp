@@ -32,7 +32,7 @@ class WorkspacePool {
 
   /// Memory for the work that is put on `stream` from now on. It gives the driver's status.
   int take(unsigned long long& address, std::size_t bytes, void* stream) const {
-    const BesideCapture allowed;
+    const RelaxedCaptureGuard allowed;
     if (!has_pools_) return driver_.cuMemAlloc_v2(&address, bytes);
     void* const pool = pool_;
     return pool != nullptr ? calls_->cuMemAllocFromPoolAsync(&address, bytes, pool, stream)
@@ -42,7 +42,7 @@ class WorkspacePool {
   /// Takes it back once the work that is on `stream` has ended. A device with no pools cannot do that in the stream's
   /// order, so there this waits, and leaves to a graph for good what that has captured.
   void give_back(unsigned long long address, void* stream) const {
-    const BesideCapture allowed;
+    const RelaxedCaptureGuard allowed;
     if (has_pools_) {
       driver_.cuMemFreeAsync(address, stream);
     } else if (!is_capturing(stream)) {
@@ -65,12 +65,12 @@ class WorkspacePool {
   };
 
   /// While it lives, this thread may make the calls that would otherwise spoil a capture, another thread's too.
-  class BesideCapture {
+  class RelaxedCaptureGuard {
    public:
-    BesideCapture() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }
-    BesideCapture(const BesideCapture&) = delete;
-    BesideCapture& operator=(const BesideCapture&) = delete;
-    ~BesideCapture() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }
+    RelaxedCaptureGuard() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }
+    RelaxedCaptureGuard(const RelaxedCaptureGuard&) = delete;
+    RelaxedCaptureGuard& operator=(const RelaxedCaptureGuard&) = delete;
+    ~RelaxedCaptureGuard() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }
 
    private:
     int mode_ = Driver::relaxed_capture;
@@ -78,7 +78,7 @@ class WorkspacePool {
 
   void create() {
     calls_ = std::make_unique<const Calls>();
-    const BesideCapture allowed;
+    const RelaxedCaptureGuard allowed;
     const PoolProperties properties{Driver::pinned_allocation, 0, Driver::located_on_device, device_};
     void* pool = nullptr;
     if (!calls_->library.problem().empty() || calls_->cuMemPoolCreate(&pool, &properties) != 0) return;

@@ -71,9 +71,9 @@ class Attention {
     constexpr int rows = 64;
     const int consumers = tiles_.queries / rows;
     require(tiles_.queries % rows == 0, "specialized attention takes a multiple of 64 queries, not ", tiles_.queries);
-    const Roles roles(consumers);
+    const WarpRoles roles(consumers);
     check_registers("attention", registers(), roles.registers());
-    std::optional<Persistent> grid;
+    std::optional<PersistentGrid> grid;
     if (!causal_) grid.emplace(count(), tiles_.cluster);
     const auto each_tile = [&](const auto& body) {
       if (grid) {

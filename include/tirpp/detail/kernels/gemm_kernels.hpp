@@ -47,9 +47,9 @@ class Gemm : GemmOperands<T> {
     const int stored = tiles_.n % 64 == 0 ? 64 : 32;
     require(tiles_.m % rows == 0 && tiles_.n % 32 == 0,
             "a specialized gemm takes tiles whose rows are multiples of 64, and whose columns are multiples of 32");
-    const Roles roles(tiles_.m / rows);
+    const WarpRoles roles(tiles_.m / rows);
     check_registers("gemm", rows * tiles_.n / tile::warpgroup.threads, roles.registers());
-    const Persistent grid(count(), tiles_.cluster);
+    const PersistentGrid grid(count(), tiles_.cluster);
     std::optional<tile::Shared<T>> c_tiles;
     if (!part_sums) c_tiles.emplace(tiles_.n > stored && rows == 64 ? 2 : 1, tiles_.m, stored, "c_tiles");
     auto pipe = meta_class<tile::Pipeline>("pipe", tiles_.stages, roles.consumer_threads(), tiles_.cluster);
@@ -120,7 +120,7 @@ class Gemm : GemmOperands<T> {
   [[nodiscard]] Expr<int> tile_count() const { return tiles_down() * ceildiv(n, tiles_.n); }
   [[nodiscard]] Expr<int> count() const { return tile_count() * parts; }
 
-  /// That of the CTA with `rank`, in the cluster's item `index`.
+  /// That of the CTA with `rank`, in the cluster's item `index`. Tiles are rasterised in groups of `band` rows.
   [[nodiscard]] Work work_of(const Expr<int>& index, const Expr<int>& rank) const {
     const auto part = part_sums ? let(index / tile_count(), "part") : Expr<int>(0);
     const auto tile = part_sums ? let(index % tile_count(), "tile") : index;

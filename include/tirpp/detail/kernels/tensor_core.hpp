@@ -64,9 +64,9 @@ inline void check_registers(const char* kernel, int tiles, int budget) {
 }
 
 /// A grid of as many clusters as the device runs at once, which take `count` items of work in turn.
-class Persistent {
+class PersistentGrid {
  public:
-  Persistent(const Expr<int>& count, int cluster)
+  PersistentGrid(const Expr<int>& count, int cluster)
       : count_(count),
         cluster_(cluster),
         resident_(cluster > 1 ? max_active_clusters() : sm_count()),
@@ -85,9 +85,9 @@ class Persistent {
 };
 
 /// A CTA of warpgroups that compute, and one more in which a single thread loads for them.
-class Roles {
+class WarpRoles {
  public:
-  explicit Roles(int consumers) : consumers_(consumers) {
+  explicit WarpRoles(int consumers) : consumers_(consumers) {
     require(consumers >= 1 && consumers <= 3, "a warp-specialised CTA has 64, 128 or 192 rows in registers, not ",
             64 * consumers);
     all_ = tile::cta((consumers + 1) * tile::warpgroup.threads);

@@ -21,8 +21,8 @@ inline ir::Expr dividend_offset(const Outline& outline, const MemoryAccess& acce
   ir::Expr last = Expansion(outline, access.site, loops_before(access.site), false)(access.indices.back());
   while (last.as<ir::Cast>() != nullptr) last = last.as<ir::Cast>()->value;
   if (last.as<ir::FloorMod>() == nullptr && last.as<ir::Mod>() == nullptr) return nullptr;
-  Runs runs(outline);
-  Run run = runs.enter(access.site);
+  InstanceProver runs(outline);
+  Instance run = runs.enter(access.site);
   const std::vector<Polynomial> indices = runs.element(access, run, runs.known);
   Polynomial offset;
   for (std::size_t d = 0; d < indices.size(); ++d)

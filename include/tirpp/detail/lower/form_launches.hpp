@@ -48,7 +48,7 @@ class LaunchFormer {
   void find_lasting_loads() {
     const TopLevelBindings bindings(function_);
     for (const ir::Stmt& stmt : statements_of(function_.body())) {
-      if (stmt->is<ir::LetStmt>() && !is_definition(stmt) && !bindings.fleeting.contains(stmt.get()) &&
+      if (stmt->is<ir::LetStmt>() && !is_definition(stmt) && !bindings.to_spill.contains(stmt.get()) &&
           !has_effect(stmt.as<ir::LetStmt>()->value))
         lasting_.insert(stmt.get());
     }

@@ -8,7 +8,7 @@
 
 #include "tirpp/detail/lower/refuse.hpp"
 #include "tirpp/detail/lower/scheduled_launches.hpp"
-#include "tirpp/detail/schedule/meetings.hpp"
+#include "tirpp/detail/schedule/conflict_search.hpp"
 #include "tirpp/detail/schedule/varying.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
@@ -56,11 +56,11 @@ class BarrierPlanner {
   [[nodiscard]] bool clash(const Accesses& before, const Accesses& after, int from, bool across = false) const {
     const auto same = [&](int each) { return each < from && Varying::thread_of(outline_[each]) == nullptr; };
     const auto may_meet = [&](const MemoryAccess& a, const MemoryAccess& b) {
-      Meeting meeting(outline_, a, b, same);
-      if (across) meeting.runs.known.less(meeting.a[meeting.var(from)], meeting.b[meeting.var(from)]);
-      return meeting.may_differ(threads_);
+      Conflict conflict(outline_, a, b, same);
+      if (across) conflict.runs.known.less(conflict.a[conflict.var(from)], conflict.b[conflict.var(from)]);
+      return conflict.may_differ(threads_);
     };
-    return !after.empty() && MeetingSearch(outline_, may_meet).find(before, after);
+    return !after.empty() && ConflictSearch(outline_, may_meet).find(before, after);
   }
 
   /// `next`, with a barrier before it.

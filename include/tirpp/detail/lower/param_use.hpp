@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tirpp/arith/specialize.hpp"
-#include "tirpp/detail/arith/informed_walk.hpp"
+#include "tirpp/detail/arith/walk_with_facts.hpp"
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/addressing.hpp"
 #include "tirpp/detail/lower/program.hpp"
@@ -56,7 +56,7 @@ class ParamUses {
       const Uses before = uses_;
       const std::size_t outer = tested_.size();
       if (const auto* branch = node.as<ir::IfThenElse>()) note_tests(branch->condition);
-      InformedWalk(facts_, walk).children(node);
+      WalkWithFacts(facts_, walk).children(node);
       tested_.resize(outer);
       note_sizes(node, before);
       if (const auto* load = node.as<ir::BufferLoad>()) access(launch, *load->buffer, load->indices, false);

@@ -155,8 +155,8 @@ class BufferPlacer {
     placement.buffer = finished("shared");
     const std::optional<std::int64_t> bytes = constant_bytes(*placement.buffer);
     // Threads that each have their own part are not in step, so nothing else can take its bytes.
-    const SharedPools::Life life =
-        threads.empty() ? life_of(uses, launch, loop) : SharedPools::Life{launch.first, launch.end};
+    const SharedPools::LiveRange life =
+        threads.empty() ? life_of(uses, launch, loop) : SharedPools::LiveRange{launch.first, launch.end};
     // Serial nests that follow one another become one launch, whose shared memory none of them can count on.
     const std::int64_t wanted = launch.bound.empty() ? 0
                                 : is_shared(buffer)  ? Polynomial::limit
@@ -177,7 +177,7 @@ class BufferPlacer {
   }
 
   /// From the first use to the last, with all of the loops that its values pass through.
-  [[nodiscard]] SharedPools::Life life_of(const Accesses& uses, const PlannedLaunch& launch, int loop) const {
+  [[nodiscard]] SharedPools::LiveRange life_of(const Accesses& uses, const PlannedLaunch& launch, int loop) const {
     const auto widened = [&](const MemoryAccess* use) {
       for (const int outer : outline_.ancestors(use->site, std::max(launch.first, loop + 1))) {
         const bool repeats = outline_[outer].loop() != nullptr && !outline_[outer].is_grid();

@@ -22,10 +22,10 @@ inline std::optional<std::int64_t> constant_bytes(ir::BufferNode buffer) {
 class SharedPools {
  public:
   /// Positions in program order, from the first to below the second.
-  using Life = std::pair<int, int>;
+  using LiveRange = std::pair<int, int>;
 
   /// Finds room for `buffer`, which stands for `original`, unless all the pools would then pass `limit` bytes.
-  bool add(const ir::BufferNode* original, const ir::Buffer& buffer, std::int64_t bytes, Life life,
+  bool add(const ir::BufferNode* original, const ir::Buffer& buffer, std::int64_t bytes, LiveRange life,
            std::int64_t limit) {
     bytes = (bytes + 15) / 16 * 16;
     const auto overlaps = [&](const Member& other) {
@@ -71,7 +71,7 @@ class SharedPools {
   struct Member {
     const ir::BufferNode* original;
     ir::Buffer buffer;
-    Life life;
+    LiveRange life;
   };
   struct Pool {
     std::vector<Member> members;

@@ -86,7 +86,7 @@ class LaunchSplitter {
       private_.push_back(stmt);
       return true;
     }
-    const bool is_repeated = bindings_.shared.contains(stmt.get()) && !bindings_.fleeting.contains(stmt.get());
+    const bool is_repeated = bindings_.shared.contains(stmt.get()) && !bindings_.to_spill.contains(stmt.get());
     if (used.empty() && (is_repeated || is_definition(stmt) || is_host_check(stmt, known_))) {
       if (is_repeated && bindings_.late.contains(stmt.get())) closed_ = pieces_.size();
       common_.emplace_back(closed_, stmt);

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/detail/arith/informed_walk.hpp"
 #include "tirpp/detail/arith/simplify.hpp"
+#include "tirpp/detail/arith/walk_with_facts.hpp"
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/widen.hpp"
 #include "tirpp/detail/schedule/annotations.hpp"
@@ -30,7 +30,7 @@ class LoopVectorizer {
     });
     return ir::rewrite(function_, [&](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
       if (node.is<ir::ExprNode>()) return AnyNode(&node);
-      const AnyNode rebuilt = InformedWalk(facts_, walk).children(node);
+      const AnyNode rebuilt = WalkWithFacts(facts_, walk).children(node);
       const auto* loop = rebuilt.as<ir::For>();
       return loop != nullptr && loop->loop_kind == ir::ForKind::vectorized ? AnyNode(vectorized(*loop)) : rebuilt;
     });

@@ -189,7 +189,7 @@ class Widener {
       return std::nullopt;
     }
     indices.back() = in_lane(indices.back(), 0);
-    const Knowledge offset = facts_.about(flat_offset(buffer, indices));
+    const ValueRange offset = facts_.about(flat_offset(buffer, indices));
     indices.back() = ir::make<ir::Ramp>(indices.back(), make_integer(indices.back()->dtype, 1, {}), lanes_);
     if (buffer.scope() == "local") return indices;
     const int elements = access_alignment(buffer.dtype.with_lanes(lanes_)) / buffer.dtype.bytes();

@@ -135,12 +135,12 @@ class DiskCache {
   /// Listing a full folder takes about as long as a compilation. So each listing sets aside a sixteenth of the limit,
   /// which this process fills before it looks again.
   void make_room(std::int64_t bytes) const {
-    struct Allowance {
+    struct Quota {
       std::mutex mutex;
       std::pair<std::string, std::int64_t> cache;
       std::int64_t bytes = 0;
     };
-    static Allowance& left = *new Allowance;
+    static Quota& left = *new Quota;
     const std::scoped_lock lock(left.mutex);
     if (const std::pair cache(folder_, limit_); left.cache != cache || left.bytes < bytes) {
       left.cache = cache;

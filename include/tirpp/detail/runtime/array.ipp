@@ -94,14 +94,16 @@ TIRPP_INLINE Array Array::borrow(const Device& device, DataType dtype, const voi
   const cuda::Gpu* gpu = DeviceAccess::gpu(device);
   array.data = static_cast<std::byte*>(const_cast<void*>(pointer));
   if (array.size == 0) return array;
-  using cuda::Reach;
-  const Reach first = pointer == nullptr ? Reach::no : gpu != nullptr ? gpu->reach(pointer) : Reach::yes;
-  if (first == Reach::no) {
+  using cuda::Accessibility;
+  const Accessibility first = pointer == nullptr ? Accessibility::no
+                              : gpu != nullptr   ? gpu->reach(pointer)
+                                                 : Accessibility::yes;
+  if (first == Accessibility::no) {
     throw LaunchError(span, concat("this pointer is not memory of ", device.name(),
                                    "; to copy host values there, make a tp::Tensor"));
   }
-  array.unmapped = first == Reach::unmapped;
-  if (gpu != nullptr && !array.unmapped && gpu->reach(array.last_byte()) != Reach::yes) {
+  array.unmapped = first == Accessibility::unmapped;
+  if (gpu != nullptr && !array.unmapped && gpu->reach(array.last_byte()) != Accessibility::yes) {
     throw LaunchError(span, concat("the shape (", join(array.shape), ") and the strides (", join(array.strides),
                                    ") span ", array.reach * dtype.bytes(), " bytes, but the memory of ", device.name(),
                                    " at this pointer ends before that"));

@@ -64,7 +64,8 @@ inline void launch_simulated(const Loaded& loaded, BoundArguments& bound) {
 inline void check_mapped(const Loaded& loaded, std::size_t param, const Array& array, Stream stream) {
   const cuda::Gpu& gpu = *DeviceAccess::gpu(loaded.device);
   if (array.size == 0 || cuda::is_being_captured(gpu, stream.handle)) return;
-  if (gpu.reach(array.data) == cuda::Reach::yes && gpu.reach(array.last_byte()) == cuda::Reach::yes) return;
+  if (gpu.reach(array.data) == cuda::Accessibility::yes && gpu.reach(array.last_byte()) == cuda::Accessibility::yes)
+    return;
   const ir::PrimFunc& function = loaded.program->function;
   throw LaunchError(function.span(), concat("cannot launch ", function.name(), ": '", function.params()[param].name(),
                                             "' is not memory of ", gpu.name,
@@ -84,7 +85,7 @@ TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> a
   for (const LaunchArgument& argument : arguments) {
     if (argument.array != nullptr && argument.array->is_allocated) memory.push_back(argument.array->owner);
   }
-  if (!memory.empty()) DeviceAccess::gpu(loaded.device)->lend_to_graph(std::move(memory), stream.handle);
+  if (!memory.empty()) DeviceAccess::gpu(loaded.device)->retain_for_graph(std::move(memory), stream.handle);
 }
 
 TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments) {

@@ -75,7 +75,7 @@ struct Packing {
 
   std::vector<std::int64_t> strides;  ///< Of the view's dimensions, among the packed bytes.
   std::int64_t bytes;
-  cuda::Rows rows;
+  cuda::PitchedRegion rows;
 };
 
 }  // namespace tirpp::detail

@@ -314,13 +314,13 @@ class AutoScheduler {
 inline Schedule default_schedule(const ir::PrimFunc& function, bool explains) {
   Schedule given(function);
   if (!is_scheduled(*Scheduler::outline_of(given))) return given;
-  Nests stages(given);
+  TopLevelNests stages(given);
   for (int each = 0; each < stages.size(); ++each) {
     const ir::Buffer output = output_of_stage(stages[each]);
     const std::set<int> affected = output ? stages.around_producer(each, output) : std::set<int>{};
     if (!affected.empty()) stages.edit(affected, [](Schedule& s) { AutoScheduler(s).inline_if_it_pays(); });
   }
-  Nests nests(stages.joined());
+  TopLevelNests nests(stages.joined());
   for (int each = 0; each < nests.size(); each = *nests.launch_of(each).rbegin() + 1) {
     const std::set<int> launch = nests.launch_of(each);
     if (ranges::none_of(launch, [&](int nest) { return is_nest(nests[nest]); })) continue;

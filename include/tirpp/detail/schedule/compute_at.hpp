@@ -19,17 +19,18 @@ inline void check_takes_points_once(const Stage& stage, int first, const ir::Exp
   for (const int each : nest.reducing) loops.push_back(nest.var(each));
   std::vector<ir::IterVar> axes = stage.block().axes;
   ranges::erase_if(axes, std::not_fn(reduces));
-  Meeting twice(stage.outline, *stage.writes.back(), *stage.writes.back(), loops_before(first));
-  Runs runs(stage.outline);
-  Run run = runs.enter(stage.outline.body(stage.site));
-  Run point = run;
+  Conflict twice(stage.outline, *stage.writes.back(), *stage.writes.back(), loops_before(first));
+  InstanceProver runs(stage.outline);
+  Instance run = runs.enter(stage.outline.body(stage.site));
+  Instance point = run;
   for (const ir::IterVar& axis : axes) {
     runs.add_counter(point, axis.var, axis.domain);
     if (twice.a.find(*axis.var) != nullptr) twice.runs.known.equal(twice.a[axis.var], twice.b[axis.var]);
   }
   runs.assume(domain, true, point, runs.known);
   const bool whole = runs.proves_some([&](Formula& wanted) {
-    Run other = runs.enter(run.site, &run, [&](int each) { return ranges::count(nest.reducing, each) == 0; }, wanted);
+    Instance other =
+        runs.enter(run.site, &run, [&](int each) { return ranges::count(nest.reducing, each) == 0; }, wanted);
     for (const ir::IterVar& axis : axes) wanted.equal(runs.value(axis.var, other, wanted), point[axis.var]);
   });
   if (!whole || twice.may_differ(loops))
@@ -50,8 +51,8 @@ inline ir::Expr with_domain_of_init(const Stage& stage, int top, const ir::Expr&
     if (!reduces(axis)) results.push_back({axis.var, axis.var, axis.domain});
   }
   const std::optional<ir::Expr> of_init = exact_set(stage.outline, stage.site + 1, top, results);
-  Runs runs(stage.outline);
-  const Run run = runs.enter(stage.site + 1);
+  InstanceProver runs(stage.outline);
+  const Instance run = runs.enter(stage.site + 1);
   const auto keeps_init = [&](const ir::Expr& part) {
     return names_reduce_axis(stage.block(), part) || runs.proves(part, run);
   };
@@ -166,10 +167,10 @@ inline void check_early_consumer(const Outline& both, int copy, int original) {
                both.describe(other), " has finished it");
     }
   }
-  Runs runs(both);
-  Run old = runs.enter(both.body(original));
+  InstanceProver runs(both);
+  Instance old = runs.enter(both.body(original));
   const bool covered = runs.proves_some([&](Formula& wanted) {
-    Run moved = runs.enter(both.body(copy), &old, loops_before(first), wanted);
+    Instance moved = runs.enter(both.body(copy), &old, loops_before(first), wanted);
     for (const ir::IterVar& axis : both[copy].block()->axes)
       wanted.equal(runs.value(axis.var, moved, wanted), runs.value(axis.var, old, wanted));
   });

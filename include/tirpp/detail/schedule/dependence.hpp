@@ -1,6 +1,6 @@
-// Which accesses can meet at one element, in what order, and where a value must come from.
+// Which accesses can conflict at one element, in what order, and where a value must come from.
 //
-// "May" is true, and "is" is false, wherever the opposite is not proved. A position `from` keeps two runs in one
+// "May" is true, and "is" is false, wherever the opposite is not proved. A position `from` keeps two instances in one
 // iteration of each loop before it.
 #pragma once
 
@@ -12,7 +12,7 @@
 #include <ranges>
 #include <vector>
 
-#include "tirpp/detail/schedule/runs.hpp"
+#include "tirpp/detail/schedule/instances.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -21,14 +21,14 @@ inline bool may_conflict(const MemoryAccess& a, const MemoryAccess& b) {
   return a.memory == b.memory && (a.writes || b.writes);
 }
 
-/// Two runs in which two accesses touch one element.
-struct Meeting {
-  Meeting(const Outline& outline, const MemoryAccess& first, const MemoryAccess& second, const SameIteration& same)
+/// Two instances in which two accesses touch one element.
+struct Conflict {
+  Conflict(const Outline& outline, const MemoryAccess& first, const MemoryAccess& second, const SameIteration& same)
       : runs(outline), a(runs.enter(first.site)), b(runs.enter(second.site, a, same)) {
     const std::vector<Polynomial> here = runs.element(first, a, runs.known);
     const std::vector<Polynomial> there = runs.element(second, b, runs.known);
     if (!first.buffer || !first.buffer.same_as(second.buffer)) return;
-    // A view may show other memory in each run.
+    // A view may show other memory in each instance.
     if (outline.is_opaque(first.buffer->data.get())) {
       const std::vector<Polynomial> one = layout(*first.buffer, a);
       const std::vector<Polynomial> other = layout(*first.buffer, b);
@@ -42,7 +42,7 @@ struct Meeting {
   }
 
   /// The strides of `buffer`, and then its offset.
-  std::vector<Polynomial> layout(const ir::BufferNode& buffer, Run& run) {
+  std::vector<Polynomial> layout(const ir::BufferNode& buffer, Instance& run) {
     const auto value = [&](const ir::Expr& expr) { return expr ? runs.value(expr, run, runs.known) : 0; };
     std::vector<Polynomial> numbers(buffer.shape.size(), 1);
     for (std::size_t d = numbers.size(); d-- > 0;) {
@@ -59,7 +59,7 @@ struct Meeting {
   [[nodiscard]] const ir::Ptr<ir::Var>& var(int loop) const { return runs.outline[loop].loop()->var; }
 
   /// The ways in which `x` comes before `y` in these loops. They are in one iteration of all if `or_same`.
-  [[nodiscard]] Formula::Choice earlier(const Run& x, const Run& y, const std::vector<int>& loops,
+  [[nodiscard]] Formula::Choice earlier(const Instance& x, const Instance& y, const std::vector<int>& loops,
                                         bool or_same = false) const {
     Formula::Choice ways;
     Formula level;
@@ -75,7 +75,7 @@ struct Meeting {
     return !runs.refutes({{}, std::move(choices)});
   }
 
-  /// Whether one of the variables can have different values in the two runs.
+  /// Whether one of the variables can have different values in the two instances.
   [[nodiscard]] bool may_differ(const std::vector<ir::Ptr<ir::Var>>& vars) const {
     Formula::Choice ways;
     for (const ir::Ptr<ir::Var>& each : vars) {
@@ -85,9 +85,9 @@ struct Meeting {
     return !ways.empty() && may_be({ways});
   }
 
-  Runs runs;
-  Run a;
-  Run b;
+  InstanceProver runs;
+  Instance a;
+  Instance b;
 };
 
 /// Whether `a` may touch an element before `b` does.
@@ -102,8 +102,8 @@ inline bool may_precede(const Outline& outline, const MemoryAccess& a, const Mem
   }
   in_order = in_order || (outline[a.site].stmt->is<ir::While>() && a.site >= from && outline.holds(a.site, b.site));
   if (loops.empty() && !in_order) return false;
-  const Meeting meeting(outline, a, b, loops_before(from));
-  return meeting.may_be({meeting.earlier(meeting.a, meeting.b, loops, in_order)});
+  const Conflict conflict(outline, a, b, loops_before(from));
+  return conflict.may_be({conflict.earlier(conflict.a, conflict.b, loops, in_order)});
 }
 
 /// Whether both are one integer atomic whose result nothing uses, so that their order makes no difference.
@@ -122,13 +122,14 @@ inline bool has_jump(const Outline& outline, int site) {
                      [](const Site& each) { return each.stmt->is<ir::Jump>(); });
 }
 
-/// Whether, for each run of `access`, some run of `store` writes its element, at any time in one pass from `from` on.
+/// Whether, for each instance of `access`, some instance of `store` writes its element, at any time in one pass from
+/// `from` on.
 inline bool is_written_at(const Outline& outline, const MemoryAccess& access, const MemoryAccess& store, int from) {
-  Runs runs(outline);
-  Run run = runs.enter(access.site);
+  InstanceProver runs(outline);
+  Instance run = runs.enter(access.site);
   const std::vector<Polynomial> needed = runs.element(access, run, runs.known);
   return runs.proves_some([&](Formula& wanted) {
-    Run writer = runs.enter(store.site, &run, loops_before(from), wanted);
+    Instance writer = runs.enter(store.site, &run, loops_before(from), wanted);
     const std::vector<Polynomial> written = runs.element(store, writer, wanted);
     for (std::size_t d = 0; d < needed.size(); ++d) wanted.equal(written[d], needed[d]);
   });
@@ -143,8 +144,8 @@ inline bool is_written_by(const Outline& outline, const MemoryAccess& load, cons
       !std::ranges::equal(load.indices, store.indices, may_be_equal) || outline.is_opaque(load.memory) ||
       has_jump(outline, outline.top_of(store.site, from)))
     return false;
-  Runs runs(outline);
-  Run reader = runs.enter(load.site);
+  InstanceProver runs(outline);
+  Instance reader = runs.enter(load.site);
   const std::vector<Polynomial> needed = runs.element(load, reader, runs.known);
   for (std::size_t d = 0; d < needed.size(); ++d)
     runs.known.within(needed[d], 0, runs.value(load.buffer->shape[d], reader, runs.known));
@@ -155,7 +156,7 @@ inline bool is_written_by(const Outline& outline, const MemoryAccess& load, cons
   const auto is_found = [&](const std::vector<int>& earlier) {
     const auto same = [&](int loop) { return ranges::count(earlier, loop) == 0; };
     return runs.proves_some([&](Formula& wanted) {
-      Run writer = runs.enter(store.site, &reader, same, wanted);
+      Instance writer = runs.enter(store.site, &reader, same, wanted);
       const std::vector<Polynomial> written = runs.element(store, writer, wanted);
       for (std::size_t d = 0; d < needed.size(); ++d) wanted.equal(written[d], needed[d]);
       for (const int loop : earlier) wanted.order(writer[outline[loop].loop()->var], reader[outline[loop].loop()->var]);

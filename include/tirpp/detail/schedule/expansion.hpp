@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "tirpp/detail/schedule/runs.hpp"
+#include "tirpp/detail/schedule/instances.hpp"
 
 namespace tirpp::detail {
 

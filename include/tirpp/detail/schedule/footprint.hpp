@@ -49,8 +49,8 @@ class Footprint {
   /// Whether every index along `d` is proved to be in `range`.
   [[nodiscard]] bool is_inside(const ir::Range& range, std::size_t d) const {
     return ranges::all_of(accesses_, [&](const MemoryAccess* access) {
-      Runs runs(outline_);
-      Run run = runs.enter(access->site);
+      InstanceProver runs(outline_);
+      Instance run = runs.enter(access->site);
       runs.element(*access, run, runs.known);
       return runs.proves(is_within(access->indices[d], range), run);
     });
@@ -60,8 +60,8 @@ class Footprint {
   [[nodiscard]] Bounds offsets_from(const ir::Expr& origin, std::size_t d) const {
     Bounds all{Bounds{}.high, Bounds{}.low};
     for (const MemoryAccess* access : accesses_) {
-      Runs runs(outline_);
-      Run run = runs.enter(access->site);
+      InstanceProver runs(outline_);
+      Instance run = runs.enter(access->site);
       const Polynomial index = runs.element(*access, run, runs.known)[d];
       const Bounds own = runs.bounds(index - runs.value(origin, run, runs.known));
       if (!own.empty()) all = {std::min(all.low, own.low), std::max(all.high, own.high)};
@@ -84,8 +84,8 @@ class Footprint {
 
   [[nodiscard]] bool can_evaluate(const ir::Expr& base) const {
     if (!needs_its_guard(base)) return true;
-    Runs runs(outline_);
-    const Run run = runs.enter(site_);
+    InstanceProver runs(outline_);
+    const Instance run = runs.enter(site_);
     return !any_node(base, [&](const ir::Node& node) {
       const auto* pair = node.as<ir::Binary>();
       if (pair == nullptr) return node.is<ir::Call>() && needs_its_guard(ir::Expr(node.as<ir::Call>()));
@@ -100,23 +100,23 @@ class Footprint {
   Expansion last_;
 };
 
-/// One number that a run gives, and a variable over a range that stands for it.
+/// One number that an instance gives, and a variable over a range that stands for it.
 struct Coordinate {
   ir::Expr value;
   ir::Ptr<ir::Var> name;
   ir::Range range;
 };
 
-/// The condition on the names, within their ranges, under which a run of `site` has those coordinates, in one pass
-/// through `top`, which holds it. Null is true. There is none unless it is proved to be exact.
+/// The condition on the names, within their ranges, under which an instance of `site` has those coordinates, in one
+/// pass through `top`, which holds it. Null is true. There is none unless it is proved to be exact.
 inline std::optional<ir::Expr> exact_set(const Outline& outline, int site, int top,
                                          const std::vector<Coordinate>& coordinates) {
-  Runs runs(outline);
-  Run point = runs.enter(top);
-  const Run outside = point;
+  InstanceProver runs(outline);
+  Instance point = runs.enter(top);
+  const Instance outside = point;
   for (const Coordinate& each : coordinates) runs.add_counter(point, each.name, each.range);
   const auto open = runs.conditions_for([&](Formula& wanted) {
-    Run run = runs.enter(site, &outside, loops_before(top), wanted);
+    Instance run = runs.enter(site, &outside, loops_before(top), wanted);
     for (const Coordinate& each : coordinates) wanted.equal(runs.value(each.value, run, wanted), point[each.name]);
   });
   if (!open) return std::nullopt;
@@ -126,8 +126,8 @@ inline std::optional<ir::Expr> exact_set(const Outline& outline, int site, int t
     if (!part) return std::nullopt;
     condition = both(condition, part);
   }
-  Runs check(outline);
-  Run run = check.enter(site);
+  InstanceProver check(outline);
+  Instance run = check.enter(site);
   Frame named = run;
   for (const Coordinate& each : coordinates)
     named.values.emplace_back(each.name.get(), check.value(each.value, run, check.known));

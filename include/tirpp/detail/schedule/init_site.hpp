@@ -194,8 +194,8 @@ class InitSite {
     }
 
     const InitSite& init_;
-    Runs runs_;
-    Run run_;
+    InstanceProver runs_;
+    Instance run_;
     std::vector<std::pair<ir::Expr, ir::Expr>> loads_;
   };
 

@@ -43,9 +43,9 @@ inline void check_init_is_kept(const Outline& before, int old, const Outline& af
          "could not run its init if it had no terms: use decompose_reduction first, or assert that it has some");
 }
 
-class InitSettler {
+class InitHoister {
  public:
-  explicit InitSettler(const Outline& outline) : outline_(outline), edit_(outline) {}
+  explicit InitHoister(const Outline& outline) : outline_(outline), edit_(outline) {}
 
   ir::PrimFunc run() {
     for (int site = 0; site < outline_.size(); ++site) {
@@ -83,8 +83,8 @@ class InitSettler {
   }
 
   void check_fused(int site) const {
-    Runs runs(outline_);
-    Run run = runs.enter(outline_.body(site));
+    InstanceProver runs(outline_);
+    Instance run = runs.enter(outline_.body(site));
     for (const int loop : outline_.loops_around(site))
       runs.assume(index_op(ir::Kind::LE, outline_[loop].loop()->var, outline_[loop].loop()->min), true, run,
                   runs.known);
@@ -102,8 +102,8 @@ class InitSettler {
     if (other < 0 || !earlier.back()->writes || !has_init(outline_[other]) || outline_.holds(other, site) ||
         outline_[other].block()->name != outline_[site].block()->name)
       return;
-    Runs runs(outline_);
-    const Run run = runs.enter(outline_.body(site));
+    InstanceProver runs(outline_);
+    const Instance run = runs.enter(outline_.body(site));
     if (runs.refutes() || !runs.proves(ir::make<ir::Not>(init_condition(*outline_[site].block())), run)) return;
     fail(site, "seems to go on with the reduction of ", outline_.describe(other),
          ", but its init would start anew: ", "drop that init, or give each reduce axis the range of its loop");
@@ -169,7 +169,7 @@ inline ir::PrimFunc with_inits_first(const ir::PrimFunc& function) {
     return ir::make<ir::BlockRealize>(realize->span, realize->values, realize->block,
                                       both(branch.condition, realize->predicate));
   }));
-  return InitSettler(outline).run();
+  return InitHoister(outline).run();
 }
 
 }  // namespace tirpp::detail

@@ -79,15 +79,14 @@ class AxesFromIndices {
     };
     if (indices.size() == axes.size() && ranges::all_of(axes, is_index_once)) return;
     // Every axis comes back from its indices. And every element has indices, or else the map would skip some.
-    Runs runs(stage.outline);
-    Run run = runs.enter(stage.outline.body(stage.site));
+    InstanceProver runs(stage.outline);
+    Instance run = runs.enter(stage.outline.body(stage.site));
     const auto proves = [&](const ir::Expr& condition) { return runs.proves(condition, run); };
     for (const auto& [axis, value] : at(indices)) {
-      if (!proves(index_op(ir::Kind::EQ, ir::Expr(axis->as<ir::Var>()), with_digits_taken(value, proves))))
-        refuse_map();
+      if (!proves(index_op(ir::Kind::EQ, ir::Expr(axis->as<ir::Var>()), delinearized(value, proves)))) refuse_map();
     }
-    Runs any(stage.outline);
-    Run element = any.enter(stage.site);
+    InstanceProver any(stage.outline);
+    Instance element = any.enter(stage.site);
     for (std::size_t d = 0; d < indices.size(); ++d) {
       any.assume(index_op(ir::Kind::GE, names_[d], 0), true, element, any.known);
       if (indices[d]->is<ir::Mod>() || indices[d]->is<ir::FloorMod>())
@@ -95,7 +94,7 @@ class AxesFromIndices {
     }
     for (std::size_t d = 0; d < indices.size(); ++d) {
       const bool moves = ranges::any_of(axes, [&](const ir::IterVar& axis) { return mentions(indices[d], *axis.var); });
-      // A digit comes back only from inside its range.
+      // A mode comes back only from inside its range.
       if (moves && !is_division(indices[d]->kind) &&
           !any.proves(index_op(ir::Kind::EQ, substitute(indices[d], axes_), names_[d]), element))
         refuse_map();
@@ -148,7 +147,7 @@ inline ir::Stmt checked_size(const Stage& stage, const ir::Stmt& stmt) {
   return with_shallow_value(stmt);
 }
 
-/// The position just past all that can run between two runs of `site`, in one pass from `from` on.
+/// The position just past all that can run between two instances of `site`, in one pass from `from` on.
 inline int end_of_repeats(const Outline& outline, int site, int from) {
   for (const int each : outline.ancestors(site, from)) {
     if (outline[each].loop() != nullptr || outline[each].stmt->is<ir::While>()) return outline[each].end;

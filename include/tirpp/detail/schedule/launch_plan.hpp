@@ -11,9 +11,9 @@
 #include <set>
 #include <vector>
 
+#include "tirpp/detail/schedule/conflict_search.hpp"
 #include "tirpp/detail/schedule/expansion.hpp"
 #include "tirpp/detail/schedule/launches.hpp"
-#include "tirpp/detail/schedule/meetings.hpp"
 #include "tirpp/detail/schedule/reduction.hpp"
 #include "tirpp/detail/schedule/varying.hpp"
 #include "tirpp/detail/support/ranges.hpp"

@@ -60,7 +60,7 @@ inline bool has_grid(const Outline& outline, int site) {
 
 /// The bindings among `statements`, the function's top level, that a later launch could not simply make again: they
 /// have an effect, are a whole reduction, or load what is on the chip or is written later.
-inline std::unordered_set<const ir::Node*> fleeting_bindings(const Outline& outline,
+inline std::unordered_set<const ir::Node*> bindings_to_spill(const Outline& outline,
                                                              const std::vector<int>& statements) {
   std::unordered_set<const ir::Node*> found;
   if (ranges::none_of(statements, [&](int site) { return outline[site].stmt->is<ir::LetStmt>(); })) return found;
@@ -88,7 +88,7 @@ inline std::vector<std::vector<int>> launches_of(const Outline& outline) {
     return each->scope() != "global" && outline.is_opaque(each->data.get());
   };
   int tied_until = ranges::any_of(outline[0].block()->alloc_buffers, is_pinned) ? outline.size() : -1;
-  const std::unordered_set<const ir::Node*> fleeting = fleeting_bindings(outline, statements);
+  const std::unordered_set<const ir::Node*> to_spill = bindings_to_spill(outline, statements);
   std::vector<std::vector<int>> launches;
   for (const int site : statements) {
     const bool is_tied = site <= tied_until;
@@ -96,7 +96,7 @@ inline std::vector<std::vector<int>> launches_of(const Outline& outline) {
     launches.back().push_back(site);
     const ir::Node* defined = nullptr;
     const ir::StmtNode& stmt = *outline[site].stmt;
-    if (const auto* let = stmt.as<ir::LetStmt>(); let != nullptr && (is_tied || fleeting.contains(let)))
+    if (const auto* let = stmt.as<ir::LetStmt>(); let != nullptr && (is_tied || to_spill.contains(let)))
       defined = let->var.get();
     if (const auto* view = stmt.as<ir::DeclBuffer>(); view != nullptr && is_tied) defined = view->buffer->data.get();
     if (const auto* table = stmt.as<ir::AllocateConst>(); table != nullptr && is_tied)

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "tirpp/detail/schedule/conflict_search.hpp"
 #include "tirpp/detail/schedule/init_site.hpp"
-#include "tirpp/detail/schedule/meetings.hpp"
 #include "tirpp/detail/schedule/nest.hpp"
 #include "tirpp/detail/schedule/reduction.hpp"
 #include "tirpp/detail/support/ranges.hpp"
@@ -62,8 +62,8 @@ inline Edited split(const Outline& outline, int site, std::span<const std::optio
       std::max(most - 1, product) <= std::numeric_limits<int>::max() ? loop.var->dtype : dtype_of<std::int64_t>;
   const ir::Expr count = cast_to(dtype, trips);
   const auto number = [&](Wide value) { return make_integer(dtype, static_cast<std::int64_t>(value), loop.span); };
-  Runs runs(outline);
-  Run run = runs.enter(site);
+  InstanceProver runs(outline);
+  Instance run = runs.enter(site);
   if (inferred == 0 && !runs.proves(index_op(ir::Kind::LE, count, number(product)), run)) {
     refuse(outline, site, Refusal::bad_argument, "may have more iterations than the product of the factors, ",
            static_cast<std::int64_t>(product), ": make one of them std::nullopt");
@@ -125,7 +125,7 @@ inline Edited fuse(const Outline& outline, const std::vector<int>& sites) {
     if (i > 0 && outline[sites[i]].parent != sites[i - 1])
       refuse(outline, sites[i], Refusal::not_nested, "is not the whole body of ", outline.describe(sites[i - 1]));
     for (std::size_t outer = 0; outer < i; ++outer) check_can_leave(outline, sites[i], sites[outer]);
-    const Knowledge trips = Facts().about(trip_count(loop));
+    const ValueRange trips = Facts().about(trip_count(loop));
     least *= trips.low;
     if (least > Polynomial::limit)
       refuse(outline, sites[i], Refusal::too_large, "would be fused into a loop of more than 2^62 iterations");
@@ -141,7 +141,7 @@ inline Edited fuse(const Outline& outline, const std::vector<int>& sites) {
   for (std::size_t i = sites.size(); i-- > 0;) {
     const ir::For& loop = *outline[sites[i]].loop();
     const ir::Expr trips = cast_to(dtype, trip_count(loop));
-    // A loop that never runs has no digit to divide by.
+    // A loop that never runs has no mode to divide by.
     const bool single = is_integer(trips, 1) || is_integer(trips, 0);
     values[loop.var.get()] = value_after(loop, i == 0   ? rest
                                                : single ? make_integer(dtype, 0, fused->span)
@@ -179,13 +179,13 @@ inline Edited reorder(const Outline& outline, const std::vector<int>& sites) {
   for (const MemoryAccess& bound : outline.between(top, bottom + 1))
     refuse(outline, bound.site, Refusal::dependent_bounds, "has bounds that read memory");
   const auto may_swap = [&](const MemoryAccess& a, const MemoryAccess& b) {
-    const Meeting meeting(outline, a, b, loops_before(top));
-    return meeting.may_be(
-        {meeting.earlier(meeting.b, meeting.a, after), meeting.earlier(meeting.a, meeting.b, before)});
+    const Conflict conflict(outline, a, b, loops_before(top));
+    return conflict.may_be(
+        {conflict.earlier(conflict.b, conflict.a, after), conflict.earlier(conflict.a, conflict.b, before)});
   };
   const auto matters = [&](const MemoryAccess& a, const MemoryAccess& b) { return !are_one_update(outline, a, b); };
   const Accesses shared = shared_between_iterations(outline, bottom);
-  if (const auto found = MeetingSearch(outline, may_swap, matters).find(shared, shared)) {
+  if (const auto found = ConflictSearch(outline, may_swap, matters).find(shared, shared)) {
     refuse(outline, top, Refusal::dependence,
            "cannot be reordered so: ", outline.describe(*found->first, *found->second), " might meet at an element of ",
            Outline::name_of(*found->first), " in the other order");

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tirpp/detail/schedule/edit.hpp"
-#include "tirpp/detail/schedule/runs.hpp"
+#include "tirpp/detail/schedule/instances.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -52,8 +52,8 @@ class NestBuilder {
   }
 
  private:
-  Runs runs_;
-  Run run_;
+  InstanceProver runs_;
+  Instance run_;
   Span span_;
   bool unit_loops_;
   std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> loops_;

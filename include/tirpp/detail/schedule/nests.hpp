@@ -18,9 +18,9 @@
 
 namespace tirpp::detail {
 
-class Nests {
+class TopLevelNests {
  public:
-  explicit Nests(const Schedule& schedule) : whole_(schedule), outline_(*Scheduler::outline_of(whole_)) {
+  explicit TopLevelNests(const Schedule& schedule) : whole_(schedule), outline_(*Scheduler::outline_of(whole_)) {
     ir::visit(outline_.function.body(), [&](const ir::Evaluate& hint) {
       const ir::Call* call = as_call(hint.value, ir::Intrinsic::may_alias);
       if (call == nullptr) return;

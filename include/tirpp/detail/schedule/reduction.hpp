@@ -114,8 +114,8 @@ class ReductionNest {
 
   /// The part of `condition` that is not proved once the spatial loops and `loops` are entered.
   [[nodiscard]] ir::Expr unproved(const ir::Expr& condition, const std::vector<int>& loops = {}) const {
-    Runs runs(outline_);
-    Run run = runs.enter(top_);
+    InstanceProver runs(outline_);
+    Instance run = runs.enter(top_);
     for (const std::vector<int>* list : {&spatial, &loops}) {
       for (const int loop : *list)
         runs.add_counter(run, var(loop), {outline_[loop].loop()->min, outline_[loop].loop()->extent});
@@ -125,8 +125,8 @@ class ReductionNest {
 
   void check_init_is_first() const {
     if (!realize().block->init) return;
-    Runs runs(outline_);
-    const Run run = runs.enter(block_ + 1);
+    InstanceProver runs(outline_);
+    const Instance run = runs.enter(block_ + 1);
     for (const int loop : reducing) {
       if (!runs.proves(index_op(ir::Kind::LE, var(loop), outline_[loop].loop()->min), run))
         fail("may run its init again in a later iteration of ", outline_.describe(loop));
@@ -135,7 +135,7 @@ class ReductionNest {
 
   /// Wherever the block runs, `condition` holds.
   void check_always(const ir::Expr& condition) const {
-    Runs runs(outline_);
+    InstanceProver runs(outline_);
     if (!runs.proves(condition, runs.enter(outline_.body(block_))))
       fail("is not proved to begin, with its init, in the first iteration of its reduction's loops");
   }
@@ -149,7 +149,7 @@ class ReductionNest {
     const MemoryAccess& store = outline_.inside(block_).back();
     std::vector<ir::Ptr<ir::Var>> vars;
     for (const int loop : spatial) vars.push_back(var(loop));
-    if (Meeting(outline_, store, store, loops_before(top_)).may_differ(vars))
+    if (Conflict(outline_, store, store, loops_before(top_)).may_differ(vars))
       fail("has a loop that is both spatial and reducing: split it, or do not fuse the two");
     return *update;
   }

@@ -65,7 +65,7 @@ class ReductionLoops {
   }
 
   std::vector<int> loops;     ///< Outermost first.
-  bool is_fused = false;      ///< One loop gives a spatial and a reduce axis as its digits.
+  bool is_fused = false;      ///< One loop gives a spatial and a reduce axis as its modes.
   bool all_feed_axes = true;  ///< Otherwise one of the inner loops repeats the block at the same axes.
 
   [[nodiscard]] bool has(int loop) const { return ranges::count(loops, loop) != 0; }
@@ -79,7 +79,7 @@ class ReductionLoops {
   /// The variables that some values are computed from.
   struct Sources {
     std::unordered_set<const ir::Node*> all;
-    std::unordered_set<const ir::Node*> divided;  // Those of which only a digit counts.
+    std::unordered_set<const ir::Node*> divided;  // Those of which only a mode counts.
     bool has_state = false;                       // A local is among them.
 
     void add(const ir::Expr& expr, bool in_division) {
@@ -122,7 +122,7 @@ class ReductionLoops {
     for (const ir::Expr& value : values) found.add(value, false);
     for (const auto& [var, value] : definitions_ | std::views::reverse) {
       if (!found.all.contains(var)) continue;
-      // Where a loop starts is no digit of the loops around it.
+      // Where a loop starts is no mode of the loops around it.
       Sources bounds;
       (own_loops_.contains(var) ? bounds : found).add(value, found.divided.contains(var));
       found.all.merge(bounds.all);

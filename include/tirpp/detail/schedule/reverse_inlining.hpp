@@ -52,8 +52,8 @@ inline Stage checked_producer(const Stage& consumer, const MemoryAccess& load) {
   }
 }
 
-/// Whether `producer` writes all that `load` reads. Where the prover does not find the run that writes an element, as
-/// in a reshape by a run-time extent, the inverse of the producer's indices proposes one.
+/// Whether `producer` writes all that `load` reads. Where the prover does not find the instance that writes an element,
+/// as in a reshape by a run-time extent, the inverse of the producer's indices proposes one.
 inline bool is_covered(const Stage& producer, MemoryAccess load, int first) {
   const Outline& outline = producer.outline;
   MemoryAccess store = *producer.writes.front();
@@ -68,10 +68,10 @@ inline bool is_covered(const Stage& producer, MemoryAccess load, int first) {
   if (ranges::any_of(store.indices, [&](const ir::Expr& index) { return any_node(index, is_other); })) return false;
   std::optional<Substitution> point = InverseMap(axes).solve(store.indices, load.indices);
   if (!point) return false;
-  Runs runs(outline);
-  const Run run = runs.enter(load.site);
+  InstanceProver runs(outline);
+  const Instance run = runs.enter(load.site);
   const auto proves = [&](const ir::Expr& condition) { return runs.proves(condition, run); };
-  for (auto& [axis, value] : *point) value = with_digits_taken(value, proves);
+  for (auto& [axis, value] : *point) value = delinearized(value, proves);
   if (ranges::any_of(std::views::values(*point), needs_its_guard)) return false;
   for (std::size_t d = 0; d < load.indices.size(); ++d) {
     if (!proves(index_op(ir::Kind::EQ, substitute(store.indices[d], *point), load.indices[d]))) return false;
@@ -144,8 +144,8 @@ inline Edited reverse_compute_inline(const Outline& outline, int site) {
   needed = both(needed, *domain);
   for (std::size_t d = 0; d < load.indices.size(); ++d)
     needed = both(needed, index_op(ir::Kind::EQ, load.indices[d], made->indices[d]));
-  Runs runs(outline);
-  Run run = runs.enter(outline.body(producer.site));
+  InstanceProver runs(outline);
+  Instance run = runs.enter(outline.body(producer.site));
   needed = runs.unproved(with_divisors_checked(substitute(needed, point)), run);
   if (reads_memory(needed) || ranges::any_of(made->indices, reads_memory))
     producer.fail(Refusal::not_invertible, "has indices that are read from memory");

@@ -140,7 +140,7 @@ class Stage {
     }
     for (const MemoryAccess* a : writes) {
       for (const MemoryAccess* b : writes) {
-        if (a <= b && Meeting(outline, *a, *b, loops_before(from)).may_differ(axes))
+        if (a <= b && Conflict(outline, *a, *b, loops_before(from)).may_differ(axes))
           fail(Refusal::not_invertible, "may write one element of ", output_name(), " from several of its points");
       }
     }

@@ -8,8 +8,8 @@
 
 #include "tirpp/detail/schedule/edit.hpp"
 #include "tirpp/detail/schedule/inits.hpp"
+#include "tirpp/detail/schedule/inline_lets.hpp"
 #include "tirpp/detail/schedule/launches.hpp"
-#include "tirpp/detail/schedule/names.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -168,7 +168,7 @@ struct TopLevelBindings {
     const std::vector<int> sites = has_root(function)                   ? outline.statements(0)
                                    : function.body()->is<ir::SeqStmt>() ? outline.children(0)
                                                                         : std::vector{0};
-    fleeting = fleeting_bindings(outline, sites);
+    to_spill = bindings_to_spill(outline, sites);
     find_shared(outline, sites);
     std::unordered_set<Memory> written;
     for (const int site : sites) {
@@ -179,7 +179,7 @@ struct TopLevelBindings {
     }
   }
 
-  std::unordered_set<const ir::Node*> fleeting;  ///< A later launch could not make them again.
+  std::unordered_set<const ir::Node*> to_spill;  ///< A later launch could not make them again.
   std::unordered_set<const ir::Node*> shared;    ///< They are used in the next nest, or after that.
   std::unordered_set<const ir::Node*> late;      ///< They load what earlier statements write.
 
@@ -191,7 +191,7 @@ struct TopLevelBindings {
       const ir::Stmt stmt = outline.stmt(site);
       const auto* let = stmt.as<ir::LetStmt>();
       if (let != nullptr && needed.contains(let->var.get())) shared.insert(let);
-      const bool is_repeated = stmt->is<ir::DeclBuffer>() || (shared.contains(let) && !fleeting.contains(let));
+      const bool is_repeated = stmt->is<ir::DeclBuffer>() || (shared.contains(let) && !to_spill.contains(let));
       ir::visit(stmt, [&](const ir::Var& var) { (is_repeated ? needed : used).insert(&var); });
       if (is_nest(stmt)) needed.merge(std::exchange(used, {}));
     }
@@ -205,7 +205,7 @@ inline ir::PrimFunc with_values_saved(const ir::PrimFunc& function) {
   std::vector<ir::Buffer> workspaces;
   for (const ir::Stmt& stmt : statements_of(top_level(function))) {
     const auto* let = stmt.as<ir::LetStmt>();
-    if (let == nullptr || !bindings.fleeting.contains(let) || !bindings.shared.contains(let)) {
+    if (let == nullptr || !bindings.to_spill.contains(let) || !bindings.shared.contains(let)) {
       stmts.push_back(stmt);
       continue;
     }
@@ -240,7 +240,7 @@ inline bool has_free_nests(const ir::PrimFunc& function) {
 
 /// The form that a schedule and lowering start from. A value that is written out is computed at each use.
 inline ir::PrimFunc normalized(ir::PrimFunc function, bool writes_out_names) {
-  const auto plain = [&](const ir::PrimFunc& each) { return writes_out_names ? with_names_written_out(each) : each; };
+  const auto plain = [&](const ir::PrimFunc& each) { return writes_out_names ? with_lets_inlined(each) : each; };
   function = plain(function);
   if (has_free_nests(function)) {
     const ir::PrimFunc split = BranchSplitter::run(function);

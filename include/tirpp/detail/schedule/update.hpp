@@ -33,7 +33,7 @@ struct Update {
       const double real = kind == Add ? -0.0 : kind == Mul ? 1.0 : std::numeric_limits<double>::quiet_NaN();
       return ir::make<ir::FloatImm>(store->span, dtype, real);
     }
-    const Knowledge all = Facts().about(ir::make<ir::Var>(store->span, dtype, ""));
+    const ValueRange all = Facts().about(ir::make<ir::Var>(store->span, dtype, ""));
     const Wide ones = dtype.is_signed() ? -1 : all.high;
     const bool masks = kind == And || (kind == Call && operation.intrinsic == ir::Intrinsic::bitwise_and);
     const Wide neutral = kind == Min ? all.high : kind == Max ? all.low : kind == Mul ? 1 : masks ? ones : 0;

@@ -10,12 +10,12 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/detail/sim/ordering.hpp"
+#include "tirpp/detail/sim/happens_before.hpp"
 
 namespace tirpp::detail::sim {
 
-/// By warp, a moment and the lanes that waited then.
-using Waits = std::map<int, std::pair<Moment, LaneMask>>;
+/// By warp, an epoch and the lanes that waited then.
+using Waits = std::map<int, std::pair<Epoch, LaneMask>>;
 
 /// A phase that has all its arrivals and bytes ends only once a thread waits for it, so that a surplus shows.
 struct Mbarrier {
@@ -25,8 +25,8 @@ struct Mbarrier {
   int phase = 0;  ///< How many have ended.
   std::int64_t expected_bytes = 0;
   std::int64_t copied_bytes = 0;
-  Handover gathered{};  ///< Up to this phase,
-  Handover handed{};    ///< and up to the last.
+  SyncClocks gathered{};  ///< Up to this phase,
+  SyncClocks handed{};    ///< and up to the last.
   /// For each thread, how many phases had ended at its last wait.
   std::vector<int> seen{};
   /// The last waits that passed during this phase.
@@ -41,7 +41,7 @@ struct NamedBarrier {
   int threads = 0;
   std::uint32_t arrived = 0;  ///< A bit for each warp,
   std::uint32_t waiting = 0;  ///< and for each of those that waits.
-  Handover gathered{};
+  SyncClocks gathered{};
 };
 
 /// One word of a warp's local memory.
@@ -93,7 +93,7 @@ struct AsyncState {
   std::array<NamedBarrier, 16> barriers{};
   int spare_registers = 0;  ///< For each lane of one warp.
   /// The last access to this CTA's shared memory that it could outlive, by CTA, thread and channel.
-  std::map<std::tuple<std::uint32_t, int, Channel>, Moment> visits;
+  std::map<std::tuple<std::uint32_t, int, Channel>, Epoch> visits;
 };
 
 }  // namespace tirpp::detail::sim

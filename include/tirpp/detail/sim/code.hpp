@@ -59,7 +59,7 @@ struct Step {
   Register c = 0;
   int target = 0;  ///< A step, an access, a list, or a small constant.
   Flow flow = Flow::next;
-  Arithmetic arithmetic{};
+  OperationContext arithmetic{};
   int operations = 0;  ///< How many of the author's it does in each lane.
 };
 
@@ -90,7 +90,7 @@ struct MemoryAccess {
   int elements = 1;
   int alignment = 1;
   std::vector<Register> values{};  ///< One for each scalar moved.
-  Bits (*combine)(Bits, Bits, Bits, Arithmetic&) = nullptr;
+  Bits (*combine)(Bits, Bits, Bits, OperationContext&) = nullptr;
   bool listens = false;  ///< It is an atomic whose result is used.
 };
 

@@ -21,7 +21,7 @@ namespace tirpp::detail::sim {
 /// A row of operations.hpp, for each lane.
 template <class Row>
 void compute(Active& lanes, const Step& step) {
-  Arithmetic context{step.arithmetic.dtype, step.arithmetic.math};
+  OperationContext context{step.arithmetic.dtype, step.arithmetic.math};
   const Lanes& a = lanes.in(step.a);
   const Lanes& b = lanes.in(step.b);
   const Lanes& c = lanes.in(step.c);
@@ -36,23 +36,25 @@ void compute(Active& lanes, const Step& step) {
 // Further rows, for what the IR has no operation for.
 
 struct Move {
-  Bits operator()(Bits a, Bits /*b*/, Bits /*c*/, Arithmetic& /*context*/) const { return a; }
+  Bits operator()(Bits a, Bits /*b*/, Bits /*c*/, OperationContext& /*context*/) const { return a; }
 };
 
 struct Choose {
-  Bits operator()(Bits condition, Bits yes, Bits no, Arithmetic& /*context*/) const {
+  Bits operator()(Bits condition, Bits yes, Bits no, OperationContext& /*context*/) const {
     return condition != 0 ? yes : no;
   }
 };
 
 /// The low bits of `a` as the step's type.
 struct Truncate {
-  Bits operator()(Bits a, Bits /*b*/, Bits /*c*/, Arithmetic& context) const { return from_memory(context.dtype, a); }
+  Bits operator()(Bits a, Bits /*b*/, Bits /*c*/, OperationContext& context) const {
+    return from_memory(context.dtype, a);
+  }
 };
 
 /// Whether a loop at `index` has no room for another step below `stop`. The distance is exact in 64 unsigned bits.
 struct IsLast {
-  Bits operator()(Bits index, Bits stop, Bits step, Arithmetic& /*context*/) const {
+  Bits operator()(Bits index, Bits stop, Bits step, OperationContext& /*context*/) const {
     return stop - index <= step ? 1 : 0;
   }
 };

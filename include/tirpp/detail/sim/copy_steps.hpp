@@ -18,13 +18,13 @@ inline void start_copy(Active& lanes, const Step& step) {
   lanes.each([&](int lane) { readers.mask |= LaneMask{in.integer(2, lane) != 0} << lane; });
   const Addresses to(lanes, in.address(0));
   count_traffic(to);
-  watch_races(to, Use::write, lanes.mask, Channel::cp_async);
+  check_races(to, Use::write, lanes.mask, Channel::cp_async);
   mark_written(to);
   lanes.each([&](int lane) { std::memset(to[lane], 0, to.bytes); });
   if (readers.mask == 0) return;
   const Addresses from(readers, in.address(1));
   count_traffic(from);
-  watch_races(from, Use::read, readers.mask, Channel::cp_async);
+  check_races(from, Use::read, readers.mask, Channel::cp_async);
   require_written(from);
   readers.each([&](int lane) { std::memcpy(to[lane], from[lane], to.bytes); });
 }
@@ -40,7 +40,7 @@ inline void commit_copies(Active& lanes, const Step& step) {
 
 inline void wait_for_copies(Active& lanes, const Step& step) {
   const ir::Call& call = *step.node->as<ir::Call>();
-  Ordering& ordering = lanes.cta.ordering;
+  HappensBefore& ordering = lanes.cta.ordering;
   // For each lane, the commit of its last group that has ended.
   std::array<Time, warp_size> times{};
   lanes.each([&](int lane) {
@@ -53,10 +53,10 @@ inline void wait_for_copies(Active& lanes, const Step& step) {
   const bool copies = call.op == ir::Intrinsic::cp_async_wait;
   lanes.each([&](int lane) {
     const LaneMask own = LaneMask{1} << lane;
-    Handover done{
+    SyncClocks done{
         ordering.ended(lanes.warp.index, own, copies ? Channel::cp_async : Channel::store_source, times[lane])};
     if (call.op == ir::Intrinsic::tma_wait)
-      done.known.join(ordering.ended(lanes.warp.index, own, Channel::store_goal, times[lane]));
+      done.known.join(ordering.ended(lanes.warp.index, own, Channel::store_destination, times[lane]));
     ordering.acquire(lanes.warp.index, own, done);
   });
 }
@@ -83,16 +83,16 @@ class BoxCopy {
     const bool to_many = in_.call.op == ir::Intrinsic::tma_multicast;
     const auto ranks = static_cast<LaneMask>(to_many ? in_.integer(3, lane_) : 1);
     in_.require(ranks != 0, lane_, "names no CTA");
-    Ordering& ordering = in_.lanes.cta.ordering;
+    HappensBefore& ordering = in_.lanes.cta.ordering;
     each_lane(ranks, [&](int rank) {
-      Cta& goal = to_many ? cta_of_rank(in_, lane_, rank) : in_.lanes.cta;
-      Mbarrier& barrier = mbarrier_in(goal, at, lane_);
-      tile_.memory = memory_of(Active(in_.lanes.grid, goal, in_.lanes.warp), tile_.view.storage);
-      watch_races(tile_, Use::write, in_.lanes.mask, barrier.channel);
+      Cta& destination = to_many ? cta_of_rank(in_, lane_, rank) : in_.lanes.cta;
+      Mbarrier& barrier = mbarrier_in(destination, at, lane_);
+      tile_.memory = memory_of(Active(in_.lanes.grid, destination, in_.lanes.warp), tile_.view.storage);
+      check_races(tile_, Use::write, in_.lanes.mask, barrier.channel);
       mark_written(tile_);
       std::memset(tile_[lane_], 0, tile_.bytes);
       move_rows(barrier.channel, rank == std::countr_zero(ranks));
-      note_visit(in_.lanes, lane_, in_.step, goal, barrier.channel);
+      note_visit(in_.lanes, lane_, in_.step, destination, barrier.channel);
       barrier.copied_bytes += static_cast<std::int64_t>(tile_.bytes);
       barrier.gathered.known.join(
           ordering.ended(in_.lanes.warp.index, in_.lanes.mask, barrier.channel, ordering.tick()));
@@ -102,9 +102,9 @@ class BoxCopy {
   void store() {
     for (std::size_t d = 0; d < box_.size(); ++d)
       in_.require(corner(d) >= 0, lane_, "starts at ", rows_.element(lane_), ", before the buffer");
-    watch_races(tile_, Use::read, in_.lanes.mask, Channel::store_source);
+    check_races(tile_, Use::read, in_.lanes.mask, Channel::store_source);
     require_written(tile_);
-    move_rows(Channel::store_goal, true);
+    move_rows(Channel::store_destination, true);
     note_visit(in_.lanes, lane_, in_.step, in_.lanes.cta, Channel::store_source);
   }
 
@@ -128,8 +128,8 @@ class BoxCopy {
     return offset;
   }
 
-  /// With `watched`, the tensor's side is checked and counted too.
-  void move_rows(Channel channel, bool watched) {
+  /// With `checked`, the tensor's side is checked and counted too.
+  void move_rows(Channel channel, bool checked) {
     const bool stores = in_.call.op == ir::Intrinsic::tma_store;
     const std::int64_t left = corner(box_.size() - 1);
     const std::int64_t first = std::max<std::int64_t>(left, 0);
@@ -140,7 +140,7 @@ class BoxCopy {
       if (start < 0) continue;
       rows_.offsets[lane_] = (start + first) * element_;
       rows_.bytes = bytes;
-      if (watched) watch_row(stores, channel);
+      if (checked) check_row(stores, channel);
       const Bits address = tile_.memory.address + tile_.offsets[lane_] + row * width + (first - left) * element_;
       for (std::int64_t done = 0; done < bytes; done += 16) {
         std::byte* const chunk =
@@ -151,8 +151,8 @@ class BoxCopy {
     }
   }
 
-  void watch_row(bool stores, Channel channel) const {
-    watch_races(rows_, stores ? Use::write : Use::read, in_.lanes.mask, channel);
+  void check_row(bool stores, Channel channel) const {
+    check_races(rows_, stores ? Use::write : Use::read, in_.lanes.mask, channel);
     stores ? mark_written(rows_) : require_written(rows_);
     LineCounts& counts = in_.lanes.grid.counts[in_.lanes.grid.position(in_.step)];
     const auto into_sector = static_cast<std::int64_t>((rows_.memory.address + rows_.offsets[lane_]) % sector_bytes);

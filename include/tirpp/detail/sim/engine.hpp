@@ -70,7 +70,7 @@ class Engine {
         fail_stuck(resident.front(), grid_.size.ctas() - started);
       }
     }
-    grid_.raise_suspicion();
+    grid_.raise_deferred_fault();
   }
 
   /// Appends what each step has cost.

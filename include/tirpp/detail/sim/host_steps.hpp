@@ -19,7 +19,7 @@ inline std::string printed(Number value) {
 }
 
 inline void print(Active& lanes, const Step& step) {
-  lanes.grid.raise_suspicion();
+  lanes.grid.raise_deferred_fault();
   lanes.each([&](int lane) {
     auto next = lanes.grid.code.lists[step.target].begin();
     const std::string line = printed_line(
@@ -30,7 +30,7 @@ inline void print(Active& lanes, const Step& step) {
 }
 
 inline void call_twin(Active& lanes, const Step& step) {
-  lanes.grid.raise_suspicion();
+  lanes.grid.raise_deferred_fault();
   const ir::Call& call = *step.node->as<ir::Call>();
   const std::vector<Register>& list = lanes.grid.code.lists[step.target];
   std::vector<Bits> results(call.dtype.lanes());

@@ -15,7 +15,7 @@
 namespace tirpp::detail::sim {
 
 /// A row of `a`, or a column of `b`: the 32 bytes along k that one instruction takes.
-using Depth = std::array<float, 16>;
+using KSlice = std::array<float, 16>;
 
 /// The value of each f16. This is no lambda, which g++ would spend seconds trying to run while it compiles.
 inline std::vector<float> every_half() {
@@ -25,7 +25,7 @@ inline std::vector<float> every_half() {
 }
 
 /// Puts the elements of `word` at its `position` among the eight of a row. tf32 ignores the low 13 bits of a float.
-inline void unpack(DataType dtype, std::uint32_t word, int position, Depth& row) {
+inline void unpack(DataType dtype, std::uint32_t word, int position, KSlice& row) {
   static const std::vector<float> halves = every_half();
   const bool is_f16 = dtype == dtype_of<f16>;
   if (dtype.bits() == 32) {
@@ -38,7 +38,7 @@ inline void unpack(DataType dtype, std::uint32_t word, int position, Depth& row)
 }
 
 /// PTX leaves the order and the rounding of this sum open. Here it is rounded once.
-inline float multiply_add(const Depth& a, const Depth& b, float c) {
+inline float multiply_add(const KSlice& a, const KSlice& b, float c) {
   std::array<double, 4> sums{c};
   for (std::size_t k = 0; k < a.size(); k += 4) {
     sums[0] += double{a[k]} * b[k];
@@ -51,8 +51,8 @@ inline float multiply_add(const Depth& a, const Depth& b, float c) {
 
 /// The 16 rows of `a` that a warp holds: its four words go down first, and then along k.
 template <class WordOf>
-std::array<Depth, 16> rows_in_registers(DataType dtype, WordOf word_of) {
-  std::array<Depth, 16> rows{};
+std::array<KSlice, 16> rows_in_registers(DataType dtype, WordOf word_of) {
+  std::array<KSlice, 16> rows{};
   for (int lane = 0; lane < warp_size; ++lane) {
     for (int i = 0; i < 4; ++i) unpack(dtype, word_of(lane, i), i / 2 * 4 + lane % 4, rows[i % 2 * 8 + lane / 4]);
   }
@@ -72,7 +72,7 @@ inline void mma_sync(Active& lanes, const Step& step) {
     return static_cast<std::uint32_t>(lanes.in(in.registers(operand)[i])[lane]);
   };
   const auto a = rows_in_registers(dtype, [&](int lane, int i) { return word(0, lane, i); });
-  std::array<Depth, 8> b{};
+  std::array<KSlice, 8> b{};
   for (int lane = 0; lane < warp_size; ++lane) {
     for (int i = 0; i < 2; ++i) unpack(dtype, word(1, lane, i), i * 4 + lane % 4, b[lane / 4]);
   }
@@ -100,7 +100,7 @@ void each_matrix_element(const Operands& in, int matrices, Use use, Move move) {
   const Active namers = in.lanes.only(all_lanes >> (warp_size - 8 * matrices));
   const Addresses rows(namers, in.address(0));
   count_traffic(rows);
-  watch_races(rows, use, namers.mask);
+  check_races(rows, use, namers.mask);
   use == Use::read ? require_written(rows) : mark_written(rows);
   const bool transposed = constant_at(in.call, in.call.args.size() - 1) != 0;
   for (int matrix = 0; matrix < matrices; ++matrix) {

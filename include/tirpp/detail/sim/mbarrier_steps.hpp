@@ -20,17 +20,17 @@ inline constexpr int mbarrier_limit = (1 << 20) - 1;
 /// What its memory holds here. Its state is kept apart.
 inline constexpr Bits mbarrier_bits = 0xBA221E2BA221E2U;
 
-/// The barrier that `lane` names in `at`, in the CTA `goal`. Its initialization must come first.
-inline Mbarrier& mbarrier_in(Cta& goal, const Addresses& at, int lane) {
-  const auto known = goal.async.mbarriers.find(at.memory.address + at.offsets[lane]);
-  if (known == goal.async.mbarriers.end()) {
+/// The barrier that `lane` names in `at`, in the CTA `destination`. Its initialization must come first.
+inline Mbarrier& mbarrier_in(Cta& destination, const Addresses& at, int lane) {
+  const auto known = destination.async.mbarriers.find(at.memory.address + at.offsets[lane]);
+  if (known == destination.async.mbarriers.end()) {
     at.lanes.fail(
         Fault::uninitialized_read, at.step, lane,
-        concat("the mbarrier ", at.element(lane), " of CTA ", goal.index, " is used before any mbarrier_init"));
+        concat("the mbarrier ", at.element(lane), " of CTA ", destination.index, " is used before any mbarrier_init"));
   }
   Addresses there = at;
-  there.memory = memory_of(Active(at.lanes.grid, goal, at.lanes.warp), at.view.storage);
-  watch_races(there, Use::atomic_read, LaneMask{1} << lane);
+  there.memory = memory_of(Active(at.lanes.grid, destination, at.lanes.warp), at.view.storage);
+  check_races(there, Use::atomic_read, LaneMask{1} << lane);
   if (load_as<Bits>(there[lane]) != mbarrier_bits)
     at.lanes.fail(Fault::invalid_instruction, at.step, lane,
                   concat("the mbarrier ", at.element(lane), " has been overwritten"));
@@ -46,7 +46,7 @@ inline Cta& cta_of_rank(const Operands& in, int lane, int rank) {
 inline void initialize_mbarrier(Active& lanes, const Step& step) {
   const Operands in(lanes, step);
   const Addresses at(lanes, in.address(0));
-  watch_races(at, Use::write, lanes.mask);
+  check_races(at, Use::write, lanes.mask);
   mark_written(at);
   lanes.each([&](int lane) {
     const int count = in.integer(1, lane);
@@ -77,9 +77,9 @@ inline void check_late_waits(const Addresses& at, int lane, const Mbarrier& barr
     bool is_known = (warps >> warp & 1) == 0;
     each_lane(wait.second, [&](int waiter) {
       for (const Channel channel : {Channel::none, Channel::wgmma}) {
-        Moment then = wait.first;
+        Epoch then = wait.first;
         then.channel = channel;
-        is_known = is_known || Ordering::knows(barrier.gathered.known, then, then.warp * warp_size + waiter);
+        is_known = is_known || HappensBefore::knows(barrier.gathered.known, then, then.warp * warp_size + waiter);
       }
     });
     if (is_known) continue;
@@ -98,9 +98,9 @@ inline void arrive_at_mbarrier(Active& lanes, const Step& step) {
   const Addresses at(lanes, in.address(0));
   lanes.each([&](int lane) {
     const bool remote = in.call.op == ir::Intrinsic::mbarrier_arrive_remote;
-    Cta& goal = remote ? cta_of_rank(in, lane, in.integer(1, lane)) : lanes.cta;
-    Mbarrier& barrier = mbarrier_in(goal, at, lane);
-    if (&goal != &lanes.cta) note_visit(lanes, lane, step, goal, Channel::none);
+    Cta& destination = remote ? cta_of_rank(in, lane, in.integer(1, lane)) : lanes.cta;
+    Mbarrier& barrier = mbarrier_in(destination, at, lane);
+    if (&destination != &lanes.cta) note_visit(lanes, lane, step, destination, Channel::none);
     if (barrier.pending == 0) {
       throw SimulationError(
           Fault::wrong_phase, step.node->span,
@@ -158,8 +158,8 @@ inline void check_skipped_phase(const Addresses& at, int lane, const Mbarrier& b
     }
   }
   if (is_known) return;
-  const std::vector<Moment>& hasty = lanes.cta.shadow.hasty_copies();
-  if (const auto copy = ranges::find(hasty, barrier.channel, &Moment::channel); copy != hasty.end()) {
+  const std::vector<Epoch>& clobbering = lanes.cta.shadow.clobbering_copies();
+  if (const auto copy = ranges::find(clobbering, barrier.channel, &Epoch::channel); copy != clobbering.end()) {
     lanes.fail(Fault::stage_in_use, at.step, lane,
                concat("memory is refilled while it is in use: before this wait for ", at.element(lane),
                       ", the copy at ", lanes.grid.code.steps[copy->step].node->span,
@@ -190,7 +190,7 @@ inline void wait_at_mbarrier(Active& lanes, const Step& step) {
       each_lane(alike, [&](int lane) { block_at_mbarrier(lanes, at, lane, barrier); });
       continue;
     }
-    const std::pair wait(lanes.cta.ordering.moment(lanes.warp.index, lanes.grid.position(step)), alike);
+    const std::pair wait(lanes.cta.ordering.epoch(lanes.warp.index, lanes.grid.position(step)), alike);
     const int seen = barrier.seen[lanes.warp.thread(first)];
     if (seen < barrier.phase - 1) check_skipped_phase(at, first, barrier);
     barrier.witnesses[barrier.phase % 2].try_emplace(lanes.warp.index, wait);

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "tirpp/detail/ir/instruction.hpp"
+#include "tirpp/detail/sim/memory_checks.hpp"
 #include "tirpp/detail/sim/traffic.hpp"
-#include "tirpp/detail/sim/watch.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -14,8 +14,8 @@ inline void load(Active& lanes, const Step& step) {
   const Addresses at(lanes, step);
   const DataType dtype = at.scalar();
   count_traffic(at);
-  watch_races(at, Use::read, lanes.mask);
-  watch_registers(at, false);
+  check_races(at, Use::read, lanes.mask);
+  check_wgmma_registers(at, false);
   require_written(at);
   with_width(dtype.bytes(), [&](auto zero) {
     for (std::size_t i = 0; i < at.access.values.size(); ++i) {
@@ -35,8 +35,8 @@ inline void load(Active& lanes, const Step& step) {
 inline void store(Active& lanes, const Step& step) {
   const Addresses at(lanes, step);
   count_traffic(at);
-  watch_races(at, Use::write, lanes.mask);
-  watch_registers(at, true);
+  check_races(at, Use::write, lanes.mask);
+  check_wgmma_registers(at, true);
   mark_written(at);
   with_width(at.scalar().bytes(), [&](auto zero) {
     for (std::size_t i = 0; i < at.access.values.size(); ++i) {
@@ -93,7 +93,7 @@ inline LaneMask update(const Addresses& at, ir::Intrinsic op) {
   const auto flush = [&](Bits bits) {
     return flushes && (bits & f32_format.infinity()) == 0 ? bits & f32_format.sign_bit() : bits;
   };
-  Arithmetic context = step.arithmetic;
+  OperationContext context = step.arithmetic;
   LaneMask wrote = 0;
   with_width(dtype.bytes(), [&](auto raw) {
     lanes.each([&](int lane) {
@@ -118,12 +118,12 @@ inline void atomic(Active& lanes, const Step& step) {
   count_traffic(at);
   const LaneMask wrote = update(at, call.op);
   // Its own acquire does not order an atomic, which could have run before the release.
-  watch_races(at, narrow ? Use::cta_atomic_write : Use::atomic_write, wrote);
-  watch_races(at, narrow ? Use::cta_atomic_read : Use::atomic_read, lanes.mask & ~wrote);
+  check_races(at, narrow ? Use::cta_atomic_write : Use::atomic_write, wrote);
+  check_races(at, narrow ? Use::cta_atomic_read : Use::atomic_read, lanes.mask & ~wrote);
   if (reads) require_written(at);
   if (wrote != 0) mark_written(at);
   if (!lanes.grid.code.needs_clocks || !at.memory.is_heard) return;
-  Messages* const device = at.view.storage.space == Space::global ? &lanes.grid.messages : nullptr;
+  ReleaseClocks* const device = at.view.storage.space == Space::global ? &lanes.grid.release_clocks : nullptr;
   lanes.each([&](int lane) {
     lanes.cta.ordering.atomic(lanes.warp.thread(lane),
                               {at[lane], device, lanes.grid.position(step), memory_order_of(call),

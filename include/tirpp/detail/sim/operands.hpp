@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "tirpp/detail/ir/instruction.hpp"
+#include "tirpp/detail/sim/memory_checks.hpp"
 #include "tirpp/detail/sim/traffic.hpp"
-#include "tirpp/detail/sim/watch.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -83,10 +83,10 @@ inline Bits swizzled(Bits address, int swizzle) {
   return swizzle == 0 ? address : address ^ ((address >> 7 & (swizzle / 16 - 1)) << 4);
 }
 
-/// Notes that `goal` must not end before what `lane` does now on `channel`.
-inline void note_visit(const Active& lanes, int lane, const Step& step, Cta& goal, Channel channel) {
-  const Moment now = lanes.cta.ordering.moment(lanes.warp.index, lanes.grid.position(step), channel);
-  goal.async.visits[{now.cta, lanes.warp.thread(lane), channel}] = now;
+/// Notes that `destination` must not end before what `lane` does now on `channel`.
+inline void note_visit(const Active& lanes, int lane, const Step& step, Cta& destination, Channel channel) {
+  const Epoch now = lanes.cta.ordering.epoch(lanes.warp.index, lanes.grid.position(step), channel);
+  destination.async.visits[{now.cta, lanes.warp.thread(lane), channel}] = now;
 }
 
 }  // namespace tirpp::detail::sim

@@ -1,6 +1,6 @@
 // Shadow memory: for each granule of one memory, the earlier accesses that a new one could race with.
 //
-// An access leaves a stamp of four bytes, which names a lane and a moment that its whole warp shares. Each kind of use
+// An access leaves a stamp of four bytes, which names a lane and an epoch that its whole warp shares. Each kind of use
 // has its own planes of stamps, which exist only for the pages that have been used so.
 //
 // A stamp that happens before a new one of its kind is dropped, since whatever races with the old one races with the
@@ -19,7 +19,7 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/detail/sim/ordering.hpp"
+#include "tirpp/detail/sim/happens_before.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
@@ -33,7 +33,7 @@ constexpr bool is_write(Use use) { return static_cast<int>(use) % 2 == 0; }
 struct Race {
   int lane = 0;
   std::uint64_t offset = 0;
-  Moment then;
+  Epoch then;
   int by = 0;
   Use use{};
 };
@@ -49,44 +49,45 @@ class Shadow {
     for (const auto& page : pages_) {
       if (page) *page = {};
     }
-    moments_.resize(1);
-    crowds_.clear();
-    free_crowds_.clear();
-    hasty_copies_.clear();
-    live_moments_ = 0;
+    epochs_.resize(1);
+    overflow_lists_.clear();
+    free_lists_.clear();
+    clobbering_copies_.clear();
+    live_epochs_ = 0;
   }
 
   /// The lanes of `mask` each use `bytes` bytes, from `base` plus their own offset.
-  std::optional<Race> touch(const Ordering& ordering, const Moment& now, Use use, LaneMask mask, std::uint64_t base,
+  std::optional<Race> touch(const HappensBefore& ordering, const Epoch& now, Use use, LaneMask mask, std::uint64_t base,
                             const Lanes& offsets, std::uint64_t bytes) {
     const Stamp first = stamp(now);
-    const unsigned rivals = rivals_of(use);
+    const unsigned conflicting = conflicts_with(use);
     if (use == Use::write && bytes >> shift_ == 1) mask = write_untouched(first, mask, base, offsets);
     for (; mask != 0; mask &= mask - 1) {
       const int lane = std::countr_zero(mask);
-      const Toucher toucher{ordering, now, use, lane, first + lane};
+      const Accessor accessor{ordering, now, use, lane, first + lane};
       const std::uint64_t start = base + offsets[lane];
       for (std::uint64_t granule = start >> shift_; granule < (start + bytes) >> shift_; ++granule) {
         Page& page = page_at(granule / page_granules);
         const std::size_t slot = granule % page_granules;
-        for (unsigned rest = page.uses & rivals; rest != 0; rest &= rest - 1) {
-          const auto rival = static_cast<Use>(std::countr_zero(rest));
-          if (const Stamp other = check(toucher, page, slot, rival); other != 0)
-            return Race{lane, granule << shift_, moment_of(other), lane_of(other), rival};
+        for (unsigned rest = page.uses & conflicting; rest != 0; rest &= rest - 1) {
+          const auto prior = static_cast<Use>(std::countr_zero(rest));
+          if (const Stamp other = check(accessor, page, slot, prior); other != 0)
+            return Race{lane, granule << shift_, epoch_of(other), lane_of(other), prior};
         }
-        add(toucher, page, slot);
+        add(accessor, page, slot);
       }
     }
     return std::nullopt;
   }
 
   /// The asynchronous writes that replaced what nobody had read. That is no fault, but it explains a later one.
-  [[nodiscard]] const std::vector<Moment>& hasty_copies() const { return hasty_copies_; }
+  [[nodiscard]] const std::vector<Epoch>& clobbering_copies() const { return clobbering_copies_; }
 
  private:
-  /// Zero, or a moment's number and a lane. In a second plane, it may instead be `crowded` and a crowd's number.
+  /// Zero, or an epoch's number and a lane. In a second plane, it may instead be `overflowed` and an overflow list's
+  /// number.
   using Stamp = std::uint32_t;
-  static constexpr Stamp crowded = Stamp{1} << 31;
+  static constexpr Stamp overflowed = Stamp{1} << 31;
   static constexpr std::size_t page_granules = 1024;
   using Plane = std::array<Stamp, page_granules>;
 
@@ -96,9 +97,9 @@ class Shadow {
     std::array<std::array<Plane*, 2>, use_count> planes{};
   };
 
-  struct Toucher {
-    const Ordering& ordering;
-    const Moment& now;
+  struct Accessor {
+    const HappensBefore& ordering;
+    const Epoch& now;
     Use use;
     int lane;
     Stamp stamp;
@@ -107,31 +108,31 @@ class Shadow {
   static constexpr unsigned bit(Use use) { return 1U << static_cast<int>(use); }
 
   /// Two atomics conflict only if the scope of one leaves the other out.
-  static constexpr unsigned rivals_of(Use use) {
-    unsigned rivals = 0;
+  static constexpr unsigned conflicts_with(Use use) {
+    unsigned conflicting = 0;
     for (int i = 0; i < use_count; ++i) {
       const auto other = static_cast<Use>(i);
       const bool exempt = std::min(use, other) >= Use::atomic_write && std::max(use, other) < Use::cta_atomic_write;
-      if ((is_write(use) || is_write(other)) && !exempt) rivals |= bit(other);
+      if ((is_write(use) || is_write(other)) && !exempt) conflicting |= bit(other);
     }
-    return rivals;
+    return conflicting;
   }
 
   static int lane_of(Stamp stamp) { return static_cast<int>(stamp % warp_size); }
-  [[nodiscard]] const Moment& moment_of(Stamp stamp) const { return moments_[stamp / warp_size]; }
+  [[nodiscard]] const Epoch& epoch_of(Stamp stamp) const { return epochs_[stamp / warp_size]; }
 
-  [[nodiscard]] bool precedes(Stamp stamp, const Toucher& toucher) const {
-    return toucher.ordering.precedes(moment_of(stamp), lane_of(stamp), toucher.now.warp, toucher.lane);
+  [[nodiscard]] bool precedes(Stamp stamp, const Accessor& accessor) const {
+    return accessor.ordering.precedes(epoch_of(stamp), lane_of(stamp), accessor.now.warp, accessor.lane);
   }
 
-  [[nodiscard]] bool is_proxied(Stamp stamp, const Toucher& toucher) const {
-    return toucher.ordering.is_proxied(moment_of(stamp), lane_of(stamp), toucher.now.warp, toucher.lane);
+  [[nodiscard]] bool is_proxied(Stamp stamp, const Accessor& accessor) const {
+    return accessor.ordering.is_proxied(epoch_of(stamp), lane_of(stamp), accessor.now.warp, accessor.lane);
   }
 
   /// An atomic's CTA decides what it conflicts with, so only another of that CTA can stand in for it.
-  [[nodiscard]] bool replaces(const Toucher& toucher, Stamp stamp) const {
+  [[nodiscard]] bool replaces(const Accessor& accessor, Stamp stamp) const {
     return stamp == 0 ||
-           ((toucher.use == Use::read || moment_of(stamp).cta == toucher.now.cta) && precedes(stamp, toucher));
+           ((accessor.use == Use::read || epoch_of(stamp).cta == accessor.now.cta) && precedes(stamp, accessor));
   }
 
   /// The commonest case, an output that is written once, in a tight loop. Gives the lanes that are left.
@@ -149,87 +150,89 @@ class Shadow {
     return mask;
   }
 
-  /// A stamp of the kind `rival` that races with the toucher, or zero. A write replaces all that it has checked.
-  Stamp check(const Toucher& toucher, Page& page, std::size_t slot, Use rival) {
-    auto& [first, second] = page.planes[static_cast<int>(rival)];
+  /// A stamp of the kind `prior` that races with the accessor, or zero. A write replaces all that it has checked.
+  Stamp check(const Accessor& accessor, Page& page, std::size_t slot, Use prior) {
+    auto& [first, second] = page.planes[static_cast<int>(prior)];
     if ((*first)[slot] == 0) return 0;
-    const bool atomics = std::min(rival, toucher.use) >= Use::atomic_write;
-    const bool by_proxy = toucher.now.channel >= Channel::wgmma;
+    const bool atomics = std::min(prior, accessor.use) >= Use::atomic_write;
+    const bool by_proxy = accessor.now.channel >= Channel::wgmma;
     const auto races = [&](Stamp other) {
-      if (other != 0 && by_proxy && !is_proxied(other, toucher)) return true;
-      return other != 0 && (!atomics || moment_of(other).cta != toucher.now.cta) && !precedes(other, toucher);
+      if (other != 0 && by_proxy && !is_proxied(other, accessor)) return true;
+      return other != 0 && (!atomics || epoch_of(other).cta != accessor.now.cta) && !precedes(other, accessor);
     };
     if (races((*first)[slot])) return (*first)[slot];
 
-    if (toucher.use == Use::write) {
-      if (rival == Use::write && toucher.now.channel != Channel::none) note_if_unread(toucher.now, page, slot);
+    if (accessor.use == Use::write) {
+      if (prior == Use::write && accessor.now.channel != Channel::none) note_if_unread(accessor.now, page, slot);
       (*first)[slot] = 0;
-      if (rival == Use::read && --page.reads == 0) {
+      if (prior == Use::read && --page.reads == 0) {
         spare_planes_.push_back(std::exchange(first, nullptr));
         page.uses &= ~bit(Use::read);
       }
     }
     if (second == nullptr) return 0;
     Stamp& more = (*second)[slot];
-    // Atomics of one CTA never conflict, and a crowd of them can be long.
-    if (atomics && (more & crowded) != 0 && crowds_[more - crowded].only_cta == toucher.now.cta) return 0;
-    for (const Stamp other : (more & crowded) != 0 ? std::span(crowds_[more - crowded].stamps) : std::span(&more, 1)) {
+    // Atomics of one CTA never conflict, and an overflow list of them can be long.
+    if (atomics && (more & overflowed) != 0 && overflow_lists_[more - overflowed].only_cta == accessor.now.cta)
+      return 0;
+    for (const Stamp other :
+         (more & overflowed) != 0 ? std::span(overflow_lists_[more - overflowed].stamps) : std::span(&more, 1)) {
       if (races(other)) return other;
     }
-    if (toucher.use != Use::write) return 0;
-    if ((more & crowded) != 0) free_crowds_.push_back(more - crowded);
+    if (accessor.use != Use::write) return 0;
+    if ((more & overflowed) != 0) free_lists_.push_back(more - overflowed);
     return more = 0;
   }
 
-  void note_if_unread(const Moment& now, const Page& page, std::size_t slot) {
+  void note_if_unread(const Epoch& now, const Page& page, std::size_t slot) {
     const Plane* reads = page.planes[static_cast<int>(Use::read)][0];
-    if ((reads == nullptr || (*reads)[slot] == 0) && (hasty_copies_.empty() || hasty_copies_.back() != now))
-      hasty_copies_.push_back(now);
+    if ((reads == nullptr || (*reads)[slot] == 0) && (clobbering_copies_.empty() || clobbering_copies_.back() != now))
+      clobbering_copies_.push_back(now);
   }
 
-  void add(const Toucher& toucher, Page& page, std::size_t slot) {
-    auto& planes = page.planes[static_cast<int>(toucher.use)];
-    page.uses |= bit(toucher.use);
+  void add(const Accessor& accessor, Page& page, std::size_t slot) {
+    auto& planes = page.planes[static_cast<int>(accessor.use)];
+    page.uses |= bit(accessor.use);
     Stamp& first = made(planes[0])[slot];
-    if (first == 0 && toucher.use == Use::read) ++page.reads;
-    if (replaces(toucher, first)) {
-      first = toucher.stamp;
+    if (first == 0 && accessor.use == Use::read) ++page.reads;
+    if (replaces(accessor, first)) {
+      first = accessor.stamp;
       return;
     }
     Stamp& second = made(planes[1])[slot];
-    const bool is_free = (second & crowded) == 0 && replaces(toucher, second);
-    if (!is_free && clocks_) return join_crowd(toucher, second);
-    if (is_free || distance(first, toucher.stamp) > distance(first, second)) second = toucher.stamp;
+    const bool is_free = (second & overflowed) == 0 && replaces(accessor, second);
+    if (!is_free && clocks_) return add_to_overflow(accessor, second);
+    if (is_free || distance(first, accessor.stamp) > distance(first, second)) second = accessor.stamp;
   }
 
   [[nodiscard]] int distance(Stamp a, Stamp b) const {
-    if (moment_of(a).cta != moment_of(b).cta) return 3;
-    return moment_of(a).warp != moment_of(b).warp ? 2 : lane_of(a) != lane_of(b) ? 1 : 0;
+    if (epoch_of(a).cta != epoch_of(b).cta) return 3;
+    return epoch_of(a).warp != epoch_of(b).warp ? 2 : lane_of(a) != lane_of(b) ? 1 : 0;
   }
 
-  void join_crowd(const Toucher& toucher, Stamp& slot) {
-    if ((slot & crowded) == 0) {
-      if (free_crowds_.empty()) {
-        free_crowds_.push_back(static_cast<Stamp>(crowds_.size()));
-        crowds_.emplace_back();
+  void add_to_overflow(const Accessor& accessor, Stamp& slot) {
+    if ((slot & overflowed) == 0) {
+      if (free_lists_.empty()) {
+        free_lists_.push_back(static_cast<Stamp>(overflow_lists_.size()));
+        overflow_lists_.emplace_back();
       }
-      crowds_[free_crowds_.back()] = {{slot}, moment_of(slot).cta};
-      slot = crowded + free_crowds_.back();
-      free_crowds_.pop_back();
+      overflow_lists_[free_lists_.back()] = {{slot}, epoch_of(slot).cta};
+      slot = overflowed + free_lists_.back();
+      free_lists_.pop_back();
     }
-    auto& [stamps, only_cta] = crowds_[slot - crowded];
-    if (only_cta != toucher.now.cta) only_cta.reset();
+    auto& [stamps, only_cta] = overflow_lists_[slot - overflowed];
+    if (only_cta != accessor.now.cta) only_cta.reset();
     // Before it grows, it is thinned to the latest stamp of each thread, so that a spin adds nothing.
     if (stamps.size() == stamps.capacity() && stamps.size() >= 8) {
       const auto thread = [&](Stamp each) {
-        return std::tuple(moment_of(each).cta, moment_of(each).warp, moment_of(each).channel, lane_of(each));
+        return std::tuple(epoch_of(each).cta, epoch_of(each).warp, epoch_of(each).channel, lane_of(each));
       };
-      ranges::erase_if(stamps, [&](Stamp each) { return replaces(toucher, each); });
-      std::ranges::sort(stamps, {}, [&](Stamp each) { return std::pair(thread(each), ~moment_of(each).time); });
+      ranges::erase_if(stamps, [&](Stamp each) { return replaces(accessor, each); });
+      std::ranges::sort(stamps, {}, [&](Stamp each) { return std::pair(thread(each), ~epoch_of(each).time); });
       stamps.erase(std::ranges::unique(stamps, {}, thread).begin(), stamps.end());
       stamps.reserve(2 * stamps.size());
     }
-    stamps.push_back(toucher.stamp);
+    stamps.push_back(accessor.stamp);
   }
 
   Page& page_at(std::uint64_t index) {
@@ -247,44 +250,44 @@ class Shadow {
   }
 
   /// The stamp of lane zero.
-  Stamp stamp(const Moment& now) {
+  Stamp stamp(const Epoch& now) {
     if (now.step >= std::ssize(latest_)) latest_.resize(now.step + 1);
     Stamp& number = latest_[now.step];
-    if (number == 0 || number >= moments_.size() || moments_[number] != now) {
-      if (moments_.size() > 2 * live_moments_ + (planes_.size() + 64) * page_granules / 16) drop_dead_moments();
-      if (moments_.size() >= crowded / warp_size)
+    if (number == 0 || number >= epochs_.size() || epochs_[number] != now) {
+      if (epochs_.size() > 2 * live_epochs_ + (planes_.size() + 64) * page_granules / 16) drop_dead_epochs();
+      if (epochs_.size() >= overflowed / warp_size)
         throw LaunchError({}, "this launch makes more accesses than the simulator can keep track of");
-      number = static_cast<Stamp>(moments_.size());
-      moments_.push_back(now);
+      number = static_cast<Stamp>(epochs_.size());
+      epochs_.push_back(now);
     }
     return number * warp_size;
   }
 
-  void drop_dead_moments() {
-    std::vector<Moment> live(1);
-    std::vector<Stamp> numbers(moments_.size());
+  void drop_dead_epochs() {
+    std::vector<Epoch> live(1);
+    std::vector<Stamp> numbers(epochs_.size());
     const auto renumber = [&](Stamp& each) {
-      if (each == 0 || (each & crowded) != 0) return;
+      if (each == 0 || (each & overflowed) != 0) return;
       Stamp& number = numbers[each / warp_size];
       if (number == 0) {
         number = static_cast<Stamp>(live.size());
-        live.push_back(moment_of(each));
+        live.push_back(epoch_of(each));
       }
       each = number * warp_size + lane_of(each);
     };
     for (const auto& plane : planes_) std::ranges::for_each(*plane, renumber);
-    for (const Stamp unused : free_crowds_) crowds_[unused] = {};
-    std::size_t in_crowds = 0;
-    for (Crowd& crowd : crowds_) {
-      std::ranges::for_each(crowd.stamps, renumber);
-      in_crowds += crowd.stamps.size();
+    for (const Stamp unused : free_lists_) overflow_lists_[unused] = {};
+    std::size_t in_lists = 0;
+    for (OverflowList& list : overflow_lists_) {
+      std::ranges::for_each(list.stamps, renumber);
+      in_lists += list.stamps.size();
     }
-    moments_ = std::move(live);
-    live_moments_ = moments_.size() + in_crowds / 32;
+    epochs_ = std::move(live);
+    live_epochs_ = epochs_.size() + in_lists / 32;
   }
 
   /// The stamps of one slot beyond its first.
-  struct Crowd {
+  struct OverflowList {
     std::vector<Stamp> stamps;
     std::optional<std::uint32_t> only_cta;
   };
@@ -294,12 +297,12 @@ class Shadow {
   std::vector<std::unique_ptr<Page>> pages_;
   std::vector<std::unique_ptr<Plane>> planes_;
   std::vector<Plane*> spare_planes_;  // They hold zeros.
-  std::vector<Moment> moments_{Moment{}};
-  std::vector<Stamp> latest_;  // For each step, the number of the moment that it last had.
-  std::size_t live_moments_ = 0;
-  std::vector<Crowd> crowds_;
-  std::vector<Stamp> free_crowds_;
-  std::vector<Moment> hasty_copies_;
+  std::vector<Epoch> epochs_{Epoch{}};
+  std::vector<Stamp> latest_;  // For each step, the number of the epoch that it last had.
+  std::size_t live_epochs_ = 0;
+  std::vector<OverflowList> overflow_lists_;
+  std::vector<Stamp> free_lists_;
+  std::vector<Epoch> clobbering_copies_;
 };
 
 }  // namespace tirpp::detail::sim

@@ -49,7 +49,7 @@ struct Warp {
 using Written = std::vector<std::uint8_t>;
 
 /// A thread at the end of a loop.
-struct InLoop {
+struct LoopPosition {
   int step = -1;
   int thread = 0;
 };
@@ -64,10 +64,10 @@ struct Cta {
   std::vector<std::byte> local{};
   Written shared_written{};
   Written local_written{};
-  Ordering ordering{};
+  HappensBefore ordering{};
   std::int64_t steps = 0;
-  InLoop outermost{};  ///< Of the loops that have repeated since half of its steps were used.
-  InLoop resting{};
+  LoopPosition outermost{};  ///< Of the loops that have repeated since half of its steps were used.
+  LoopPosition resting{};
   AsyncState async{};
   Cluster* cluster = nullptr;
 };
@@ -75,11 +75,11 @@ struct Cta {
 /// CTAs that start together. A launch without clusters has them of one.
 struct Cluster {
   std::vector<Cta> ctas{};
-  std::array<Handover, 2> handed{};  ///< At its even barriers, and at its odd ones.
+  std::array<SyncClocks, 2> handed{};  ///< At its even barriers, and at its odd ones.
   int mbarriers = 0;
 };
 
-/// The bytes behind a buffer, and what watches them.
+/// The bytes behind a buffer, and their shadow memory.
 struct Memory : BoundBuffer {
   std::uint8_t* written = nullptr;  ///< Null if all are.
   Shadow* shadow = nullptr;         ///< Null if no two threads can race on them.
@@ -89,7 +89,7 @@ struct Memory : BoundBuffer {
 };
 
 /// A read of unwritten memory, which is a race instead if another thread turns out to write it.
-struct Suspicion {
+struct DeferredFault {
   const std::byte* memory;
   SimulationError error;
 };
@@ -104,8 +104,8 @@ struct Grid {
   std::vector<std::int64_t> shared_sizes{};
   std::vector<Memory> globals{};  ///< For each parameter.
   std::list<Shadow> shadows{};
-  Messages messages{};
-  std::optional<Suspicion> suspicion{};
+  ReleaseClocks release_clocks{};
+  std::optional<DeferredFault> deferred_fault{};
   std::optional<Fault> sought{};     ///< Once all threads are stuck: those that wait for this reason throw.
   std::int64_t polls = 0;            ///< Since a CTA last ended.
   std::vector<std::int64_t> runs{};  ///< For each step, in how many lanes it ran,
@@ -128,12 +128,12 @@ struct Grid {
   [[nodiscard]] int position(const Step& step) const { return static_cast<int>(&step - code.steps.data()); }
 
   /// Before anything that would let a value from unwritten memory out.
-  void raise_suspicion() const {
-    if (suspicion) throw suspicion->error;
+  void raise_deferred_fault() const {
+    if (deferred_fault) throw deferred_fault->error;
   }
 
   [[noreturn]] void fail(Fault kind, const Step& step, std::int64_t cta, int thread, const std::string& what) const {
-    raise_suspicion();
+    raise_deferred_fault();
     throw SimulationError(kind, step.node->span, concat(what, ", in ", name(cta, thread)));
   }
 };

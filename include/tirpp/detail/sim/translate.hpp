@@ -88,7 +88,7 @@ class Translator final : InstructionTranslator {
     const std::int64_t bytes = allocation_bytes(buffer, {});
     if (const std::int64_t count = bytes / buffer.dtype.bytes();
         count <= max_lanes && !arrays_.contains(buffer.data.get())) {
-      const Held& array = held_[&buffer] = {fresh(count), fresh(), 0, depth_};
+      const RegisterArray& array = held_[&buffer] = {fresh(count), fresh(), 0, depth_};
       return move(node, {array.written}, {constant(0)});
     }
     storages_[buffer.data.get()] = {Space::local, 0, code_.local_bytes, bytes};
@@ -338,8 +338,10 @@ class Translator final : InstructionTranslator {
       case ir::Intrinsic::atomic_and: use(ir::Intrinsic::bitwise_and); break;
       case ir::Intrinsic::atomic_or: use(ir::Intrinsic::bitwise_or); break;
       case ir::Intrinsic::atomic_xor: use(ir::Intrinsic::bitwise_xor); break;
-      case ir::Intrinsic::atomic_cas: combine = [](Bits, Bits, Bits desired, Arithmetic&) { return desired; }; break;
-      default: combine = [](Bits, Bits given, Bits, Arithmetic&) { return given; };
+      case ir::Intrinsic::atomic_cas:
+        combine = [](Bits, Bits, Bits desired, OperationContext&) { return desired; };
+        break;
+      default: combine = [](Bits, Bits given, Bits, OperationContext&) { return given; };
     }
     return {result};
   }

@@ -68,7 +68,7 @@ class ExprTranslator {
   Register emit(Operation operation, const ir::Node& node, DataType dtype, Register a, Register b = 0, Register c = 0) {
     const Register result = emit(nullptr, node, dtype, a, b, c);
     Step& step = code_.steps.back();
-    step.arithmetic = arithmetic_for(operation, dtype);
+    step.arithmetic = context_for(operation, dtype);
     with_operation(operation, dtype, [&](auto row) { step.run = &compute<decltype(row)>; });
     if (step.run == nullptr)
       throw CompileError(node.span, concat("the simulator cannot run this ", name_of(node.kind)));
@@ -157,7 +157,7 @@ class ExprTranslator {
   }
 
   /// A local array that lives in registers.
-  struct Held {
+  struct RegisterArray {
     Registers elements;
     Register written = 0;  ///< A bit for each of those that a thread has written,
     Bits certain = 0;      ///< which is not kept up for those that every thread has.
@@ -166,7 +166,7 @@ class ExprTranslator {
 
   /// The elements that an access to such an array names.
   struct Part {
-    Held* array = nullptr;
+    RegisterArray* array = nullptr;
     Registers registers{};
     Bits uncertain = 0;
   };
@@ -175,7 +175,7 @@ class ExprTranslator {
   Part in_registers(const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices) {
     auto* known = held_.find(&buffer);
     if (known == held_.end()) return {};
-    Held& array = known->second;
+    RegisterArray& array = known->second;
     const auto* ramp = indices[0].as<ir::Ramp>();
     const std::int64_t first = (ramp != nullptr ? ramp->base : indices[0]).as<ir::IntImm>()->value;
     const int count = indices[0]->dtype.lanes();
@@ -186,7 +186,7 @@ class ExprTranslator {
   Code code_;
   Register top_ = 0;  // Registers are a stack, and this is the first that is free.
   NodeMap<Registers> variables_;
-  NodeMap<Held> held_;
+  NodeMap<RegisterArray> held_;
   NodeMap<std::size_t> views_;
 
  private:

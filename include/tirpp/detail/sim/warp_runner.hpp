@@ -60,8 +60,8 @@ class WarpRunner {
 
   /// Runs one path until it parts, waits, ends, or catches up with another.
   void run(Path path) {
-    const auto rival = earliest();
-    const int limit = rival == paths_.end() ? std::numeric_limits<int>::max() : rival->step;
+    const auto prior = earliest();
+    const int limit = prior == paths_.end() ? std::numeric_limits<int>::max() : prior->step;
     const int width = std::popcount(path.mask);
     lanes_.mask = path.mask;
     int at = path.step;
@@ -116,7 +116,7 @@ class WarpRunner {
   bool ends_turn(const Step& step, int lane) {
     Grid& grid = lanes_.grid;
     Cta& cta = lanes_.cta;
-    const InLoop here{grid.position(step), lanes_.warp.thread(lane)};
+    const LoopPosition here{grid.position(step), lanes_.warp.thread(lane)};
     // Many CTAs may be waiting together, so their polls also count together, each as a step in every lane.
     if (step.b == poll_cost) ++grid.polls;
     const std::int64_t used = std::max(cta.steps, grid.polls * warp_size);

@@ -24,10 +24,10 @@ class Wgmma {
     const Active& lanes = in_.lanes;
     static_cast<void>(in_.warpgroup());
     const bool accumulates = in_.uniform(WgmmaOperand::accumulates) != 0;
-    const std::vector<Depth> b = read_shared(WgmmaOperand::b, 0, n_);
-    const std::vector<Depth> a = in_.call.op == ir::Intrinsic::wgmma
-                                     ? read_shared(WgmmaOperand::a, lanes.warp.index % warpgroup_warps * 16, 16)
-                                     : read_registers();
+    const std::vector<KSlice> b = read_shared(WgmmaOperand::b, 0, n_);
+    const std::vector<KSlice> a = in_.call.op == ir::Intrinsic::wgmma
+                                      ? read_shared(WgmmaOperand::a, lanes.warp.index % warpgroup_warps * 16, 16)
+                                      : read_registers();
     check_agreement();
     Addresses d(lanes, in_.address(WgmmaOperand::accumulator));
     take_registers(d, n_ / 2, true);
@@ -58,7 +58,7 @@ class Wgmma {
   }
 
   /// The `count` rows from `first` of a shared operand. It is read in chunks of 16 bytes, 32 at a time.
-  std::vector<Depth> read_shared(std::size_t operand, int first, int count) {
+  std::vector<KSlice> read_shared(std::size_t operand, int first, int count) {
     const MatrixOperand matrix(in_.call, operand);
     const Addresses start(in_.lanes, in_.address(operand));
     const Bits base = start.memory.address + start.offsets[0];
@@ -71,7 +71,7 @@ class Wgmma {
                 " bytes left of it");
     agreed_[operand == WgmmaOperand::b ? 1 : 2] = base;
 
-    std::vector<Depth> rows(count);
+    std::vector<KSlice> rows(count);
     for (int done = 0; done < 2 * count; done += warp_size) {
       const Active readers = in_.lanes.only(all_lanes >> std::max(0, done + warp_size - 2 * count));
       Addresses chunks(readers, start.step, 16);
@@ -85,10 +85,10 @@ class Wgmma {
         chunks.offsets[lane] = swizzled(address, matrix.swizzle) - start.memory.address;
         chunks.check_reach(lane, chunks.offsets[lane], 16);
       });
-      watch_races(chunks, Use::read, readers.mask, Channel::wgmma);
+      check_races(chunks, Use::read, readers.mask, Channel::wgmma);
       require_written(chunks);
       readers.each([&](int lane) {
-        Depth chunk{};
+        KSlice chunk{};
         for (int i = 0; i < 4; ++i) unpack(dtype_, load_as<std::uint32_t>(chunks[lane] + 4 * i), i, chunk);
         for (int i = 0; i < 8; ++i) {
           (matrix.transposed ? rows[row_of_chunk(lane) + i][lane % 16] : rows[row_of_chunk(lane)][lane % 2 * 8 + i]) =
@@ -99,7 +99,7 @@ class Wgmma {
     return rows;
   }
 
-  std::vector<Depth> read_registers() {
+  std::vector<KSlice> read_registers() {
     Addresses words(in_.lanes, in_.address(WgmmaOperand::a));
     take_registers(words, 4, false);
     require_written(words);
@@ -163,7 +163,7 @@ inline void wait_for_wgmmas(Active& lanes, const Step& step) {
   WarpAsync& own = lanes.async();
   const int ended = static_cast<int>(own.wgmmas.size()) - constant_at(*step.node->as<ir::Call>(), 0);
   if (ended <= own.ended_groups) return;
-  Handover done;
+  SyncClocks done;
   int warp = lanes.warp.index / warpgroup_warps * warpgroup_warps;
   for (const WarpAsync& other : Operands(lanes, step).warpgroup()) {
     if (std::ssize(other.wgmmas) < ended) {

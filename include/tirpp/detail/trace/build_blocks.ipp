@@ -194,8 +194,8 @@ TIRPP_INLINE void init(Callback<void()> body, Span span) {
   const auto make = [](const Parts& parts) {
     return ir::make<ir::AttrStmt>(parts.span, std::string(init_key), ir::constant(true, parts.span), parts.bodies[0]);
   };
-  const Passage passage{.span = trace.blamed(span), .what = "init", .may_skip = true};
-  trace.adopt(trace.within(TracedScope::Kind::branch, {span, make}, [&] { trace.transcript.run(passage, body); }));
+  const ControlRegion region{.span = trace.blamed(span), .what = "init", .may_skip = true};
+  trace.adopt(trace.within(TracedScope::Kind::branch, {span, make}, [&] { trace.transcript.run(region, body); }));
 }
 
 TIRPP_INLINE void where(const Argument& condition, Span span) {

@@ -18,7 +18,7 @@ inline ir::Stmt make_branch(const Parts& parts) {
 }
 
 /// The arm that is taken where `condition` is `truth`.
-inline Passage arm_passage(const Compute& in, const char* name, int condition, bool truth) {
+inline ControlRegion arm_region(const Compute& in, const char* name, int condition, bool truth) {
   const std::optional<Number> known = in.trace.values[condition].constant;
   const bool may_skip = !known || (known->bits != 0) != truth;
   return {.span = in.trace.blamed(in.span),
@@ -29,7 +29,8 @@ inline Passage arm_passage(const Compute& in, const char* name, int condition, b
 }
 
 /// Traces one arm of a branch. An arm that traced nothing usually hides a native `return`.
-inline TracedStatement trace_arm(const Compute& in, TracedStatement owner, Callback<void()> body, const Passage& arm) {
+inline TracedStatement trace_arm(const Compute& in, TracedStatement owner, Callback<void()> body,
+                                 const ControlRegion& arm) {
   Trace& trace = in.trace;
   owner = trace.within(TracedScope::Kind::branch, std::move(owner), [&] { trace.transcript.run(arm, body); });
   if (trace.transcript.is_first_run() && trace.scopes[owner.bodies.back()].statements.empty()) {
@@ -50,7 +51,7 @@ inline Argument arm_value(const Compute& in, const build::Arm& arm, int conditio
     transcript.record(in.span, value.number.bits);
   };
   const bool may_skip = arm.trace && !in.trace.values[condition].constant;
-  transcript.run(may_skip ? arm_passage(in, "arm of if_then_else", condition, truth) : Passage{in.span, "value"},
+  transcript.run(may_skip ? arm_region(in, "arm of if_then_else", condition, truth) : ControlRegion{in.span, "value"},
                  trace);
   return value;
 }
@@ -109,7 +110,7 @@ namespace build {
 TIRPP_INLINE Mark branch(const Argument& condition, Callback<void()> body, Span span) {
   const Compute in(span);
   const int holds = in.condition(condition);
-  in.trace.adopt(trace_arm(in, {span, make_branch, {holds}}, body, arm_passage(in, "if_", holds, true)));
+  in.trace.adopt(trace_arm(in, {span, make_branch, {holds}}, body, arm_region(in, "if_", holds, true)));
   return Mark::now();
 }
 
@@ -124,7 +125,7 @@ TIRPP_INLINE void otherwise(Mark after_branch, Callback<void()> body, Span span)
   // No write of the first arm comes before the second.
   const int first_arm_write = std::exchange(trace.last_write, trace.scopes[trace.scope].statements.back().last_write);
   const int holds = trace.scopes[trace.scope].statements.back().operands[0];
-  const int arm = trace_arm(in, {span, nullptr}, body, arm_passage(in, "else_", holds, false)).bodies[0];
+  const int arm = trace_arm(in, {span, nullptr}, body, arm_region(in, "else_", holds, false)).bodies[0];
   trace.scopes[trace.scope].statements.back().bodies.push_back(arm);
   trace.last_write = std::max(trace.last_write, first_arm_write);
 }

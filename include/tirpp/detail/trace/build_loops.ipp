@@ -69,22 +69,22 @@ inline void assert_step(const Compute& in, int first, int stop, int step, bool m
 }
 
 /// How a loop goes from one bound to the other. The IR's loops only count up.
-struct Course {
+struct CanonicalLoop {
   std::vector<int> operands;  ///< The lower bound, the upper one, and the size of a step unless it is one.
   bool falls = false;
   int rises = -1;  ///< The condition, where only the kernel knows the direction.
 };
 
-inline Course course_of(const Compute& in, int first, int stop, int step) {
+inline CanonicalLoop canonical_loop(const Compute& in, int first, int stop, int step) {
   const DataType dtype = in.dtype(first);
   if (const std::optional<Number> known = in.trace.values[step].constant) {
     if (known->bits == 0) in.refuse("a loop's step cannot be zero");
     const bool falls = known->dtype.is_signed() && known->integer() < 0;
     const Bits size = falls ? 0 - known->bits : known->bits;
     if (!fit(size, dtype)) in.refuse("the size of this loop's step, ", size, ", does not fit ", dtype.name());
-    Course course{falls ? std::vector{stop, first} : std::vector{first, stop}, falls};
-    if (size != 1) course.operands.push_back(in.constant(size, dtype));
-    return course;
+    CanonicalLoop canonical{falls ? std::vector{stop, first} : std::vector{first, stop}, falls};
+    if (size != 1) canonical.operands.push_back(in.constant(size, dtype));
+    return canonical;
   }
   step = in.cast(step, promoted(in.dtype(step)));
   const int sign = least_sign(in, step);
@@ -136,17 +136,17 @@ namespace build {
 
 TIRPP_INLINE std::optional<int> begin_rounds(Items<LoopBounds> nest, Span span) {
   const Compute in(span);
-  Passage passage{
+  ControlRegion region{
       .span = in.trace.blamed(span), .what = "traced loop", .is_loop = true, .in_library = in.trace.caller.known()};
   for (const LoopBounds& loop : nest) {
     for (const Argument* given : {&loop.start, &loop.stop, &loop.step}) {
       if (!given->is_host()) in.check_value(given->value);
     }
     const std::optional<int> rounds = known_rounds(in, loop);
-    passage.may_skip = passage.may_skip || rounds.value_or(0) == 0;
-    passage.may_repeat = passage.may_repeat || rounds.value_or(2) == 2;
+    region.may_skip = region.may_skip || rounds.value_or(0) == 0;
+    region.may_repeat = region.may_repeat || rounds.value_or(2) == 2;
   }
-  const int index = in.trace.transcript.enter(passage);
+  const int index = in.trace.transcript.enter(region);
   return index == Transcript::skipped ? std::nullopt : std::optional(index);
 }
 
@@ -163,7 +163,7 @@ TIRPP_INLINE Handle open_loop(const LoopSpec& spec, const Argument& start, const
   for (const Annotation& annotation : spec.annotations) in.annotate(annotations, annotation);
   const int first = in.operand(start, dtype);
   const int bound = in.operand(stop, dtype);
-  Course course = course_of(in, first, bound, in.value(step));
+  CanonicalLoop canonical = canonical_loop(in, first, bound, in.value(step));
 
   const auto var = ir::make<ir::Var>(span, dtype, loop_name(trace));
   const auto make = [var, kind = spec.kind, tag = spec.thread_tag, annotations](const Parts& parts) {
@@ -173,12 +173,12 @@ TIRPP_INLINE Handle open_loop(const LoopSpec& spec, const Argument& start, const
   };
   const int around = trace.scope;
   trace.transcript.mention(spec.kind);
-  trace.open(TracedScope::Kind::loop, {span, make, std::move(course.operands)});
+  trace.open(TracedScope::Kind::loop, {span, make, std::move(canonical.operands)});
   if (is_inner) trace.scopes[trace.scope].nest = trace.scopes[around].nest >= 0 ? trace.scopes[around].nest : around;
   const int index = trace.add_variable(var);
   trace.values[index].loop = trace.scope;
-  if (course.rises >= 0) return in.handle(in.select(course.rises, index, mirrored(in, first, bound, index)));
-  return in.handle(course.falls ? falling_index(in, first, bound, index) : index);
+  if (canonical.rises >= 0) return in.handle(in.select(canonical.rises, index, mirrored(in, first, bound, index)));
+  return in.handle(canonical.falls ? falling_index(in, first, bound, index) : index);
 }
 
 TIRPP_INLINE void close_loops(int count, Span span) {
@@ -222,9 +222,9 @@ TIRPP_INLINE void repeat(Callback<Argument()> condition, Callback<void()> body, 
     if (negation == nullptr) return ir::make<ir::While>(parts.span, ir::constant(true, parts.span), parts.bodies[0]);
     return ir::make<ir::While>(parts.span, negation->a, ir::sequence({stmts.begin() + 1, stmts.end()}, parts.span));
   };
-  const Passage passage{
+  const ControlRegion region{
       .span = in.trace.blamed(span), .what = "while_", .may_skip = true, .may_repeat = true, .is_loop = true};
-  in.trace.transcript.run(passage, [&] {
+  in.trace.transcript.run(region, [&] {
     in.trace.adopt(in.trace.within(TracedScope::Kind::loop, {span, make_loop}, [&] {
       const int holds = in.condition(condition());
       in.trace.add({span, make_exit, {holds}});

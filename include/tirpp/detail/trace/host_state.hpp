@@ -2,7 +2,7 @@
 //
 // Such a variable changes once, however often the kernel runs that code. So the body is run again, with loops taken
 // twice and with arms left out, as the kernel might take them, and must trace all the rest as it did the first time.
-// Only one level of nesting is varied in a run, since an inner passage shows nothing unless the outer ones run. So the
+// Only one level of nesting is varied in a run, since an inner region shows nothing unless the outer ones run. So the
 // number of runs is at most a constant times the depth of the nesting.
 #pragma once
 
@@ -25,20 +25,20 @@ class HostStateCheck {
   static void run(Transcript& transcript, Callback<void()> rerun) {
     if (!transcript.is_wanted) return;
     HostStateCheck check(transcript, rerun);
-    for (const Level& loops : check.levels(&Passage::may_repeat))
+    for (const Level& loops : check.levels(&ControlRegion::may_repeat))
       check.vary(loops, 2, [](const Member&) { return true; });
-    for (const Level& arms : check.levels(&Passage::may_skip)) check.skip(arms);
+    for (const Level& arms : check.levels(&ControlRegion::may_skip)) check.skip(arms);
     // An `else_` may hide what its `if_` has changed, so these are also skipped while all the other arms are taken.
-    for (const Level& arms : check.levels(&Passage::is_else)) check.skip(arms);
+    for (const Level& arms : check.levels(&ControlRegion::is_else)) check.skip(arms);
   }
 
  private:
   /// How many runs in a row it takes to rule out chance.
   static constexpr int enough = 12;
 
-  /// Its ranks are among the passages of its level that lie in the same one of the level above.
+  /// Its ranks are among the regions of its level that lie in the same one of the level above.
   struct Member {
-    int passage;
+    int region;
     int line;  // The rank of its line.
     int copy;  // Its rank on that line.
   };
@@ -46,29 +46,29 @@ class HostStateCheck {
   using Rounds = std::vector<std::uint8_t>;
 
   HostStateCheck(Transcript& transcript, Callback<void()> rerun)
-      : transcript_(transcript), passages_(transcript.passages()), rerun_(rerun) {}
+      : transcript_(transcript), regions_(transcript.regions()), rerun_(rerun) {}
 
-  /// The passages that have `property`, by how many of them lie around each.
-  [[nodiscard]] std::vector<Level> levels(bool Passage::* property) const {
+  /// The regions that have `property`, by how many of them lie around each.
+  [[nodiscard]] std::vector<Level> levels(bool ControlRegion::* property) const {
     struct Around {
-      int end_passage;
+      int end_region;
       std::map<int, Member> latest{};  // By line.
     };
-    const int count = static_cast<int>(passages_.size());
+    const int count = static_cast<int>(regions_.size());
     std::vector<Level> found;
     std::vector<Around> around{{count}};
     for (int index = 0; index < count; ++index) {
-      const Passage& passage = passages_[index];
-      if (!(passage.*property) || passage.end_entry < 0) continue;
-      while (index >= around.back().end_passage) around.pop_back();
+      const ControlRegion& region = regions_[index];
+      if (!(region.*property) || region.end_entry < 0) continue;
+      while (index >= around.back().end_region) around.pop_back();
       if (found.size() < around.size()) found.emplace_back();
       // The library's own arms are many, and tell each other nothing, so they are all taken together.
-      const int line = passage.in_library ? 0 : passage.span.line;
+      const int line = region.in_library ? 0 : region.span.line;
       std::map<int, Member>& latest = around.back().latest;
       Member& member = latest.try_emplace(line, Member{0, static_cast<int>(latest.size()), -1}).first->second;
-      member = {index, member.line, passage.in_library ? 0 : member.copy + 1};
+      member = {index, member.line, region.in_library ? 0 : member.copy + 1};
       found[around.size() - 1].push_back(member);
-      around.push_back({passage.end_passage});
+      around.push_back({region.end_region});
     }
     return found;
   }
@@ -94,8 +94,8 @@ class HostStateCheck {
 
   /// Takes the `chosen` members `times` times.
   void vary(const Level& level, std::uint8_t times, Callback<bool(const Member&)> chosen) {
-    Rounds rounds(passages_.size(), 1);
-    for (const Member& member : level) rounds[member.passage] = chosen(member) ? times : 1;
+    Rounds rounds(regions_.size(), 1);
+    for (const Member& member : level) rounds[member.region] = chosen(member) ? times : 1;
     while (const std::optional<Span> reader = difference(rounds)) {
       if (!is_steady({}, false)) continue;
       if (is_steady(rounds, true)) refuse(rounds, *reader);
@@ -120,7 +120,7 @@ class HostStateCheck {
     return transcript_.difference();
   }
 
-  /// Blames the last passage of the shortest start of `rounds` that makes a difference.
+  /// Blames the last region of the shortest start of `rounds` that makes a difference.
   [[noreturn]] void refuse(const Rounds& rounds, Span reader) {
     std::size_t harmless = 0;
     std::size_t harmful = rounds.size();
@@ -132,16 +132,16 @@ class HostStateCheck {
       (found ? harmful : harmless) = middle;
       reader = found.value_or(reader);
     }
-    const Passage& passage = passages_[harmless];
-    throw BuildError(passage.span,
-                     concat("a C++ variable changes in this ", passage.what, ", and what is traced at ", reader,
+    const ControlRegion& region = regions_[harmless];
+    throw BuildError(region.span,
+                     concat("a C++ variable changes in this ", region.what, ", and what is traced at ", reader,
                             " depends on it. It would change just once, whatever the kernel does: keep run-time state "
                             "in a tp::local, or unroll with a C++ loop. If once is what you mean, call "
                             "tp::trace_once() in the kernel"));
   }
 
   Transcript& transcript_;
-  const std::vector<Passage>& passages_;
+  const std::vector<ControlRegion>& regions_;
   Callback<void()> rerun_;
 };
 

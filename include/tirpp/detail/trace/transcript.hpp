@@ -1,8 +1,9 @@
 // What a kernel's body traced, in a form that a later run of the body is held against (host_state.hpp).
 //
 // Each value, statement and buffer is one entry: a hash of all that it means, in which other records stand as the
-// places of their entries. Names and lines are left out. A later run may skip a passage or go through it twice. Its
-// place in the transcript jumps with it, so if no C++ variable has changed, it goes on to make the very same entries.
+// places of their entries. Names and lines are left out. A later run may skip a control region or go through it twice.
+// Its place in the transcript jumps with it, so if no C++ variable has changed, it goes on to make the very same
+// entries.
 #pragma once
 
 #include <bit>
@@ -22,7 +23,7 @@
 namespace tirpp::detail {
 
 /// C++ that runs once while tracing, but that the kernel may run never, or many times: an arm, or a loop's body.
-struct Passage {
+struct ControlRegion {
   Span span;
   const char* what = nullptr;
   bool may_skip = false;
@@ -33,8 +34,8 @@ struct Passage {
   // The rest is kept by the transcript.
   int parent = -1;
   int first_entry = 0;
-  int end_entry = -1;   ///< Until it has ended.
-  int end_passage = 0;  ///< The first that comes after it.
+  int end_entry = -1;  ///< Until it has ended.
+  int end_region = 0;  ///< The first that comes after it.
 };
 
 class Transcript {
@@ -69,7 +70,7 @@ class Transcript {
     return is_lost_ ? -1 : next_++;
   }
 
-  /// What `decide` gave in the first run. It is for the builder's own choices that depend on earlier passages.
+  /// What `decide` gave in the first run. It is for the builder's own choices that depend on earlier regions.
   Bits recall(Span span, Callback<Bits()> decide) {
     if (is_first_run_) {
       const Bits decided = decide();
@@ -81,61 +82,61 @@ class Transcript {
     return record(span, decided) >= 0 ? decided : decide();
   }
 
-  /// Gives what `leave` takes, or `skipped` if this run leaves the passage out.
-  int enter(Passage passage) {
-    mention(std::string_view(passage.what));
-    if (record(passage.span) < 0) return -1;
+  /// Gives what `leave` takes, or `skipped` if this run leaves the region out.
+  int enter(ControlRegion region) {
+    mention(std::string_view(region.what));
+    if (record(region.span) < 0) return -1;
     if (is_first_run_) {
-      passage.parent = std::exchange(innermost_, static_cast<int>(passages_.size()));
-      passage.first_entry = next_;
-      passages_.push_back(passage);
+      region.parent = std::exchange(innermost_, static_cast<int>(regions_.size()));
+      region.first_entry = next_;
+      regions_.push_back(region);
       return innermost_;
     }
-    const int index = next_passage_++;
+    const int index = next_region_++;
     if (rounds_.empty() || rounds_[index] > 0) return index;
-    next_ = passages_[index].end_entry;
-    next_passage_ = passages_[index].end_passage;
+    next_ = regions_[index].end_entry;
+    next_region_ = regions_[index].end_region;
     return skipped;
   }
 
-  /// Tells whether this run goes through the passage again.
+  /// Tells whether this run goes through the region again.
   bool leave(int index) {
-    if (index < 0 || record(passages_[index].span) < 0) return false;
-    Passage& passage = passages_[index];
+    if (index < 0 || record(regions_[index].span) < 0) return false;
+    ControlRegion& region = regions_[index];
     if (is_first_run_) {
-      passage.end_entry = next_;
-      passage.end_passage = static_cast<int>(passages_.size());
-      innermost_ = passage.parent;
+      region.end_entry = next_;
+      region.end_region = static_cast<int>(regions_.size());
+      innermost_ = region.parent;
     }
     if (rounds_.empty() || rounds_[index] < 2) return false;
     is_second_round_ = !is_second_round_;
     if (!is_second_round_) return false;
-    next_ = passage.first_entry;
-    next_passage_ = index + 1;
+    next_ = region.first_entry;
+    next_region_ = index + 1;
     return true;
   }
 
-  /// Runs `body` as often as this run goes through `passage`.
-  void run(const Passage& passage, Callback<void()> body) {
-    const int index = enter(passage);
+  /// Runs `body` as often as this run goes through `region`.
+  void run(const ControlRegion& region, Callback<void()> body) {
+    const int index = enter(region);
     for (bool again = index != skipped; again; again = leave(index)) body();
   }
 
-  /// The kernel may not run all of the innermost passage, or of the innermost loop.
+  /// The kernel may not run all of the innermost region, or of the innermost loop.
   void allow_skipping(bool of_loop) {
     int index = is_first_run_ ? innermost_ : -1;
-    while (index >= 0 && of_loop && !passages_[index].is_loop) index = passages_[index].parent;
-    if (index >= 0) passages_[index].may_skip = true;
+    while (index >= 0 && of_loop && !regions_[index].is_loop) index = regions_[index].parent;
+    if (index >= 0) regions_[index].may_skip = true;
   }
 
-  /// Starts a later run, which goes through each passage as often as `rounds` says: never, once or twice. No passage
+  /// Starts a later run, which goes through each region as often as `rounds` says: never, once or twice. No region
   /// that it repeats lies in another. With no rounds it runs as the first did, so what differs then was drawn at
   /// random, or from elsewhere outside the body, and is not compared again.
   void rewind(Items<std::uint8_t> rounds) {
     rounds_ = rounds;
     difference_.reset();
     shape_ = 0;
-    next_ = next_passage_ = 0;
+    next_ = next_region_ = 0;
     is_first_run_ = is_lost_ = is_second_round_ = is_paused = false;
   }
 
@@ -151,7 +152,7 @@ class Transcript {
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
   [[nodiscard]] bool is_first_run() const { return is_first_run_; }
   /// Each comes after the one that it lies in.
-  [[nodiscard]] const std::vector<Passage>& passages() const { return passages_; }
+  [[nodiscard]] const std::vector<ControlRegion>& regions() const { return regions_; }
 
   bool is_paused = false;  ///< While the builder traces what follows from entries that it has already made.
   bool is_wanted = true;   ///< The body may be run again.
@@ -180,12 +181,12 @@ class Transcript {
   }
 
   std::vector<Entry> entries_;
-  std::vector<Passage> passages_;
+  std::vector<ControlRegion> regions_;
   Items<std::uint8_t> rounds_;
   std::optional<Span> difference_;
   Bits shape_ = 0;
   int next_ = 0;
-  int next_passage_ = 0;
+  int next_region_ = 0;
   int innermost_ = -1;
   int horizon_ = 0;  // From this entry on, even plain runs trace other operations, so nothing can be compared.
   bool is_first_run_ = true;

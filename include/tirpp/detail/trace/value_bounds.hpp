@@ -9,7 +9,7 @@ namespace tirpp::detail {
 /// A value's own tree cannot be made yet, so this makes one in which new variables stand for its leaves and loads.
 class ValueBounds {
  public:
-  static Knowledge of(Trace& trace, int index) { return Facts().about(ValueBounds(trace).model(index)); }
+  static ValueRange of(Trace& trace, int index) { return Facts().about(ValueBounds(trace).model(index)); }
 
  private:
   explicit ValueBounds(Trace& trace) : trace_(trace) {}

@@ -15,7 +15,7 @@
 #include "tirpp/detail/driver/stopwatch.hpp"
 #include "tirpp/detail/lower/lower.hpp"
 #include "tirpp/detail/support/ranges.hpp"
-#include "tirpp/detail/tuning/made_up_arguments.hpp"
+#include "tirpp/detail/tuning/synthetic_arguments.hpp"
 #include "tirpp/detail/tuning/tuning_data.hpp"
 #include "tirpp/detail/tuning/tuning_records.hpp"
 #include "tirpp/script/script.hpp"
@@ -186,10 +186,10 @@ class Search {
       if (candidate.program) programs.push_back(*candidate.program);
     }
     if (programs.empty()) return;
-    std::optional<MadeUpArguments> made_up;
+    std::optional<SyntheticArguments> synthetic;
     const auto arguments = request_.reference
                                ? request_.arguments
-                               : made_up.emplace(request_.arguments, programs[0], request_.span).arguments();
+                               : synthetic.emplace(request_.arguments, programs[0], request_.span).arguments();
     TuningData data(arguments, programs);
     try {
       try_on(arguments, data);
@@ -199,7 +199,7 @@ class Search {
       attempt(unheard, [&] { data.restore(); });
       throw;
     }
-    if (!made_up) data.restore();
+    if (!synthetic) data.restore();
   }
 
   void try_on(std::span<const LaunchArgument> arguments, TuningData& data) {
@@ -287,8 +287,8 @@ TIRPP_INLINE std::string describe_arguments(std::span<const LaunchArgument> argu
     const Array* array = argument.array;
     if (array == nullptr) return argument.scalar.dtype.is_float() ? std::string("float") : to_string(argument.scalar);
     const std::size_t position = &argument - arguments.data();
-    const std::size_t twin = MadeUpArguments::first_twin(arguments, position);
-    if (twin < position) return concat("argument ", twin + 1);
+    const std::size_t alias = SyntheticArguments::first_alias(arguments, position);
+    if (alias < position) return concat("argument ", alias + 1);
     std::string text = concat(array->dtype.name(), '[', join(array->shape), ']');
     if (!array->is_compact()) text += concat(" strides [", join(array->strides), ']');
     if (const std::uint64_t offset = argument.address % 16; offset != 0) text += concat(" at +", offset);

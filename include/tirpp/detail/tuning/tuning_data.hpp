@@ -11,7 +11,7 @@
 
 #include "tirpp/detail/lower/program.hpp"
 #include "tirpp/detail/support/ranges.hpp"
-#include "tirpp/detail/tuning/typical_sizes.hpp"
+#include "tirpp/detail/tuning/typical_magnitudes.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/runtime/argument.hpp"
 #include "tirpp/runtime/closeness.hpp"
@@ -25,7 +25,7 @@ class TuningData {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       const Array* array = arguments[i].array;
       if (array == nullptr || arguments[i].read_only || array->size == 0) continue;
-      Kept& kept = kept_.emplace_back(Kept{array, Elements::of(*array)});
+      Snapshot& kept = kept_.emplace_back(Snapshot{array, Elements::of(*array)});
       for (const Program& program : candidates) {
         if (i >= program.given) continue;
         const ir::Param& param = program.function.params()[i];
@@ -43,19 +43,19 @@ class TuningData {
 
   /// Every tensor as the caller gave it.
   void restore() const {
-    for (const Kept& kept : kept_) put(kept, kept.original.bytes);
+    for (const Snapshot& kept : kept_) put(kept, kept.original.bytes);
   }
 
   /// Undoes what a run did to its own inputs.
   void restore_inputs() const {
-    for (const Kept& kept : kept_) {
+    for (const Snapshot& kept : kept_) {
       if (kept.written && kept.read) put(kept, kept.original.bytes);
     }
   }
 
   /// The same, and spoils the outputs, so that a right answer that is already there hides no missing store.
   void start_check() const {
-    for (const Kept& kept : kept_) {
+    for (const Snapshot& kept : kept_) {
       if (kept.written || is_spoilt(kept)) put(kept, start_of(kept));
     }
   }
@@ -65,7 +65,7 @@ class TuningData {
   std::string expect(bool allows_nans) {
     bool changed = false;
     bool has_outputs = false;
-    for (Kept& kept : kept_) {
+    for (Snapshot& kept : kept_) {
       Elements expected = Elements::of(*kept.array);
       const Elements start{kept.original.dtype, {}, true, start_of(kept)};
       has_outputs = has_outputs || kept.written || is_spoilt(kept);
@@ -89,7 +89,7 @@ class TuningData {
 
   /// What is wrong with the outputs, if anything is.
   [[nodiscard]] std::string mismatch(Tolerance tolerance) const {
-    for (const Kept& kept : kept_) {
+    for (const Snapshot& kept : kept_) {
       if (!kept.expected) continue;
       const Elements found = Elements::of(*kept.array);
       if (found.bytes == kept.expected->bytes) continue;
@@ -109,7 +109,7 @@ class TuningData {
   }
 
  private:
-  struct Kept {
+  struct Snapshot {
     const Array* array;
     Elements original;
     std::string name{};
@@ -117,22 +117,22 @@ class TuningData {
     bool read = false;
     bool declared_const = false;
     std::optional<Elements> expected{};  // None if neither the reference nor a candidate changes it.
-    TypicalSizes sizes{};
+    TypicalMagnitudes sizes{};
   };
 
   /// It is an output, even if every candidate has forgotten it, and its values matter to none.
-  static bool is_spoilt(const Kept& kept) { return !kept.read && (kept.written || !kept.declared_const); }
+  static bool is_spoilt(const Snapshot& kept) { return !kept.read && (kept.written || !kept.declared_const); }
 
-  static std::vector<std::byte> start_of(const Kept& kept) {
+  static std::vector<std::byte> start_of(const Snapshot& kept) {
     constexpr std::byte large_in_every_type{0x7B};
     return is_spoilt(kept) ? std::vector(kept.original.bytes.size(), large_in_every_type) : kept.original.bytes;
   }
 
-  static void put(const Kept& kept, const std::vector<std::byte>& bytes) {
+  static void put(const Snapshot& kept, const std::vector<std::byte>& bytes) {
     kept.array->write(bytes.data(), kept.array->size, {});
   }
 
-  std::vector<Kept> kept_;
+  std::vector<Snapshot> kept_;
 };
 
 }  // namespace tirpp::detail

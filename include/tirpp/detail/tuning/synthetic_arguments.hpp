@@ -20,29 +20,29 @@ namespace tirpp::detail {
 /// Copies of the arguments' layouts. The floats of the inputs, which come before the first output, are made up, since a
 /// caller's may be zeros or junk that prove nothing. All that may choose an address keeps the caller's values:
 /// integers, the operands after that output, and everything if a kernel converts a float to an integer.
-class MadeUpArguments {
+class SyntheticArguments {
  public:
-  MadeUpArguments(std::span<const LaunchArgument> given, const Program& usual, Span span)
+  SyntheticArguments(std::span<const LaunchArgument> given, const Program& usual, Span span)
       : arguments_(given.begin(), given.end()) {
-    bool made_up = true;
+    bool synthetic = true;
     ir::visit(usual.function, [&](const ir::Cast& cast) {
-      if (cast.value->dtype.is_float() && cast.dtype.is_integer()) made_up = false;
+      if (cast.value->dtype.is_float() && cast.dtype.is_integer()) synthetic = false;
     });
     for (std::size_t i = 0; i < given.size(); ++i) {
       const Array* array = given[i].array;
       if (array == nullptr) continue;
-      const std::size_t twin = first_twin(given, i);
+      const std::size_t alias = first_alias(given, i);
       const Array* made =
-          twin < i ? arguments_[twin].array
-                   : &arrays_.emplace_back(like(*array, given[i].address, made_up && array->dtype.is_float(), span));
+          alias < i ? arguments_[alias].array
+                    : &arrays_.emplace_back(like(*array, given[i].address, synthetic && array->dtype.is_float(), span));
       arguments_[i].array = made;
       arguments_[i].address = reinterpret_cast<std::uintptr_t>(made->data);
-      if (i < usual.given && usual.params[i].written) made_up = false;
+      if (i < usual.given && usual.params[i].written) synthetic = false;
     }
   }
 
   /// The first argument that is the same view of the same memory as the tensor `given[i]`.
-  static std::size_t first_twin(std::span<const LaunchArgument> given, std::size_t i) {
+  static std::size_t first_alias(std::span<const LaunchArgument> given, std::size_t i) {
     const Array& array = *given[i].array;
     const auto same = [&](const LaunchArgument& other) {
       return other.array != nullptr && other.array->data == array.data && other.array->dtype == array.dtype &&
@@ -54,11 +54,11 @@ class MadeUpArguments {
   [[nodiscard]] std::span<const LaunchArgument> arguments() const { return arguments_; }
 
  private:
-  Array like(const Array& array, std::uint64_t address, bool made_up, Span span) {
+  Array like(const Array& array, std::uint64_t address, bool synthetic, Span span) {
     const auto lead = static_cast<std::int64_t>(address % allocation_alignment / array.dtype.bytes());
     const Array memory = Array::allocate(array.device, array.dtype, {lead + array.reach}, span);
     Array copy = memory.view(array.shape, array.strides, lead, span);
-    if (!made_up) {
+    if (!synthetic) {
       copy.write(Elements::of(array).bytes.data(), copy.size, span);
       return copy;
     }

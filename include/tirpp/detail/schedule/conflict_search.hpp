@@ -1,6 +1,7 @@
-// Searching all pairs of many accesses for two that meet, with few proofs.
+// Searching all pairs of many accesses for two that conflict, with few proofs.
 //
-// One access that stands for a whole group is tried first. Only if that may meet the other group's are they halved.
+// One access that stands for a whole group is tried first. Only if that may conflict with the other group's are they
+// halved.
 #pragma once
 
 #include <algorithm>
@@ -49,7 +50,7 @@ inline ir::Expr index_for_all(const std::vector<ir::Expr>& indices) {
                             index_op(ir::Kind::Mul, step, stride), static_cast<int>((high - low) / stride) + 1);
 }
 
-/// An access that touches all that `group` does, at a site that each of its runs passes through.
+/// An access that touches all that `group` does, at a site that each of its instances passes through.
 inline MemoryAccess hull_of(const Outline& outline, std::span<const MemoryAccess* const> group) {
   MemoryAccess hull = *group.front();
   if (group.size() == 1) return hull;
@@ -78,12 +79,12 @@ inline MemoryAccess hull_of(const Outline& outline, std::span<const MemoryAccess
   return hull;
 }
 
-class MeetingSearch {
+class ConflictSearch {
  public:
   using Test = std::function<bool(const MemoryAccess&, const MemoryAccess&)>;
 
   /// `may_meet` asks the prover, and is also given hulls. `matters` is given only the accesses themselves.
-  MeetingSearch(const Outline& outline, Test may_meet, Test matters = nullptr)
+  ConflictSearch(const Outline& outline, Test may_meet, Test matters = nullptr)
       : outline_(outline), may_meet_(std::move(may_meet)), matters_(std::move(matters)) {}
 
   /// One of `first` and one of `second`, each in program order, that conflict, do not commute, and pass both tests.
@@ -155,16 +156,16 @@ inline Accesses shared_between_iterations(const Outline& outline, int loop) {
   return found;
 }
 
-/// Two of `uses` that may meet from different iterations of `loop`, in one iteration of each loop before `from`.
+/// Two of `uses` that may conflict from different iterations of `loop`, in one iteration of each loop before `from`.
 inline std::optional<AccessPair> find_dependence(const Outline& outline, const Accesses& uses, int loop, int from,
-                                                 const MeetingSearch::Test& matters = nullptr) {
+                                                 const ConflictSearch::Test& matters = nullptr) {
   const auto may_meet = [&](const MemoryAccess& a, const MemoryAccess& b) {
-    return Meeting(outline, a, b, loops_before(from)).may_differ({outline[loop].loop()->var});
+    return Conflict(outline, a, b, loops_before(from)).may_differ({outline[loop].loop()->var});
   };
   const auto once = [&](const MemoryAccess& a, const MemoryAccess& b) {
     return &a <= &b && (!matters || matters(a, b));
   };
-  return MeetingSearch(outline, may_meet, once).find(uses, uses);
+  return ConflictSearch(outline, may_meet, once).find(uses, uses);
 }
 
 }  // namespace tirpp::detail

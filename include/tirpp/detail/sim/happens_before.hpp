@@ -23,32 +23,32 @@ namespace tirpp::detail::sim {
 /// What tells that an access has ended. From `wgmma` on, accesses go through the async proxy. Each mbarrier has its
 /// own.
 // NOLINTNEXTLINE(performance-enum-size)
-enum class Channel : std::uint16_t { none, cp_async, wgmma, store_source, store_goal, first_mbarrier };
+enum class Channel : std::uint16_t { none, cp_async, wgmma, store_source, store_destination, first_mbarrier };
 
-/// When a warp ran a step that touches memory.
-struct Moment {
+/// When a warp ran a step that touches memory: an epoch, as in the FastTrack race detector.
+struct Epoch {
   std::uint32_t cta = 0;
   std::int16_t warp = 0;
   Channel channel = Channel::none;
   Time time = 0;
   int step = 0;
 
-  friend bool operator==(const Moment&, const Moment&) = default;
+  friend bool operator==(const Epoch&, const Epoch&) = default;
 };
 
 /// What the releases on one element hand to an acquire. An atomic update continues a sequence, and a store starts one.
-struct Message {
+struct ReleaseClock {
   Clock clock;
   std::uint32_t sequence = 0;
 };
-using Messages = std::unordered_map<const std::byte*, Message>;
+using ReleaseClocks = std::unordered_map<const std::byte*, ReleaseClock>;
 
 /// What threads hand to those that wait for them at an mbarrier, or at a named or a cluster's barrier.
-struct Handover {
+struct SyncClocks {
   Clock known{};
   Clock proxied{};  ///< The accesses that a proxy fence has shown to the async proxy.
 
-  void join(const Handover& other) {
+  void join(const SyncClocks& other) {
     known.join(other.known);
     proxied.join(other.proxied);
   }
@@ -56,7 +56,7 @@ struct Handover {
 
 struct AtomicEvent {
   const std::byte* element = nullptr;
-  Messages* device = nullptr;  ///< Null for shared memory.
+  ReleaseClocks* device = nullptr;  ///< Null for shared memory.
   int step = 0;
   MemoryOrder order{};
   MemoryScope scope{};
@@ -65,7 +65,7 @@ struct AtomicEvent {
   bool listens = false;  ///< Its result is used.
 };
 
-class Ordering {
+class HappensBefore {
  public:
   /// Without `clocks`, only `barrier` and a full `warp_sync` may be called.
   void start(std::uint32_t cta, int threads, bool clocks) {
@@ -75,11 +75,11 @@ class Ordering {
     now_ = synced_ = 0;
     warp_synced_.assign(warps, 0);
     threads_.assign(clocks ? warps * warp_size : 0, {});
-    messages_.clear();
+    release_clocks_.clear();
     news_ = false;
   }
 
-  [[nodiscard]] Moment moment(int warp, int step, Channel channel = Channel::none) const {
+  [[nodiscard]] Epoch epoch(int warp, int step, Channel channel = Channel::none) const {
     return {cta_, static_cast<std::int16_t>(warp), channel, now_, step};
   }
 
@@ -87,7 +87,7 @@ class Ordering {
   Time tick() { return ++now_; }
 
   /// Whether what lane `by` did at `then` happens before what `lane` of `warp` does now.
-  [[nodiscard]] bool precedes(const Moment& then, int by, int warp, int lane) const {
+  [[nodiscard]] bool precedes(const Epoch& then, int by, int warp, int lane) const {
     if (then.cta == cta_ && then.channel == Channel::none &&
         (then.time < synced_ || (then.warp == warp && (by == lane || then.time < warp_synced_[warp])))) {
       return true;
@@ -96,12 +96,12 @@ class Ordering {
   }
 
   /// Whether a proxy fence lies between the two.
-  [[nodiscard]] bool is_proxied(const Moment& then, int by, int warp, int lane) const {
+  [[nodiscard]] bool is_proxied(const Epoch& then, int by, int warp, int lane) const {
     return then.channel >= Channel::wgmma ||
            knows(threads_[warp * warp_size + lane].proxied, then, then.warp * warp_size + by);
   }
 
-  static bool knows(const Clock& clock, const Moment& then, int thread) {
+  static bool knows(const Clock& clock, const Epoch& then, int thread) {
     const int step = step_of(then.channel);
     if (then.time < clock.at(key(then.cta, thread, step)) ||
         then.time < clock.at(key(then.cta, first_warp_agent + then.warp, step)))
@@ -118,12 +118,12 @@ class Ordering {
     return clock;
   }
 
-  Handover release(int warp, LaneMask mask) {
-    Handover all{synchronized(warp)};
+  SyncClocks release(int warp, LaneMask mask) {
+    SyncClocks all{synchronized(warp)};
     all.known.join(ended(warp, mask, Channel::none, tick()));
-    const Knowledge* last = nullptr;
+    const ThreadClocks* last = nullptr;
     each_lane(mask, [&](int lane) {
-      const Knowledge& own = threads_[warp * warp_size + lane];
+      const ThreadClocks& own = threads_[warp * warp_size + lane];
       if (last == nullptr || !alike(own, *last)) all.join(own);
       last = &own;
     });
@@ -131,12 +131,12 @@ class Ordering {
   }
 
   /// Lanes that knew the same go on sharing one tree.
-  void acquire(int warp, LaneMask mask, const Handover& given) {
+  void acquire(int warp, LaneMask mask, const SyncClocks& given) {
     news_ = true;
-    Handover before;
-    Handover after = given;
+    SyncClocks before;
+    SyncClocks after = given;
     each_lane(mask, [&](int lane) {
-      Handover& own = threads_[warp * warp_size + lane];
+      SyncClocks& own = threads_[warp * warp_size + lane];
       if (!alike(own, before)) {
         after = before = own;
         after.join(given);
@@ -149,10 +149,10 @@ class Ordering {
     news_ = true;
     const Clock together = synchronized(warp);
     const Time time = tick();
-    Handover before;
+    SyncClocks before;
     Clock shown = together;
     each_lane(mask, [&](int lane) {
-      Handover& own = threads_[warp * warp_size + lane];
+      SyncClocks& own = threads_[warp * warp_size + lane];
       if (!alike(own, before)) {
         before = own;
         shown = own.proxied;
@@ -172,7 +172,7 @@ class Ordering {
 
   void warp_sync(int warp, LaneMask mask) {
     ++now_;
-    Knowledge arrivals;
+    ThreadClocks arrivals;
     if (mask == all_lanes) {
       warp_synced_[warp] = now_;
     } else {
@@ -187,7 +187,7 @@ class Ordering {
     ++now_;
     const Clock together = synchronized(warp);
     each_lane(mask, [&](int lane) {
-      Knowledge& own = threads_[warp * warp_size + lane];
+      ThreadClocks& own = threads_[warp * warp_size + lane];
       if (acquires(order)) learn(own, own.observed, scope);
       if (!releases(order)) return;
       Clock before = together;
@@ -198,9 +198,9 @@ class Ordering {
   }
 
   void atomic(int thread, const AtomicEvent& event) {
-    Knowledge& own = threads_[thread];
-    const Message wide = event.device != nullptr ? found(*event.device, event.element) : Message{};
-    const Message near = found(messages_, event.element);
+    ThreadClocks& own = threads_[thread];
+    const ReleaseClock wide = event.device != nullptr ? found(*event.device, event.element) : ReleaseClock{};
+    const ReleaseClock near = found(release_clocks_, event.element);
     ByScope held;
     if (event.reads) held = {near.sequence == wide.sequence ? near.clock : Clock{}, wide.clock};
     if ((event.listens || acquires(event.order)) && (!held[0].empty() || !held[1].empty())) {
@@ -224,7 +224,7 @@ class Ordering {
     if (sent[0].empty() && (event.reads || (near.clock.empty() && wide.sequence == 0))) return;
     join(held, sent);
     const std::uint32_t sequence = event.device == nullptr ? 0 : std::max(1U, wide.sequence + (event.reads ? 0 : 1));
-    messages_[event.element] = {held[0], sequence};
+    release_clocks_[event.element] = {held[0], sequence};
     if (event.device != nullptr) (*event.device)[event.element] = {held[1], sequence};
   }
 
@@ -232,7 +232,7 @@ class Ordering {
   /// For the threads of this CTA, and for those of the whole device.
   using ByScope = std::array<Clock, 2>;
 
-  struct Knowledge : Handover {
+  struct ThreadClocks : SyncClocks {
     ByScope observed;                 ///< What atomic reads have seen, and a fence can acquire.
     ByScope fenced;                   ///< What a fence has released, and any atomic write now hands on,
     std::array<Time, 2> fenced_at{};  ///< beside the thread's own accesses from before this time.
@@ -251,7 +251,7 @@ class Ordering {
     return channel == Channel::none ? -1 : (1 << 21) - 1 - static_cast<int>(channel);
   }
 
-  static bool alike(const Handover& a, const Handover& b) {
+  static bool alike(const SyncClocks& a, const SyncClocks& b) {
     return a.known.same_as(b.known) && a.proxied.same_as(b.proxied);
   }
 
@@ -259,16 +259,16 @@ class Ordering {
   static bool releases(MemoryOrder order) { return order >= MemoryOrder::release; }
   static int reach(MemoryScope scope) { return scope == MemoryScope::cta ? 1 : 2; }
 
-  static Message found(const Messages& messages, const std::byte* element) {
-    const auto known = messages.find(element);
-    return known != messages.end() ? known->second : Message{};
+  static ReleaseClock found(const ReleaseClocks& release_clocks, const std::byte* element) {
+    const auto known = release_clocks.find(element);
+    return known != release_clocks.end() ? known->second : ReleaseClock{};
   }
 
   static void join(ByScope& into, const ByScope& more) {
     for (std::size_t scope = 0; scope < into.size(); ++scope) into[scope].join(more[scope]);
   }
 
-  static void learn(Knowledge& own, const ByScope& offered, MemoryScope scope) {
+  static void learn(ThreadClocks& own, const ByScope& offered, MemoryScope scope) {
     for (const Clock& clock : std::span(offered).first(reach(scope))) own.known.join(clock);
   }
 
@@ -281,7 +281,7 @@ class Ordering {
 
   /// The lanes' own accesses that they have fenced. A warp that did so as one takes one key.
   [[nodiscard]] Clock own_fenced(int warp, LaneMask mask, std::size_t scope) const {
-    const auto time = [&](const Knowledge& own) { return own.fenced_at[scope]; };
+    const auto time = [&](const ThreadClocks& own) { return own.fenced_at[scope]; };
     const int first = warp * warp_size;
     const auto lanes = std::span(threads_).subspan(first, std::min(warp_size, size_ - first));
     if (mask == all_lanes && ranges::count(lanes, time(lanes[0]), time) == std::ssize(lanes))
@@ -292,19 +292,19 @@ class Ordering {
   }
 
   /// The lanes of `mask` in `count` warps tell each other all that they know, fences and what they have seen included.
-  void pool(int first_warp, int count, LaneMask mask, Knowledge all) {
+  void pool(int first_warp, int count, LaneMask mask, ThreadClocks all) {
     const auto each = [&](auto action) {
       for (int warp = first_warp; warp < first_warp + count; ++warp)
         each_lane(mask, [&](int lane) { action(threads_[warp * warp_size + lane]); });
     };
-    each([&](const Knowledge& own) {
+    each([&](const ThreadClocks& own) {
       all.join(own);
       join(all.fenced, own.fenced);
       join(all.observed, own.observed);
     });
     for (int warp = first_warp; warp < first_warp + count; ++warp)
       join(all.fenced, {own_fenced(warp, mask, 0), own_fenced(warp, mask, 1)});
-    each([&](Knowledge& own) { own = all; });
+    each([&](ThreadClocks& own) { own = all; });
   }
 
   std::uint32_t cta_ = 0;
@@ -312,9 +312,9 @@ class Ordering {
   Time now_ = 0;
   Time synced_ = 0;                // When the last barrier was,
   std::vector<Time> warp_synced_;  // and each warp's last full warp_sync.
-  std::vector<Knowledge> threads_;
-  Messages messages_;  // What this CTA has released, at any scope.
-  bool news_ = false;  // Since the last barrier, a thread may have learnt what others do not know.
+  std::vector<ThreadClocks> threads_;
+  ReleaseClocks release_clocks_;  // What this CTA has released, at any scope.
+  bool news_ = false;             // Since the last barrier, a thread may have learnt what others do not know.
 };
 
 }  // namespace tirpp::detail::sim

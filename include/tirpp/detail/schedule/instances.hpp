@@ -1,4 +1,4 @@
-// Runs of statements, as unknowns of a proof: one run is a site and a value for each loop around it.
+// Statement instances, as unknowns of a proof: an instance is a site and a value for each loop around it.
 #pragma once
 
 #include <algorithm>
@@ -13,23 +13,23 @@
 namespace tirpp::detail {
 
 /// What holds just before a site runs, so without that site's own variables.
-struct Run : Frame {
+struct Instance : Frame {
   int site = 0;
   std::vector<int> unentered{};  ///< For an init: its reduction's loops, which stand at their starts and may be empty.
 
   const Polynomial& operator[](const ir::Ptr<ir::Var>& var) const { return *find(*var); }
 };
 
-/// Tells, of a loop around two sites, whether two runs are in the same iteration of it.
+/// Tells, of a loop around two sites, whether two instances are in the same iteration of it.
 using SameIteration = std::function<bool(int loop)>;
 
 inline SameIteration loops_before(int from) {
   return [from](int loop) { return loop < from; };
 }
 
-class Runs : public Prover {
+class InstanceProver : public Prover {
  public:
-  explicit Runs(const Outline& whole) : outline(whole) {
+  explicit InstanceProver(const Outline& whole) : outline(whole) {
     for (const auto& var : launch_variables(outline.function)) {
       if (is_index(var->dtype)) value(var, arguments_, known);
     }
@@ -37,20 +37,22 @@ class Runs : public Prover {
 
   const Outline& outline;
 
-  /// Any run of `site`.
-  Run enter(int site) { return enter(site, nullptr, nullptr, known); }
-  Run enter(int site, const Run& other, const SameIteration& same) { return enter(site, &other, same, known); }
+  /// Any instance of `site`.
+  Instance enter(int site) { return enter(site, nullptr, nullptr, known); }
+  Instance enter(int site, const Instance& other, const SameIteration& same) {
+    return enter(site, &other, same, known);
+  }
 
-  /// A run of `site` that shares some loops with `other`, if there is one.
-  Run enter(int site, const Run* other, const SameIteration& same, Formula& into) {
+  /// An instance of `site` that shares some loops with `other`, if there is one.
+  Instance enter(int site, const Instance* other, const SameIteration& same, Formula& into) {
     Entry entry{*this, {arguments_, site}, other, same, into, other != nullptr};
     entry.find_init(site);
     entry.reach(site);
     return std::move(entry.run);
   }
 
-  /// The indices of `access`, in a run in which it happens.
-  std::vector<Polynomial> element(const MemoryAccess& access, Run& run, Formula& into) {
+  /// The indices of `access`, in an instance in which it happens.
+  std::vector<Polynomial> element(const MemoryAccess& access, Instance& run, Formula& into) {
     for (const auto& [condition, truth] : access.guards) assume(condition, truth, run, into);
     std::vector<Polynomial> indices;
     for (const ir::Expr& index : access.indices) {
@@ -63,13 +65,13 @@ class Runs : public Prover {
   }
 
   /// Gives `run` a variable over `range`.
-  void add_counter(Run& run, const ir::Ptr<ir::Var>& var, const ir::Range& range) {
+  void add_counter(Instance& run, const ir::Ptr<ir::Var>& var, const ir::Range& range) {
     const Polynomial start = value(range.min, run, known);
     run.values.emplace_back(var.get(), counter(var, start, start + value(range.extent, run, known), known));
   }
 
   /// The conjuncts of `condition` that are not proved in `run`, or null. They become known.
-  ir::Expr unproved(const ir::Expr& condition, Run& run) {
+  ir::Expr unproved(const ir::Expr& condition, Instance& run) {
     ir::Expr open;
     for (const ir::Expr& part : conjuncts(condition)) {
       if (proves(part, run)) continue;
@@ -82,9 +84,9 @@ class Runs : public Prover {
  private:
   /// The way from the top of the function to a site.
   struct Entry {
-    Runs& runs;
-    Run run;
-    const Run* other;
+    InstanceProver& runs;
+    Instance run;
+    const Instance* other;
     const SameIteration& same;
     Formula& into;
     bool in_step;                           // So far, it is the very run that `other` is.

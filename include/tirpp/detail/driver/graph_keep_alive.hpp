@@ -13,19 +13,19 @@
 
 namespace tirpp::detail::cuda {
 
-class GraphLoans {
+class GraphKeepAlive {
  public:
   /// Holds `memory` for as long as the graph that is capturing `stream`, or any executable graph that is made from it.
-  void lend(std::vector<std::shared_ptr<std::byte>> memory, void* stream) {
+  void retain(std::vector<std::shared_ptr<std::byte>> memory, void* stream) {
     static const Calls& calls = *new Calls;
-    Loan& loan = [&]() -> Loan& {
+    Retained& retained = [&]() -> Retained& {
       const std::scoped_lock lock(mutex_);
-      return loans_.emplace_back(*this, std::move(memory));
+      return retained_.emplace_back(*this, std::move(memory));
     }();
     // The driver calls this on a thread that may not free device memory.
     const auto end = [](void* ended) {
-      GraphLoans& lender = static_cast<Loan*>(ended)->lender;
-      static_cast<Loan*>(ended)->has_ended = true;
+      GraphKeepAlive& lender = static_cast<Retained*>(ended)->lender;
+      static_cast<Retained*>(ended)->has_ended = true;
       lender.any_has_ended_ = true;
     };
     int status = 0;
@@ -34,17 +34,17 @@ class GraphLoans {
     // If any of this fails, the loan never ends.
     if (calls.library.problem().empty() &&
         calls.cuStreamGetCaptureInfo_v3(stream, &status, nullptr, &graph, nullptr, nullptr, nullptr) == 0 &&
-        calls.cuUserObjectCreate(&object, &loan, end, 1, Driver::no_destructor_sync) == 0)
+        calls.cuUserObjectCreate(&object, &retained, end, 1, Driver::no_destructor_sync) == 0)
       calls.cuGraphRetainUserObject(graph, object, 1, Driver::move_to_graph);
   }
 
   /// Lets go of what the graphs that have ended held. That may wait for the device.
   void collect() {
     if (!any_has_ended_.exchange(false)) return;
-    std::list<Loan> ended;
+    std::list<Retained> ended;
     const std::scoped_lock lock(mutex_);
-    for (auto next = loans_.begin(); next != loans_.end();) {
-      if (const auto loan = next++; loan->has_ended) ended.splice(ended.end(), loans_, loan);
+    for (auto next = retained_.begin(); next != retained_.end();) {
+      if (const auto retained = next++; retained->has_ended) ended.splice(ended.end(), retained_, retained);
     }
   }
 
@@ -56,17 +56,17 @@ class GraphLoans {
     TIRPP_GRAPH_FUNCTIONS(TIRPP_IMPORT)
   };
 
-  struct Loan {
-    Loan(GraphLoans& its_lender, std::vector<std::shared_ptr<std::byte>> lent)
+  struct Retained {
+    Retained(GraphKeepAlive& its_lender, std::vector<std::shared_ptr<std::byte>> lent)
         : lender(its_lender), memory(std::move(lent)) {}
 
-    GraphLoans& lender;
+    GraphKeepAlive& lender;
     std::vector<std::shared_ptr<std::byte>> memory;
     std::atomic<bool> has_ended = false;
   };
 
   std::mutex mutex_;
-  std::list<Loan> loans_;
+  std::list<Retained> retained_;
   std::atomic<bool> any_has_ended_ = false;
 };
 

@@ -9,27 +9,27 @@
 namespace tirpp::detail {
 
 /// The numbers fall into groups by their sizes, so that a mask of -1e9 says nothing about the scores beside it.
-class TypicalSizes {
+class TypicalMagnitudes {
  public:
   void add(long double value) {
     if (value == 0 || !std::isfinite(value)) return;
-    Octave& octave = octaves_[std::ilogb(value)];
-    octave.is_constant = octave.count == 0 || (octave.is_constant && value == octave.last);
-    octave.last = value;
-    ++octave.count;
-    octave.total += std::abs(value);
+    Binade& binade = binades_[std::ilogb(value)];
+    binade.is_constant = binade.count == 0 || (binade.is_constant && value == binade.last);
+    binade.last = value;
+    ++binade.count;
+    binade.total += std::abs(value);
   }
 
   /// To be called after the last `add`. Cancellation leaves results spread evenly near zero, where k of them lie below
   /// n empty octaves with a chance of 2^-kn. A gap that is less likely than 1 in 10,000 ends a group.
   void group() {
-    for (auto first = octaves_.begin(); first != octaves_.end();) {
+    for (auto first = binades_.begin(); first != binades_.end();) {
       auto end = first;
       std::int64_t count = 0;
-      for (int gap = 0; end != octaves_.end() && (gap < 2 || count * gap < 14);) {
+      for (int gap = 0; end != binades_.end() && (gap < 2 || count * gap < 14);) {
         const int exponent = end->first;
         count += end->second.count;
-        if (++end != octaves_.end()) gap = end->first - exponent - 1;
+        if (++end != binades_.end()) gap = end->first - exponent - 1;
       }
       auto middle = first;
       for (std::int64_t below = 0; (below += middle->second.count) < (count + 1) / 2;) ++middle;
@@ -51,14 +51,14 @@ class TypicalSizes {
   }
 
  private:
-  struct Octave {
+  struct Binade {
     std::int64_t count = 0;
     long double total = 0;
     long double last = 0;
     bool is_constant = true;
   };
 
-  std::map<int, Octave> octaves_;  // By exponent,
+  std::map<int, Binade> binades_;  // By exponent,
   std::map<int, double> medians_;  // and by each group's lowest.
   double around_zero_ = 0;
 };

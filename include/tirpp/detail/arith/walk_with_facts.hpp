@@ -10,9 +10,9 @@ namespace tirpp::detail {
 
 /// The default walk, with `facts` telling what holds where each operand runs. A pass's handler for `ir::Node` calls
 /// this in place of `walk.children(node)`.
-class InformedWalk {
+class WalkWithFacts {
  public:
-  InformedWalk(Facts& facts, ir::Rewriter& walk) : facts_(facts), walk_(walk) {}
+  WalkWithFacts(Facts& facts, ir::Rewriter& walk) : facts_(facts), walk_(walk) {}
 
   AnyNode children(const ir::Node& node) {
     switch (node.kind) {

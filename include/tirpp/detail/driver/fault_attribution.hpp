@@ -14,7 +14,7 @@
 namespace tirpp::detail::cuda {
 
 /// Each wait for the whole device starts a new period. If it succeeds, all that was launched before it is cleared.
-class Suspects {
+class FaultAttribution {
  public:
   struct Kernel {
     std::atomic<std::uint64_t> period = 0;  ///< Of its last launch.

@@ -1,4 +1,4 @@
-// Writes named values out where they are used, so that no step and no check depends on what its author named.
+// Inlines bindings at their uses, so that no step and no check depends on what its author named.
 //
 // A binding goes if it stands above a block, if it is index arithmetic or a loaded index, or if it hides the form of a
 // block's one store. It stays if memory may change before a use, if it is a load that a loop's bounds or a buffer's
@@ -17,9 +17,9 @@
 
 namespace tirpp::detail {
 
-class NameWriter {
+class LetInliner {
  public:
-  explicit NameWriter(const Outline& outline) : outline_(outline) {}
+  explicit LetInliner(const Outline& outline) : outline_(outline) {}
 
   ir::PrimFunc run() {
     for (const MemoryAccess& access : outline_.accesses) {
@@ -175,7 +175,7 @@ class NameWriter {
       const auto last = std::ranges::lower_bound(writes->second, name.until);
       return !outline_.by_hand && last - first <= max_proofs &&
              std::all_of(first, std::max(first, last), [&](const MemoryAccess* write) {
-               return Meeting(outline_, load, *write, same).runs.refutes();
+               return Conflict(outline_, load, *write, same).runs.refutes();
              });
     });
   }
@@ -249,10 +249,10 @@ class NameWriter {
   Substitution bound_;  // The names that the store being rewritten binds.
 };
 
-inline ir::PrimFunc with_names_written_out(const ir::PrimFunc& function) {
+inline ir::PrimFunc with_lets_inlined(const ir::PrimFunc& function) {
   if (!any_statement(function.body(), [](const ir::StmtNode& stmt) { return stmt.is<ir::LetStmt>(); })) return function;
   const Outline outline(function);
-  return NameWriter(outline).run();
+  return LetInliner(outline).run();
 }
 
 }  // namespace tirpp::detail

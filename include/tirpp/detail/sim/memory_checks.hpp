@@ -45,17 +45,17 @@ inline std::string element_at(const Active& lanes, const View& view, std::uint64
 /// What kind of fault a race is, and how to mend it.
 inline std::pair<Fault, const char*> diagnose(const Addresses& at, Use use, Channel channel, const Race& race) {
   const Active& lanes = at.lanes;
-  const Ordering& ordering = lanes.cta.ordering;
+  const HappensBefore& ordering = lanes.cta.ordering;
   const bool was_async = race.then.channel != Channel::none;
   if (channel != Channel::none && ordering.precedes(race.then, race.by, lanes.warp.index, race.lane)) {
     return {Fault::missing_proxy_fence,
             "No fence_proxy_async lies between the two; put one after the earlier access, before its barrier"};
   }
-  if (!is_write(use) && ranges::count(at.memory.shadow->hasty_copies(), race.then) != 0)
+  if (!is_write(use) && ranges::count(at.memory.shadow->clobbering_copies(), race.then) != 0)
     return {Fault::stage_in_use,
             "That copy replaced what nobody had read yet: a barrier must come between the reads and it"};
   // A read of what nothing had written yet was waiting for this very copy.
-  if (is_write(use) ? channel != Channel::none && !is_write(race.use) && lanes.grid.suspicion : was_async) {
+  if (is_write(use) ? channel != Channel::none && !is_write(race.use) && lanes.grid.deferred_fault : was_async) {
     return {Fault::read_before_wait,
             "The copy may still be in flight: wait for it first, and then synchronize with the threads that did not"};
   }
@@ -63,7 +63,7 @@ inline std::pair<Fault, const char*> diagnose(const Addresses& at, Use use, Chan
     return {Fault::stage_in_use,
             "That may not have ended: wait for it, and only then hand the memory back by a barrier or an mbarrier"};
   }
-  const Moment now = ordering.moment(lanes.warp.index, 0);
+  const Epoch now = ordering.epoch(lanes.warp.index, 0);
   return {
       Fault::data_race,
       race.then.cta != now.cta
@@ -80,7 +80,7 @@ inline std::pair<Fault, const char*> diagnose(const Addresses& at, Use use, Chan
                                                             "atomically, at CTA scope, writes",
                                                             "atomically, at CTA scope, reads"};
   const Grid& grid = at.lanes.grid;
-  if (grid.suspicion && grid.suspicion->memory != at.memory.pointer) grid.raise_suspicion();
+  if (grid.deferred_fault && grid.deferred_fault->memory != at.memory.pointer) grid.raise_deferred_fault();
   const Step& earlier = grid.code.steps[race.then.step];
   const View& view = grid.code.views[grid.code.accesses[earlier.target].view];
   const auto [kind, remedy] = diagnose(at, use, channel, race);
@@ -104,17 +104,17 @@ inline std::pair<Fault, const char*> diagnose(const Addresses& at, Use use, Chan
 }
 
 /// Records that the lanes of `mask` make the access, and throws if that races with an earlier one.
-inline void watch_races(const Addresses& at, Use use, LaneMask mask, Channel channel = Channel::none) {
+inline void check_races(const Addresses& at, Use use, LaneMask mask, Channel channel = Channel::none) {
   if (at.memory.shadow == nullptr || mask == 0) return;
-  const Ordering& ordering = at.lanes.cta.ordering;
-  const Moment now = ordering.moment(at.lanes.warp.index, at.lanes.grid.position(at.step), channel);
+  const HappensBefore& ordering = at.lanes.cta.ordering;
+  const Epoch now = ordering.epoch(at.lanes.warp.index, at.lanes.grid.position(at.step), channel);
   if (const auto race =
           at.memory.shadow->touch(ordering, now, use, mask, at.memory.shadow_offset, at.offsets, at.bytes))
     fail_race(at, use, channel, *race);
 }
 
 /// Notes a thread's own access to its local memory, and throws if a wgmma has those registers.
-inline void watch_registers(const Addresses& at, bool writes) {
+inline void check_wgmma_registers(const Addresses& at, bool writes) {
   const Code& code = at.lanes.grid.code;
   if (!code.has_wgmma || at.view.storage.space != Space::local) return;
   WarpAsync& own = at.lanes.async();
@@ -162,13 +162,13 @@ inline void require_written(const Addresses& at) {
   });
   if (all) return;
   at.lanes.each([&](int lane) {
-    if (grid.suspicion || std::memchr(written + at.offsets[lane], 0, at.bytes) == nullptr) return;
-    grid.suspicion.emplace(
-        Suspicion{at.memory.pointer,
-                  {Fault::uninitialized_read, at.step.node->span,
-                   concat(at.element(lane), " is read, but nothing has written it, in ", at.lanes.name(lane))}});
+    if (grid.deferred_fault || std::memchr(written + at.offsets[lane], 0, at.bytes) == nullptr) return;
+    grid.deferred_fault.emplace(
+        DeferredFault{at.memory.pointer,
+                      {Fault::uninitialized_read, at.step.node->span,
+                       concat(at.element(lane), " is read, but nothing has written it, in ", at.lanes.name(lane))}});
   });
-  if (at.memory.shadow == nullptr) grid.raise_suspicion();
+  if (at.memory.shadow == nullptr) grid.raise_deferred_fault();
 }
 
 }  // namespace tirpp::detail::sim
