@@ -97,7 +97,7 @@ TEST_CASE("a handler that takes the walk decides whether and when to descend") {
 TEST_CASE("a generic lambda meets each node that it accepts, as its own type") {
   const ir::Expr tree = add(let(var("t"), num(1), num(2)), make<ir::Not>(var("p")));
   int exact = 0;
-  ir::visit(tree, [&]<class N>(const N& node) { exact += (N::kinds & -N::kinds) == tp::detail::only(node.kind); });
+  ir::visit(tree, [&]<class N>(const N& node) { exact += N::kinds.first == node.kind; });
   CHECK(exact == 6);
 
   Names met;
@@ -205,6 +205,19 @@ TEST_CASE("a rewrite cannot put another statement where a block must be") {
   check_throws<tp::BuildError>({"put a Evaluate", "replace the BlockRealize"}, [] {
     (void)ir::rewrite(every_node(), [](const ir::Block&) { return evaluate(num(0)); });
   });
+}
+
+TEST_CASE("a test of a kind, and the choice of a handler, work past 64 kinds") {
+  constexpr auto far = static_cast<ir::Kind>(200);
+  using Far = tp::detail::NodeOf<far, ir::Node>;
+  auto handler = [](const Far&, ir::Visitor&) {};
+  const auto erased = tp::detail::erase<ir::Visitor>(handler);
+  for (int number = 0; number < 256; ++number) {
+    const ir::Node node{static_cast<ir::Kind>(number)};
+    CHECK(node.is<Far>() == (number == 200));
+    CHECK((erased.call_for(node.kind) != nullptr) == (number == 200));
+    CHECK(node.is<ir::Add>() == (node.kind == ir::Kind::Add));
+  }
 }
 
 TEST_CASE("every walk handles the deepest tree, and a deeper one is refused") {

@@ -392,6 +392,19 @@ DEVICE_TEST("a chain that is longer than the IR is deep becomes one block") {
   CHECK(outputs(s.func(), {}, &device()) == outputs(function));
 }
 
+TEST_CASE("a step that would make the tree too deep is refused as too large") {
+  namespace ir = tp::ir;
+  const ir::PrimFunc shallow = tp::Schedule(program([](auto A, auto /*B*/, auto C) { adds_one(A, C); })).func();
+  const int room = tp::detail::max_depth - shallow.node()->ownership.depth;
+  tp::Schedule s(ir::rewrite(shallow, [&](const ir::BufferStore& store) {
+    ir::BufferStore deep = store;
+    for (int i = 0; i < room; ++i) deep.value = ir::make<ir::Mul>(deep.value, ir::constant(Word{3}));
+    return ir::make(std::move(deep));
+  }));
+  check_refused(s, Refusal::too_large,
+                [](tp::Schedule& copy) { copy.split(copy.get_loops(copy.get_blocks().back()).back(), 2); });
+}
+
 TEST_CASE("a chain that doubles with each step is refused before it grows too large") {
   tp::Schedule s(program([](auto A, auto /*B*/, auto C) {
     std::vector<Source> chain{A};

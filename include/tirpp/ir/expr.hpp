@@ -18,7 +18,7 @@ namespace tirpp::ir {
 
 /// A variable. A handler for `Var` also meets every `SizeVar`.
 struct Var : ExprNode {
-  static constexpr detail::KindSet kinds = detail::kind_range(Kind::Var, Kind::SizeVar);
+  static constexpr detail::KindRange kinds{Kind::Var, Kind::SizeVar};
   std::string name;
   Type type{};
   static constexpr auto fields(auto list) {
@@ -55,7 +55,7 @@ struct Cast : detail::NodeOf<Kind::Cast, ExprNode> {
 
 /// Any node from `Add` to `Or`. Both operands have one type.
 struct Binary : ExprNode {
-  static constexpr detail::KindSet kinds = detail::kind_range(Kind::Add, Kind::Or);
+  static constexpr detail::KindRange kinds{Kind::Add, Kind::Or};
   Expr a;
   Expr b;
   static constexpr auto fields(auto list) {
@@ -152,7 +152,7 @@ struct BufferNode : detail::NodeOf<Kind::BufferNode, Node> {
   std::vector<int> axis_separators{};
 
   /// "global", "shared" or "local".
-  [[nodiscard]] const std::string& scope() const { return data->type.scope; }
+  [[nodiscard]] const Keyword<StorageScope>& scope() const { return data->type.scope; }
 
   static constexpr auto fields(auto list) {
     return list(detail::field("name", &BufferNode::name, detail::Role::label), detail::field("data", &BufferNode::data),
@@ -205,7 +205,7 @@ struct IterVar {
   Range domain;
   AxisKind kind = AxisKind::spatial;
   /// For a thread axis: "blockIdx.x" to "threadIdx.z".
-  std::string thread_tag{};
+  Keyword<ThreadTag> thread_tag{};
   static constexpr auto fields(auto list) {
     return list(detail::field("domain", &IterVar::domain), detail::field("var", &IterVar::var, detail::Role::define),
                 detail::field("kind", &IterVar::kind), detail::field("thread_tag", &IterVar::thread_tag));

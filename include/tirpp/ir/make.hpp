@@ -1,7 +1,6 @@
 // Making nodes.
 #pragma once
 
-#include <bit>
 #include <concepts>
 #include <optional>
 #include <span>
@@ -13,9 +12,15 @@
 #include "tirpp/detail/ir/number.hpp"
 #include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/function.hpp"
+#include "tirpp/support/error.hpp"
 
 namespace tirpp {
 namespace detail {
+
+/// A node would make its tree deeper than `max_depth`.
+class TooDeep : public BuildError {
+  using BuildError::BuildError;
+};
 
 /// Works out a new node's type, depth and missing span from its operands.
 void complete(ir::Node& node);
@@ -28,13 +33,13 @@ inline constexpr bool borrows_fields<NodeOf<K, Base>> = true;
 /// The nodes whose operands do not tell their type.
 template <class N>
 concept NeedsDataType =
-    (N::kinds & (kind_range(ir::Kind::Var, ir::Kind::FloatImm) | only(ir::Kind::Cast) | only(ir::Kind::Call) |
-                 only(ir::Kind::ProducerLoad) | only(ir::Kind::BufferNode))) != 0;
+    is_one_of(N::kinds.first, {ir::Kind::Var, ir::Kind::SizeVar, ir::Kind::IntImm, ir::Kind::FloatImm, ir::Kind::Cast,
+                               ir::Kind::Call, ir::Kind::ProducerLoad, ir::Kind::BufferNode});
 
 /// Takes the fields of `node`, whose span and type are set.
 template <class N>
 ir::Ptr<N> share(N& node) {
-  node.kind = static_cast<ir::Kind>(std::countr_zero(N::kinds));
+  node.kind = N::kinds.first;
   complete(node);
   auto* shared = new N(std::move(node));
   shared->ownership.depth = node.ownership.depth;  // NOLINT(bugprone-use-after-move): a move leaves it in place.
@@ -65,7 +70,7 @@ namespace ir {
 /// Shares a node that was filled in by hand, or copied from another and changed.
 /// Throws `BuildError` if the tree would be more than 1,500 nodes deep.
 template <std::derived_from<Node> N>
-  requires(std::has_single_bit(N::kinds) || std::same_as<N, Var>)
+  requires(N::kinds.size() == 1 || std::same_as<N, Var>)
 Ptr<N> make(N node) {
   return detail::share(node);
 }
@@ -74,7 +79,7 @@ Ptr<N> make(N node) {
 /// do not tell it: for a variable, a number, a cast, a call, a producer load and a buffer.
 template <std::derived_from<Node> N, class... Fields>
 Ptr<N> make(Span span, Fields&&... fields) {
-  static_assert(std::has_single_bit(N::kinds) || std::same_as<N, Var>, "make takes one kind of node, not a family");
+  static_assert(N::kinds.size() == 1 || std::same_as<N, Var>, "make takes one kind of node, not a family");
   if constexpr (detail::NeedsDataType<N>) {
     return detail::make_typed<N>(span, std::forward<Fields>(fields)...);
   } else {
@@ -94,7 +99,7 @@ Expr constant(detail::Number value, Span span = Span::here());
 
 /// A buffer with a new data pointer in `scope`.
 Buffer make_buffer(const std::string& name, DataType dtype, std::vector<Expr> shape,
-                   const std::string& scope = "global", Span span = Span::here());
+                   const Keyword<StorageScope>& scope = StorageScope::global, Span span = Span::here());
 
 /// `stmts` in order, with nested sequences flattened. One statement is returned as it is.
 Stmt sequence(std::vector<Stmt> stmts, Span span = Span::here());
@@ -132,10 +137,15 @@ inline bool is_index(DataType dtype) { return dtype.is_integer() && dtype.is_sca
 /// From `Div` to `FloorMod`.
 constexpr bool is_division(ir::Kind kind) { return kind >= ir::Kind::Div && kind <= ir::Kind::FloorMod; }
 
-inline bool is_shared(const ir::Buffer& buffer) { return buffer && buffer->scope().starts_with("shared"); }
+/// `global`, `shared`, `local` or `other`. TVM reads it from the start of a scope, so "shared.dyn" is in shared memory.
+ir::StorageScope memory_of(const ir::Keyword<ir::StorageScope>& scope);
+
+inline bool is_shared(const ir::Buffer& buffer) {
+  return buffer && memory_of(buffer->scope()) == ir::StorageScope::shared;
+}
 
 /// Whether `node` is an attribute with this key.
-inline bool has_key(const ir::Node& node, std::string_view key) {
+inline bool has_key(const ir::Node& node, ir::AttrKey key) {
   return node.is<ir::AttrStmt>() && node.as<ir::AttrStmt>()->key == key;
 }
 
@@ -160,8 +170,11 @@ ir::Expr loop_extent(const ir::Expr& min, const ir::Expr& stop);
 ir::Expr loop_stop(const ir::For& loop);
 
 /// `body`, once for each of the `extent` indices of a thread axis.
-ir::Stmt thread_scope(const ir::Ptr<ir::Var>& var, const std::string& tag, const ir::Expr& extent, const ir::Stmt& body,
+ir::Stmt thread_scope(const ir::Ptr<ir::Var>& var, ir::ThreadTag tag, const ir::Expr& extent, const ir::Stmt& body,
                       Span span);
+
+/// The six tags, for a message.
+std::string thread_tag_list();
 
 /// `function` with another body.
 ir::PrimFunc with_body(const ir::PrimFunc& function, ir::Stmt body);

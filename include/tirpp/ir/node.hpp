@@ -15,6 +15,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <string_view>
 #include <utility>
 
@@ -60,11 +61,28 @@ struct Node;
 
 namespace detail {
 
-using KindSet = std::uint64_t;
-constexpr KindSet kind_range(ir::Kind first, ir::Kind last) {
-  return (KindSet{2} << static_cast<int>(last)) - (KindSet{1} << static_cast<int>(first));
+/// The kinds of one node type, or of a family: neighbours in the lists above.
+struct KindRange {
+  ir::Kind first;
+  ir::Kind last;
+
+  [[nodiscard]] constexpr bool contains(ir::Kind kind) const { return first <= kind && kind <= last; }
+  [[nodiscard]] constexpr int size() const { return static_cast<int>(last) - static_cast<int>(first) + 1; }
+};
+
+constexpr KindRange ends_of(std::initializer_list<ir::Kind> list) { return {*list.begin(), *(list.end() - 1)}; }
+
+#define TIRPP_KIND(name) ir::Kind::name,
+inline constexpr KindRange expr_kinds = ends_of({TIRPP_EXPR_NODES(TIRPP_KIND)});
+inline constexpr KindRange stmt_kinds = ends_of({TIRPP_STMT_NODES(TIRPP_KIND)});
+inline constexpr KindRange all_kinds = ends_of({TIRPP_NODES(TIRPP_KIND)});
+#undef TIRPP_KIND
+
+constexpr bool is_one_of(ir::Kind kind, std::initializer_list<ir::Kind> list) {
+  bool found = false;
+  for (const ir::Kind each : list) found = found || each == kind;
+  return found;
 }
-constexpr KindSet only(ir::Kind kind) { return kind_range(kind, kind); }
 
 /// No tree is deeper than this, so every pass may recurse.
 inline constexpr int max_depth = 1500;
@@ -110,7 +128,7 @@ namespace ir {
 /// The part that all nodes share. `ir::make` fills it in.
 struct Node {
   /// The kinds that a handler for this type meets. Each node also lists its members for walks, in `fields`.
-  static constexpr detail::KindSet kinds = detail::kind_range(Kind::Var, Kind::Function);
+  static constexpr detail::KindRange kinds = detail::all_kinds;
 
   /// Which node it is.
   Kind kind{};
@@ -124,7 +142,7 @@ struct Node {
   /// Whether this node is an `N`, which may be a family such as `Binary`.
   template <class N>
   [[nodiscard]] bool is() const {
-    return (N::kinds & detail::only(kind)) != 0;
+    return N::kinds.contains(kind);
   }
 
   /// This node as an `N`, or null.
@@ -136,12 +154,12 @@ struct Node {
 
 /// Any expression.
 struct ExprNode : Node {
-  static constexpr detail::KindSet kinds = detail::kind_range(Kind::Var, Kind::Shuffle);
+  static constexpr detail::KindRange kinds = detail::expr_kinds;
 };
 
 /// Any statement.
 struct StmtNode : Node {
-  static constexpr detail::KindSet kinds = detail::kind_range(Kind::LetStmt, Kind::Return);
+  static constexpr detail::KindRange kinds = detail::stmt_kinds;
 };
 
 /// A shared pointer to an immutable node, or null. It has no `==`: say `same_as` or `structural_equal`.
@@ -207,7 +225,7 @@ namespace detail {
 /// The base of the node type whose kind is `K`.
 template <ir::Kind K, class Base>
 struct NodeOf : Base {
-  static constexpr KindSet kinds = only(K);
+  static constexpr KindRange kinds{K, K};
 };
 
 }  // namespace detail

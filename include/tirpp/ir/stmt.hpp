@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,7 +16,7 @@ namespace ir {
 
 /// A key and a value, on a loop, an allocation, a block or a function.
 struct Annotation {
-  std::string key;
+  Keyword<AttrKey> key;
   Expr value;
   static constexpr auto fields(auto list) {
     return list(detail::field("key", &Annotation::key), detail::field("value", &Annotation::value));
@@ -31,13 +32,9 @@ struct LetStmt : detail::NodeOf<Kind::LetStmt, StmtNode> {
   }
 };
 
-/// `body`, with a fact attached. Four keys have a meaning:
-/// - "device_entry": `body` is one launch.
-/// - "thread_extent": `body` runs once for each of the `value` indices of the thread axis `axis`.
-/// - "min_ctas_per_sm": the launch leaves registers for `value` CTAs on each multiprocessor.
-/// - "cluster_size": each `value` neighbouring CTAs along x are a cluster.
+/// `body`, with a fact attached. `AttrKey` lists the keys that have a meaning.
 struct AttrStmt : detail::NodeOf<Kind::AttrStmt, StmtNode> {
-  std::string key;
+  Keyword<AttrKey> key;
   Expr value;
   Stmt body;
   std::optional<IterVar> axis{};
@@ -80,7 +77,7 @@ struct For : detail::NodeOf<Kind::For, StmtNode> {
   ForKind loop_kind = ForKind::serial;
   Expr step{};
   /// The axis of a `thread_binding` loop.
-  std::string thread_tag{};
+  Keyword<ThreadTag> thread_tag{};
   std::vector<Annotation> annotations{};
   static constexpr auto fields(auto list) {
     return list(detail::field("min", &For::min), detail::field("extent", &For::extent),
@@ -220,7 +217,7 @@ struct BlockRealize : detail::NodeOf<Kind::BlockRealize, StmtNode> {
 
 /// `Break`, `Continue` or `Return`.
 struct Jump : StmtNode {
-  static constexpr detail::KindSet kinds = detail::kind_range(Kind::Break, Kind::Return);
+  static constexpr detail::KindRange kinds{Kind::Break, Kind::Return};
   static constexpr auto fields(auto list) { return list(); }
 };
 
@@ -237,14 +234,10 @@ struct Return : detail::NodeOf<Kind::Return, Jump> {
 
 namespace detail {
 
-inline constexpr std::string_view device_entry_key = "device_entry";
-inline constexpr std::string_view thread_extent_key = "thread_extent";
-inline constexpr std::string_view min_ctas_key = "min_ctas_per_sm";
-inline constexpr std::string_view cluster_key = "cluster_size";
-
-/// The thread axes, in the order in which a launch declares them.
-inline constexpr std::array<std::string_view, 6> thread_tags{"blockIdx.x",  "blockIdx.y",  "blockIdx.z",
-                                                             "threadIdx.x", "threadIdx.y", "threadIdx.z"};
+/// The thread axes, in the order in which a launch declares them. The first `grid_axis_count` count CTAs.
+inline constexpr std::array thread_tags{ir::ThreadTag::cta_x,    ir::ThreadTag::cta_y,    ir::ThreadTag::cta_z,
+                                        ir::ThreadTag::thread_x, ir::ThreadTag::thread_y, ir::ThreadTag::thread_z};
+inline constexpr std::size_t grid_axis_count = 3;
 inline constexpr std::array<std::string_view, 6> axis_names{"bx", "by", "bz", "tx", "ty", "tz"};
 
 /// One value for each of them.
@@ -254,11 +247,8 @@ using PerAxis = std::array<T, thread_tags.size()>;
 inline constexpr PerAxis<std::int64_t> axis_limits{0x7FFF'FFFF, 65535, 65535, max_cta_threads, max_cta_threads, 64};
 
 /// The place of `tag` among them, or their number if it is none.
-constexpr std::size_t thread_position(std::string_view tag) {
-  std::size_t position = 0;
-  while (position < thread_tags.size() && thread_tags[position] != tag) ++position;
-  return position;
-}
+constexpr std::size_t thread_position(ir::ThreadTag tag) { return static_cast<std::size_t>(tag); }
+inline std::size_t thread_position(const ir::Keyword<ir::ThreadTag>& tag) { return thread_position(tag.id()); }
 
 }  // namespace detail
 }  // namespace tirpp

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/support/config.hpp"
 #include "tirpp/ir/data_type.hpp"
+#include "tirpp/ir/keywords.hpp"
 
 namespace tirpp::ir {
 
@@ -22,12 +22,12 @@ struct Type {
   /// A pointer's element type; a function's parameter types, then its result type.
   std::vector<Type> parts;
   /// A pointer's storage scope: "global", "shared" or "local".
-  std::string scope;
+  Keyword<StorageScope> scope;
 
   /// The type of a plain value.
   static Type primitive(DataType dtype);
   /// The type of a pointer into that storage scope.
-  static Type pointer(Type element, std::string scope = "global");
+  static Type pointer(Type element, Keyword<StorageScope> scope = StorageScope::global);
   /// The type of a function.
   static Type function(std::vector<Type> parameters, Type result);
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <concepts>
+#include <cstddef>
 #include <optional>
 #include <span>
 #include <type_traits>
@@ -26,12 +27,22 @@ template <class N>
 using family_t = std::conditional_t<std::derived_from<N, ir::ExprNode>, ir::ExprNode,
                                     std::conditional_t<std::derived_from<N, ir::StmtNode>, ir::StmtNode, N>>;
 
-/// A handler with its type erased. `call` walks or replaces the node, and may assume that `kinds` has its kind.
+/// A handler with its type erased.
 template <class Walker>
 struct Handler {
-  KindSet kinds = 0;
+  /// Walks or replaces a node, and may assume its kind.
+  using Call = AnyNode (*)(void* closure, const ir::Node& node, Walker& walk);
+
+  KindRange kinds{};
   void* closure = nullptr;
-  AnyNode (*call)(void* closure, const ir::Node& node, Walker& walk) = nullptr;
+  Call call = nullptr;
+  const Call* call_by_kind = nullptr;  ///< A generic lambda has this instead, with null for the kinds that it refuses.
+
+  /// Null if it does not meet that kind.
+  [[nodiscard]] Call call_for(ir::Kind kind) const {
+    if (kind < kinds.first || kind > kinds.last) return nullptr;
+    return call != nullptr ? call : call_by_kind[static_cast<std::size_t>(kind)];
+  }
 };
 
 }  // namespace detail
@@ -147,16 +158,14 @@ Handler<Walker> erase(F& handler) {
     return {N::kinds, &handler, &call_handler<N, F, Walker>};
   } else {
     // A generic lambda: it meets each expression and statement that it accepts, as its own type.
-#define TIRPP_KIND(name) | (Accepts<F, ir::name, Walker> ? only(ir::Kind::name) : 0)
-    constexpr KindSet kinds = 0 TIRPP_EXPR_NODES(TIRPP_KIND) TIRPP_STMT_NODES(TIRPP_KIND);
-#undef TIRPP_KIND
-    static_assert(kinds != 0, "a handler takes a node by const reference, such as (const ir::Add&)");
-    return {kinds, &handler, [](void* closure, const ir::Node& node, Walker& walk) {
-#define TIRPP_CALL(name) &call_handler<ir::name, F, Walker>,
-              static constexpr std::array calls{TIRPP_EXPR_NODES(TIRPP_CALL) TIRPP_STMT_NODES(TIRPP_CALL)};
+#define TIRPP_ACCEPTS(name) | (Accepts<F, ir::name, Walker> ? 1 : 0)
+    static_assert((0 TIRPP_EXPR_NODES(TIRPP_ACCEPTS) TIRPP_STMT_NODES(TIRPP_ACCEPTS)) != 0,
+                  "a handler takes a node by const reference, such as (const ir::Add&)");
+#undef TIRPP_ACCEPTS
+#define TIRPP_CALL(name) (Accepts<F, ir::name, Walker> ? &call_handler<ir::name, F, Walker> : nullptr),
+    static constexpr std::array calls{TIRPP_EXPR_NODES(TIRPP_CALL) TIRPP_STMT_NODES(TIRPP_CALL)};
 #undef TIRPP_CALL
-              return calls[static_cast<std::size_t>(node.kind)](closure, node, walk);
-            }};
+    return {{expr_kinds.first, stmt_kinds.last}, &handler, nullptr, calls.data()};
   }
 }
 

@@ -37,7 +37,7 @@ inline void where(const detail::Integer& condition) { detail::build::where(condi
 
 /// An annotation of the block: text, a number, or a value that depends only on parameters.
 inline void block_attr(std::string_view key, const detail::TextOrInput& value) {
-  detail::build::block_attr({std::string(key), value}, value.value.span);
+  detail::build::block_attr({key, value}, value.value.span);
 }
 
 namespace detail {

@@ -77,7 +77,7 @@ BufferOf<T, Rank> arg_buffer(detail::Shape<Rank> shape, std::string_view name = 
 
 /// An attribute of the function: text, a number, or a value that depends only on parameters.
 inline void func_attr(std::string_view key, const detail::TextOrInput& value) {
-  detail::build::function_attr({std::string(key), value}, value.value.span);
+  detail::build::function_attr({key, value}, value.value.span);
 }
 
 /// Marks the function as having no name outside its module. It compiles and launches like any other.

@@ -82,7 +82,7 @@ class Loops {
   /// The same loops with an annotation: text, a number, or a value that depends only on parameters.
   [[nodiscard]] Loops annotate(std::string_view key, const TextOrInput& value) const {
     Loops annotated = *this;
-    annotated.spec_.annotations.push_back({std::string(key), value});
+    annotated.spec_.annotations.push_back({key, value});
     return annotated;
   }
 
@@ -138,7 +138,7 @@ template <detail::must_be_a_scalar_integer Start, detail::must_be_a_scalar_integ
 [[nodiscard]] auto thread_binding(const Start& start, const Stop& stop, std::string_view tag,
                                   Span span = Span::here()) {
   return detail::Loops<false, detail::element_t<detail::loop_type<Start, Stop, int>>>(
-      {ir::ForKind::thread_binding, std::string(tag)},
+      {ir::ForKind::thread_binding, tag},
       {{{detail::argument(start, span), detail::argument(stop, span), {.number = 1}}}}, span);
 }
 template <detail::must_be_a_scalar_integer Stop>

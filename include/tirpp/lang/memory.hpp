@@ -54,9 +54,9 @@ build::BufferSpec buffer_spec(Shape<Rank> shape, std::string_view name, const Bu
 }
 
 template <class Made>
-Made allocate_in(std::string_view scope, build::BufferSpec spec, Span span) {
+Made allocate_in(ir::StorageScope scope, build::BufferSpec spec, Span span) {
   if (!spec.scope.empty() && spec.scope != scope)
-    throw BuildError(span, concat("alloc_", scope, " takes no other scope: use tp::alloc_buffer"));
+    throw BuildError(span, concat("alloc_", ir::name_of(scope), " takes no other scope: use tp::alloc_buffer"));
   spec.scope = scope;
   return Access::make<Made>(build::allocate(spec, false, span));
 }
@@ -78,11 +78,13 @@ T* region_element(const BufferOf<T, Rank>&);
 template <Element T, std::size_t Rank>
 BufferOf<T, Rank> alloc_local(detail::Shape<Rank> shape, std::string_view name = {}, const BufferOptions& options = {},
                               Span span = Span::here()) {
-  return detail::allocate_in<BufferOf<T, Rank>>("local", detail::buffer_spec<T>(shape, name, options), span);
+  return detail::allocate_in<BufferOf<T, Rank>>(ir::StorageScope::local, detail::buffer_spec<T>(shape, name, options),
+                                                span);
 }
 inline AnyBuffer alloc_local(DataType dtype, const detail::Integers& shape, std::string_view name = {},
                              const BufferOptions& options = {}, Span span = Span::here()) {
-  return detail::allocate_in<AnyBuffer>("local", detail::buffer_spec(dtype, shape, name, options), span);
+  return detail::allocate_in<AnyBuffer>(ir::StorageScope::local, detail::buffer_spec(dtype, shape, name, options),
+                                        span);
 }
 
 /// An array for each CTA, with no values yet. Its extents may depend on parameters. Each call that is traced has its
@@ -90,11 +92,13 @@ inline AnyBuffer alloc_local(DataType dtype, const detail::Integers& shape, std:
 template <Element T, std::size_t Rank>
 BufferOf<T, Rank> alloc_shared(detail::Shape<Rank> shape, std::string_view name = {}, const BufferOptions& options = {},
                                Span span = Span::here()) {
-  return detail::allocate_in<BufferOf<T, Rank>>("shared", detail::buffer_spec<T>(shape, name, options), span);
+  return detail::allocate_in<BufferOf<T, Rank>>(ir::StorageScope::shared, detail::buffer_spec<T>(shape, name, options),
+                                                span);
 }
 inline AnyBuffer alloc_shared(DataType dtype, const detail::Integers& shape, std::string_view name = {},
                               const BufferOptions& options = {}, Span span = Span::here()) {
-  return detail::allocate_in<AnyBuffer>("shared", detail::buffer_spec(dtype, shape, name, options), span);
+  return detail::allocate_in<AnyBuffer>(ir::StorageScope::shared, detail::buffer_spec(dtype, shape, name, options),
+                                        span);
 }
 
 /// An array with no values yet, global unless given a scope. At the top of a kernel or of a block, that owns it. A

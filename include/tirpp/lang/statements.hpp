@@ -13,7 +13,7 @@ namespace tirpp {
 /// Runs `body` under an attribute, whose value is text or a number. It changes no result.
 template <std::invocable Body>
 void attr(std::string_view key, const detail::TextOrInput& value, Body&& body) {
-  detail::build::attribute({std::string(key), value}, [&] { static_cast<void>(body()); }, value.value.span);
+  detail::build::attribute({key, value}, [&] { static_cast<void>(body()); }, value.value.span);
 }
 
 /// A statement that computes `value`, and drops it.

@@ -36,6 +36,7 @@ class Error : public std::runtime_error {
 
 /// A mistake made while tracing a kernel, or IR that is not well formed.
 class BuildError : public Error {
+ public:
   using Error::Error;
 };
 

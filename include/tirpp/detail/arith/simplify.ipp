@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <optional>
 #include <vector>
 
@@ -18,7 +17,7 @@ namespace tirpp::detail {
 
 /// The rules whose left side is an expression of this kind.
 inline const std::vector<const algebra::Rule*>& rules_for(ir::Kind kind) {
-  using Index = std::array<std::vector<const algebra::Rule*>, std::bit_width(ir::ExprNode::kinds)>;
+  using Index = std::array<std::vector<const algebra::Rule*>, expr_kinds.size()>;
   static const Index* const index = [] {
     auto* made = new Index;
     for (const algebra::Rule& rule : algebra::all_rules())

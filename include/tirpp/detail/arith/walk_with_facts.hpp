@@ -67,7 +67,7 @@ class WalkWithFacts {
 
   AnyNode attribute(const ir::AttrStmt& node) {
     const Facts::Scope scope(facts_);
-    if (node.axis && node.key == thread_extent_key) {
+    if (node.axis && node.key == ir::AttrKey::thread_extent) {
       facts_.bind_range(*node.axis->var, make_integer(node.value->dtype, 0, node.span), walk_(node.value), nullptr);
     }
     return walk_.children(node);

@@ -23,7 +23,7 @@ struct AtomicCode {
   Prelude& prelude;
   ir::Intrinsic op;
   DataType dtype;
-  std::string space;
+  std::string_view space;  ///< The state space, which PTX names as TVM names the scope.
   MemoryOrder order;
   MemoryScope scope;
 

@@ -46,7 +46,7 @@ class KernelEmitter final : StmtEmitter {
       const ir::Ptr<ir::Var>& axis = launch_.axes[i];
       if (!axis) continue;
       facts_.bind_range(*axis, make_integer(axis->dtype, 0, {}), launch_.extents[i], nullptr);
-      line("const ", scalar_name(axis->dtype), ' ', define(*axis), " = ", thread_tags[i], ';');
+      line("const ", scalar_name(axis->dtype), ' ', define(*axis), " = ", ir::name_of(thread_tags[i]), ';');
     }
   }
 
@@ -102,7 +102,7 @@ class KernelEmitter final : StmtEmitter {
 
   [[nodiscard]] std::string launch_bounds() const {
     Wide threads = 1;
-    for (std::size_t i = 3; i < thread_tags.size(); ++i) {
+    for (std::size_t i = grid_axis_count; i < thread_tags.size(); ++i) {
       if (launch_.extents[i]) threads *= std::clamp<Wide>(facts_.about(launch_.extents[i]).high, 1, max_cta_threads);
     }
     return concat("__launch_bounds__(", static_cast<int>(std::min<Wide>(threads, max_cta_threads)),

@@ -52,8 +52,12 @@ class EffectEmitter : protected ExprEmitter {
 
   void atomic(const ir::Call& node, const ir::Var* result) {
     const ir::BufferLoad& target = *addressed(node.args[0]);
-    const AtomicCode code{
-        prelude_, node.op, target.dtype, target.buffer->scope(), memory_order_of(node), memory_scope_of(node)};
+    const AtomicCode code{prelude_,
+                          node.op,
+                          target.dtype,
+                          ir::name_of(target.buffer->scope().id()),
+                          memory_order_of(node),
+                          memory_scope_of(node)};
     call_with(node, result, code.function(), 0, node.args.size() - 2);
   }
 

@@ -186,7 +186,7 @@ class ExprEmitter {
   Text reinterpreted(const ir::Expr& value, DataType to) {
     const DataType from = value->dtype;
     const auto* load = value.as<ir::BufferLoad>();
-    if (load != nullptr && from.is_vector() && load->buffer->scope() != "local" &&
+    if (load != nullptr && from.is_vector() && load->buffer->scope() != ir::StorageScope::local &&
         is_one_object(*load->buffer, load->indices)) {
       return {concat("*(const ", prelude_.type(to), "*)&", element(*load->buffer, load->indices)), Level::prefix};
     }

@@ -105,7 +105,7 @@ class StmtEmitter : protected InstructionEmitter {
 
   /// Tells whether it has written `next` too, as an initialiser. Shared memory is declared at the top of the kernel.
   bool allocation(const ir::BufferNode& buffer, const ir::BufferStore* next) {
-    if (buffer.scope() != "local") return false;
+    if (buffer.scope() != ir::StorageScope::local) return false;
     owners_[buffer.data.get()] = &buffer;
     const std::string type = prelude_.type(buffer.dtype);
     const std::int64_t count = allocation_bytes(buffer, {}) / buffer.dtype.bytes();
@@ -151,7 +151,8 @@ class StmtEmitter : protected InstructionEmitter {
       return line(object(*node.buffer, node.indices), " = ", value, ';');
     }
     // Lane by lane, a store could change what a later lane reads. Another global pointer may show the same memory.
-    const bool distinct = node.buffer->scope() == "local" && contiguous_ramp(*node.buffer, node.indices) != nullptr;
+    const bool distinct =
+        node.buffer->scope() == ir::StorageScope::local && contiguous_ramp(*node.buffer, node.indices) != nullptr;
     std::vector<ir::Expr> indices = node.indices;
     ir::Expr value = node.value;
     if (!distinct || reads_elsewhere(node, indices)) {

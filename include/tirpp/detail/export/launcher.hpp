@@ -136,8 +136,8 @@ class Launcher : HostCode {
         if (extent && extents.size() <= 3) line("if (", extents.back(), " == 0) break;");
       }
       for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-        line(size, ".extents[", axis, "] = tirpp_axis(", c_string(thread_tags[axis]), ", ", extents[axis], ", ",
-             axis_limits[axis], ");");
+        line(size, ".extents[", axis, "] = tirpp_axis(", c_string(ir::name_of(thread_tags[axis])), ", ", extents[axis],
+             ", ", axis_limits[axis], ");");
       }
       line("if (!tirpp_has_threads(&", size, ")) break;");
       if (launch.cluster > 1) line("tirpp_check_cluster(&", size, ", ", launch.cluster, ");");

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 #include "tirpp/detail/ir/node_map.hpp"
@@ -112,7 +113,7 @@ class Comparison {
       return std::string(row_of(value).name);
     } else if constexpr (std::is_enum_v<T>) {
       return concat(static_cast<int>(value));
-    } else if constexpr (std::same_as<T, std::string>) {
+    } else if constexpr (std::convertible_to<T, std::string_view>) {
       return concat('"', value, '"');
     } else if constexpr (std::same_as<T, ir::Type>) {
       return concat(value.dtype.name(), ' ', value.scope, '(', join(value.parts, &show<T>), ')');
@@ -174,8 +175,8 @@ class Hasher {
       for_each_field<T>([&]<class Owner, class F>(const Field<Owner, F>& field) {
         if (field.role != Role::label) value(item.*field.member, role_inside<F>(role, field.role));
       });
-    } else if constexpr (std::same_as<T, std::string>) {
-      mix(std::hash<std::string>{}(item));
+    } else if constexpr (std::convertible_to<T, std::string_view>) {
+      mix(std::hash<std::string_view>{}(item));
     } else if constexpr (std::same_as<T, ir::Type>) {
       value(item.scope, role);
     } else if constexpr (std::same_as<T, double>) {

@@ -59,9 +59,11 @@ class InstructionRules {
     }
     require(addressed(operand) != nullptr && element(i).buffer, "takes the address of an element as operand ", i);
     const ir::BufferNode& buffer = *element(i).buffer;
-    const char* space = kind == 'g' || kind == 'G' ? "global" : kind == 'l' || kind == 'L' ? "local" : "shared";
-    require(buffer.scope().starts_with(space), "takes ", space, " memory as operand ", i, ", but '", buffer.name,
-            "' is ", buffer.scope());
+    const ir::StorageScope space = kind == 'g' || kind == 'G'   ? ir::StorageScope::global
+                                   : kind == 'l' || kind == 'L' ? ir::StorageScope::local
+                                                                : ir::StorageScope::shared;
+    require(memory_of(buffer.scope()) == space, "takes ", ir::name_of(space), " memory as operand ", i, ", but '",
+            buffer.name, "' is ", buffer.scope());
     require(kind >= 'a' || !buffer.read_only, "writes '", buffer.name, "', which is const");
     require(element(i).dtype.is_scalar(), "takes the address of a scalar, but that of '", buffer.name, "' is a ",
             element(i).dtype.name());

@@ -47,8 +47,8 @@ TIRPP_INLINE void complete(ir::Node& node) {
   };
   with_layout(node, [&](const auto& fields) { for_each_pointer(fields, Role::use, inherit); });
   if (deepest >= max_depth) {
-    throw BuildError(node.span, concat("the IR is nested more than ", max_depth,
-                                       " nodes deep; bind parts of it to variables, or use a loop"));
+    throw TooDeep(node.span, concat("the IR is nested more than ", max_depth,
+                                    " nodes deep; bind parts of it to variables, or use a loop"));
   }
   node.ownership.depth = deepest + 1;
   node.dtype = inferred_dtype(node);
@@ -65,7 +65,7 @@ TIRPP_INLINE ir::Expr make_binary(ir::Kind kind, ir::Expr a, ir::Expr b, Span sp
       return ir::make<NodeOf<static_cast<ir::Kind>(first + Offset), ir::Binary>>(at, std::move(left), std::move(right));
     }...};
     return makers.at(static_cast<int>(kind) - first)(span, a, b);
-  }(std::make_integer_sequence<int, std::popcount(ir::Binary::kinds)>{});
+  }(std::make_integer_sequence<int, ir::Binary::kinds.size()>{});
 }
 
 TIRPP_INLINE ir::Expr make_integer(DataType dtype, std::int64_t value, Span span) {
@@ -76,6 +76,15 @@ TIRPP_INLINE std::optional<Number> constant_of(const ir::Expr& expr) {
   if (const auto* integer = expr.as<ir::IntImm>()) return Number(expr->dtype, static_cast<Bits>(integer->value));
   if (const auto* real = expr.as<ir::FloatImm>()) return Number(expr->dtype, float_bits(expr->dtype, real->value));
   return std::nullopt;
+}
+
+TIRPP_INLINE ir::StorageScope memory_of(const ir::Keyword<ir::StorageScope>& scope) {
+  using enum ir::StorageScope;
+  if (scope != other) return scope == shared_dynamic ? shared : scope.id();
+  for (const ir::StorageScope memory : {global, shared, local}) {
+    if (scope.starts_with(name_of(memory))) return memory;
+  }
+  return other;
 }
 
 TIRPP_INLINE std::span<const ir::Stmt> statements_of(const ir::Stmt& stmt) {
@@ -108,10 +117,14 @@ TIRPP_INLINE ir::Expr loop_stop(const ir::For& loop) {
   return ir::make<ir::Add>(loop.span, loop.min, loop.extent);
 }
 
-TIRPP_INLINE ir::Stmt thread_scope(const ir::Ptr<ir::Var>& var, const std::string& tag, const ir::Expr& extent,
+TIRPP_INLINE ir::Stmt thread_scope(const ir::Ptr<ir::Var>& var, ir::ThreadTag tag, const ir::Expr& extent,
                                    const ir::Stmt& body, Span span) {
   const ir::IterVar axis{var, {make_integer(var->dtype, 0, span), extent}, ir::AxisKind::thread, tag};
-  return ir::make<ir::AttrStmt>(span, std::string(thread_extent_key), extent, body, axis);
+  return ir::make<ir::AttrStmt>(span, ir::AttrKey::thread_extent, extent, body, axis);
+}
+
+TIRPP_INLINE std::string thread_tag_list() {
+  return join(thread_tags, [](ir::ThreadTag tag) { return name_of(tag); });
 }
 
 TIRPP_INLINE ir::PrimFunc with_body(const ir::PrimFunc& function, ir::Stmt body) {
@@ -130,7 +143,7 @@ TIRPP_INLINE Expr constant(detail::Number value, Span span) {
 }
 
 TIRPP_INLINE Buffer make_buffer(const std::string& name, DataType dtype, std::vector<Expr> shape,
-                                const std::string& scope, Span span) {
+                                const Keyword<StorageScope>& scope, Span span) {
   auto data = make<Var>(span, DataType::handle(), name, Type::pointer(Type::primitive(dtype), scope));
   return make<BufferNode>(span, dtype, name, std::move(data), std::move(shape));
 }

@@ -9,7 +9,7 @@ namespace tirpp::ir {
 
 TIRPP_INLINE Type Type::primitive(DataType dtype) { return {Form::primitive, dtype, {}, {}}; }
 
-TIRPP_INLINE Type Type::pointer(Type element, std::string scope) {
+TIRPP_INLINE Type Type::pointer(Type element, Keyword<StorageScope> scope) {
   return {Form::pointer, DataType::handle(), {std::move(element)}, std::move(scope)};
 }
 

@@ -186,7 +186,7 @@ class TypeRules {
     const DataType result = call.op == ir::Intrinsic::atomic_store ? DataType{} : element->dtype;
     signature(call, call.dtype == result && has_atomic(call.op, element->dtype), wanted);
     ordering(call);
-    require(element->buffer->scope() != "local", "local memory has no atomics");
+    require(element->buffer->scope() != ir::StorageScope::local, "local memory has no atomics");
     require(call.op == ir::Intrinsic::atomic_load || !element->buffer->read_only, "the buffer is read-only");
   }
 

@@ -297,13 +297,13 @@ class Verifier {
     const TypeRules rules(attribute);
     (*walk_)(attribute.value);
     if (attribute.axis) define_axis(attribute, *attribute.axis);
-    if (attribute.key == thread_extent_key) {
-      if (!attribute.axis || thread_position(attribute.axis->thread_tag) == thread_tags.size()) {
-        malformed(attribute, "a thread_extent needs an axis whose tag is one of ", join(thread_tags));
+    if (attribute.key == ir::AttrKey::thread_extent) {
+      if (!attribute.axis || attribute.axis->thread_tag == ir::ThreadTag::other) {
+        malformed(attribute, "a thread_extent needs an axis whose tag is one of ", thread_tag_list());
       }
       rules.expect(attribute.value, attribute.axis->var->dtype, "the extent");
     }
-    body_in_loops(attribute, attribute.body, attribute.axis || attribute.key == device_entry_key ? 0 : loops_);
+    body_in_loops(attribute, attribute.body, attribute.axis || attribute.key == ir::AttrKey::device_entry ? 0 : loops_);
   }
 
   void check_block(const ir::Block& block) {

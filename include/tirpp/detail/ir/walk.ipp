@@ -47,8 +47,9 @@ namespace ir {
 
 TIRPP_INLINE void Visitor::dispatch(const Node& node) {
   for (const auto& handler : handlers_) {
-    if ((handler.kinds & detail::only(node.kind)) == 0) continue;
-    handler.call(handler.closure, node, *this);
+    const auto call = handler.call_for(node.kind);
+    if (call == nullptr) continue;
+    call(handler.closure, node, *this);
     return;
   }
   children(node);
@@ -81,8 +82,9 @@ TIRPP_INLINE detail::AnyNode Rewriter::dispatch(const Node& node) {
   }
   detail::AnyNode result;
   for (const auto& handler : handlers_) {
-    if ((handler.kinds & detail::only(node.kind)) == 0) continue;
-    result = handler.call(handler.closure, node, *this);
+    const auto call = handler.call_for(node.kind);
+    if (call == nullptr) continue;
+    result = call(handler.closure, node, *this);
     break;
   }
   if (!result) result = rebuild(node);

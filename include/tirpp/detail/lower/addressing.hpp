@@ -34,7 +34,7 @@ inline const ir::Ramp* contiguous_ramp(const ir::BufferNode& buffer, const std::
 
 /// The type that one access moves, whose size its address must be aligned to. Local memory is moved by elements.
 inline DataType moved_type(const ir::BufferNode& buffer, const std::vector<ir::Expr>& indices) {
-  const ir::Ramp* ramp = buffer.scope() == "local" ? nullptr : contiguous_ramp(buffer, indices);
+  const ir::Ramp* ramp = buffer.scope() == ir::StorageScope::local ? nullptr : contiguous_ramp(buffer, indices);
   return ramp != nullptr ? buffer.dtype.with_lanes(buffer.dtype.lanes() * ramp->lanes) : buffer.dtype;
 }
 
@@ -54,7 +54,7 @@ inline const ir::Var* pointer_in(const ir::Node& node) {
 
 /// Whether every offset of an element of `buffer`, and every partial sum of one, fits an `int`.
 inline bool has_small_offsets(const ir::BufferNode& buffer) {
-  if (buffer.scope() != "global") return true;
+  if (buffer.scope() != ir::StorageScope::global) return true;
   if (buffer.elem_offset || !buffer.strides.empty()) return false;
   const auto constant = [](const ir::Expr& extent) {
     return extent->is<ir::IntImm>() && extent.as<ir::IntImm>()->value >= 0;

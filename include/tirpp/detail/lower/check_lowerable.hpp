@@ -23,7 +23,9 @@ class LowerableCheck {
         function_.body(), [&](const ir::Allocate& allocate) { check(allocate); },
         [](const ir::AllocateConst& table) {
           const ir::BufferNode& buffer = *table.buffer;
-          if (buffer.scope() == "global" && buffer.strides.empty() && !buffer.elem_offset && buffer.read_only) return;
+          if (buffer.scope() == ir::StorageScope::global && buffer.strides.empty() && !buffer.elem_offset &&
+              buffer.read_only)
+            return;
           refuse_lowering(table, "the AllocateConst of '", buffer.name, "': it must be global, compact and read-only");
         },
         [&](const ir::DeclBuffer& view) { check_view(*view.buffer); },
@@ -52,7 +54,8 @@ class LowerableCheck {
 
   void check(const ir::Param& param) const {
     if (const ir::Buffer& buffer = param.buffer) {
-      if (buffer->scope() != "global" || !from_arguments(buffer->shape) || !from_arguments(buffer->strides)) {
+      if (buffer->scope() != ir::StorageScope::global || !from_arguments(buffer->shape) ||
+          !from_arguments(buffer->strides)) {
         refuse_lowering(*buffer, "the parameter '", buffer->name, "' in the scope ", buffer->scope(),
                         ": it must be global, with sizes that the arguments give");
       }
@@ -69,16 +72,17 @@ class LowerableCheck {
     const auto require = [&](bool holds, const auto&... rule) {
       if (!holds) refuse_lowering(allocate, "the allocation of '", buffer.name, "': ", rule...);
     };
-    require(buffer.scope() == "local" || buffer.scope() == "shared", "its scope, ", buffer.scope(),
-            ", must be global, shared or local");
+    require(buffer.scope() == ir::StorageScope::local || buffer.scope() == ir::StorageScope::shared, "its scope, ",
+            buffer.scope(), ", must be global, shared or local");
 
     require(buffer.alignment <= max_alignment, "its alignment can be at most ", max_alignment);
     require(from_arguments(buffer.shape), "its extents may depend only on parameters");
     for (const ir::Expr& extent : buffer.shape) {
       require(constant_of(extent).value_or(0).integer() >= 0, "an extent is negative");
-      require(buffer.scope() == "shared" || constant_of(extent), "a local array's extents must be constants");
+      require(buffer.scope() == ir::StorageScope::shared || constant_of(extent),
+              "a local array's extents must be constants");
     }
-    if (buffer.scope() == "local") {
+    if (buffer.scope() == ir::StorageScope::local) {
       require(allocation_bytes(buffer, {}) <= max_local_bytes, "a thread has at most ", max_local_bytes,
               " bytes of local memory");
     }
@@ -99,7 +103,7 @@ class LowerableCheck {
   }
 
   void check(const ir::AttrStmt& attribute) const {
-    if (attribute.key != cluster_key) return;
+    if (attribute.key != ir::AttrKey::cluster_size) return;
     if (target_.version() < 90)
       refuse_lowering(attribute, "a cluster for ", target_.name(), ": it needs sm_90 or later");
     const std::int64_t size = constant_of(attribute.value).value_or(0).integer();

@@ -23,7 +23,8 @@ inline ExpandedReduce expand_reduce(const ir::Reduce& reduce) {
   std::vector<ir::Stmt> updates;
   ir::Expr value;
   for (std::size_t i = 0; i < reduce.source.size(); ++i) {
-    const ir::Buffer total = ir::make_buffer("total", reduce.source[i]->dtype, {ir::constant(1, span)}, "local", span);
+    const ir::Buffer total =
+        ir::make_buffer("total", reduce.source[i]->dtype, {ir::constant(1, span)}, ir::StorageScope::local, span);
     const ir::Expr so_far = ir::make<ir::BufferLoad>(span, total, first);
     stmts.emplace_back(ir::make<ir::Allocate>(span, total));
     stmts.emplace_back(ir::make<ir::BufferStore>(span, total, combiner.identity[i], first));

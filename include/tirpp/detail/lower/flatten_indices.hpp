@@ -16,7 +16,7 @@ namespace tirpp::detail {
 inline ir::Expr dividend_offset(const Outline& outline, const MemoryAccess& access) {
   const ir::Buffer& buffer = access.buffer;
   if (!buffer || access.is_effect() || access.indices.size() < 2 || !buffer->strides.empty() || buffer->elem_offset ||
-      buffer->scope() == "local")
+      buffer->scope() == ir::StorageScope::local)
     return nullptr;
   ir::Expr last = Expansion(outline, access.site, loops_before(access.site), false)(access.indices.back());
   while (last.as<ir::Cast>() != nullptr) last = last.as<ir::Cast>()->value;

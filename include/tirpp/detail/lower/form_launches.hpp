@@ -21,14 +21,14 @@ class LaunchFormer {
   ir::PrimFunc run() {
     const auto stmts = statements_of(function_.body());
     const bool has_entries =
-        ranges::any_of(stmts, [](const ir::Stmt& stmt) { return has_key(*stmt, device_entry_key); });
+        ranges::any_of(stmts, [](const ir::Stmt& stmt) { return has_key(*stmt, ir::AttrKey::device_entry); });
     if (has_entries || has_axis(function_.body())) find_lasting_loads();
     if (!has_entries) {
       add_launch({}, function_.body(), function_.span());
     } else {
       std::vector<ir::Stmt> prologue;
       for (const ir::Stmt& stmt : stmts) {
-        if (has_key(*stmt, device_entry_key)) {
+        if (has_key(*stmt, ir::AttrKey::device_entry)) {
           add_launch(without_idle_loads(prologue, stmt), stmt.as<ir::AttrStmt>()->body, stmt->span);
         } else if (is_host_check(stmt, known_)) {
           checks_.push_back(stmt);
@@ -70,8 +70,8 @@ class LaunchFormer {
   }
 
   void add_axis(const ir::AttrStmt& attribute, AxisUnifier::Axes& axes) const {
-    if (attribute.key != thread_extent_key || !attribute.axis) return;
-    const std::string& tag = attribute.axis->thread_tag;
+    if (attribute.key != ir::AttrKey::thread_extent || !attribute.axis) return;
+    const ir::Keyword<ir::ThreadTag>& tag = attribute.axis->thread_tag;
     if (axes[thread_position(tag)]) throw CompileError(attribute.span, concat(tag, " is declared twice in one launch"));
     check_extent(attribute, tag, known_);
     axes.set(thread_position(tag));
@@ -85,7 +85,7 @@ class LaunchFormer {
     for (auto stmts = statements_of(body); !stmts.empty();) {
       const ir::Stmt& stmt = stmts.front();
       stmts = stmts.subspan(1);
-      if (stmts.empty() && only_definitions && stmt->is<ir::AttrStmt>() && !has_key(*stmt, device_entry_key)) {
+      if (stmts.empty() && only_definitions && stmt->is<ir::AttrStmt>() && !has_key(*stmt, ir::AttrKey::device_entry)) {
         add_axis(*attributes.emplace_back(stmt.as<ir::AttrStmt>()), axes);
         stmts = statements_of(attributes.back()->body);
       } else if (all_arrive && is_host_check(stmt, known_)) {
@@ -100,7 +100,9 @@ class LaunchFormer {
     ir::Stmt launch = AxisUnifier(axes, known_, lasting_).run(ir::sequence(std::move(code), span));
     for (; !attributes.empty(); attributes.pop_back()) {
       const ir::AttrStmt& outer = *attributes.back();
-      if (outer.key != thread_extent_key && outer.key != min_ctas_key && outer.key != cluster_key) continue;
+      if (outer.key != ir::AttrKey::thread_extent && outer.key != ir::AttrKey::min_ctas_per_sm &&
+          outer.key != ir::AttrKey::cluster_size)
+        continue;
       launch = ir::make<ir::AttrStmt>(outer.span, outer.key, outer.value, launch, outer.axis);
     }
     launches_.push_back(device_entry(launch, span));

@@ -15,7 +15,7 @@ inline ir::PrimFunc hoist_workspaces(const ir::PrimFunc& function, Target /*targ
   result.body = ir::rewrite(
       function.body(), [](const ir::ExprNode& expr, ir::Rewriter&) { return ir::Expr(&expr); },
       [&](const ir::AttrStmt& attribute, ir::Rewriter& walk) {
-        const int own = attribute.key == thread_extent_key ? 1 : 0;
+        const int own = attribute.key == ir::AttrKey::thread_extent ? 1 : 0;
         axes += own;
         ir::Stmt rebuilt = walk.children(attribute);
         axes -= own;
@@ -23,7 +23,7 @@ inline ir::PrimFunc hoist_workspaces(const ir::PrimFunc& function, Target /*targ
       },
       [&](const ir::Allocate& allocate) -> ir::Stmt {
         const ir::Buffer& buffer = allocate.buffer;
-        if (buffer->scope() != "global") return nullptr;
+        if (buffer->scope() != ir::StorageScope::global) return nullptr;
         if (axes > 0) {
           refuse_lowering(allocate, "the global buffer '", buffer->name,
                           "' that each thread would allocate: make it at the top of the kernel, or local, or shared");

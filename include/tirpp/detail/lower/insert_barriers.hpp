@@ -23,7 +23,7 @@ class BarrierPlanner {
     }
     for (const MemoryAccess& access : outline.inside(launch)) {
       const ir::Buffer owner = access.writes ? outline.declaration_of(access.memory).buffer : nullptr;
-      if (access.writes && access.memory != nullptr && (!owner || owner->scope() != "local"))
+      if (access.writes && access.memory != nullptr && (!owner || owner->scope() != ir::StorageScope::local))
         written_.insert(access.memory);
     }
     if (!threads_.empty()) protect(launch + 1);

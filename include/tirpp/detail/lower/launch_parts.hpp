@@ -10,7 +10,7 @@
 namespace tirpp::detail {
 
 inline bool has_axis(const ir::Stmt& stmt) {
-  return any_statement(stmt, [](const ir::StmtNode& each) { return has_key(each, thread_extent_key); });
+  return any_statement(stmt, [](const ir::StmtNode& each) { return has_key(each, ir::AttrKey::thread_extent); });
 }
 
 inline bool has_barrier(const ir::Stmt& stmt) {
@@ -34,10 +34,11 @@ inline bool is_definition(const ir::Stmt& stmt) {
 }
 
 inline ir::Stmt device_entry(const ir::Stmt& body, Span span) {
-  return ir::make<ir::AttrStmt>(span, std::string(device_entry_key), ir::constant(true, span), body);
+  return ir::make<ir::AttrStmt>(span, ir::AttrKey::device_entry, ir::constant(true, span), body);
 }
 
-inline void check_extent(const ir::AttrStmt& attribute, const std::string& tag, const Environment& known) {
+inline void check_extent(const ir::AttrStmt& attribute, const ir::Keyword<ir::ThreadTag>& tag,
+                         const Environment& known) {
   if (is_host_computable(attribute.value, known)) return;
   throw CompileError(attribute.span, concat("the extent of ", tag, " may depend only on the kernel's parameters"));
 }

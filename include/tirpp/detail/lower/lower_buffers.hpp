@@ -62,13 +62,13 @@ class BufferLowering {
   /// Its shape holds no load, so the rewrite has left the buffer the very node that it was.
   ir::Buffer plain(const ir::BufferNode& buffer) {
     const auto* known = replaced_.find(&buffer);
-    if (buffer.scope() != "shared.dyn") return known != replaced_.end() ? known->second : nullptr;
+    if (buffer.scope() != ir::StorageScope::shared_dynamic) return known != replaced_.end() ? known->second : nullptr;
     // All shared memory is dynamic here.
     ir::BufferNode copy = known != replaced_.end() ? *known->second : buffer;
     ir::Ptr<ir::Var>& data = shared_[copy.data.get()];
     if (!data)
       data = ir::make<ir::Var>(copy.span, DataType::handle(), copy.name,
-                               ir::Type::pointer(copy.data->type.parts.at(0), "shared"));
+                               ir::Type::pointer(copy.data->type.parts.at(0), ir::StorageScope::shared));
     copy.data = data;
     return ir::make(std::move(copy));
   }

@@ -14,7 +14,7 @@
 namespace tirpp::detail {
 
 inline bool is_nest(const ir::StmtNode& stmt) {
-  return has_key(stmt, thread_extent_key) || has_key(stmt, device_entry_key);
+  return has_key(stmt, ir::AttrKey::thread_extent) || has_key(stmt, ir::AttrKey::device_entry);
 }
 
 class NestOrderer {
@@ -40,8 +40,8 @@ class NestOrderer {
   }
 
   [[nodiscard]] bool is_in_axis(int site) const {
-    while (site > 0 && !has_key(*outline_[site].stmt, thread_extent_key)) site = outline_[site].parent;
-    return has_key(*outline_[site].stmt, thread_extent_key);
+    while (site > 0 && !has_key(*outline_[site].stmt, ir::AttrKey::thread_extent)) site = outline_[site].parent;
+    return has_key(*outline_[site].stmt, ir::AttrKey::thread_extent);
   }
 
   /// Whether code outside the axes reads a local that the threads have each set for themselves.
@@ -116,7 +116,9 @@ class NestOrderer {
     }
   }
 
-  static bool is_local(const MemoryAccess& access) { return access.buffer && access.buffer->scope() == "local"; }
+  static bool is_local(const MemoryAccess& access) {
+    return access.buffer && access.buffer->scope() == ir::StorageScope::local;
+  }
 
   [[nodiscard]] ir::Stmt barrier_at(int site) const {
     const Span span = outline_[site].stmt->span;
@@ -134,7 +136,8 @@ class NestOrderer {
 inline ir::PrimFunc with_nests_in_order(const ir::PrimFunc& function) {
   // No barrier could order CTAs, and later passes refuse what would need one.
   const auto is_grid = [](const ir::StmtNode& stmt) {
-    return has_key(stmt, thread_extent_key) && thread_position(stmt.as<ir::AttrStmt>()->axis->thread_tag) < 3;
+    return has_key(stmt, ir::AttrKey::thread_extent) &&
+           thread_position(stmt.as<ir::AttrStmt>()->axis->thread_tag) < grid_axis_count;
   };
   const auto works = [](const ir::Stmt& stmt) { return !is_declaration(*stmt) && !stmt->is<ir::AssertStmt>(); };
   const std::span<const ir::Stmt> stmts = statements_of(function.body());

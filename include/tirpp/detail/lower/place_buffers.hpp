@@ -77,8 +77,8 @@ class BufferPlacer {
     if (uses.empty()) return void(placements[buffer.get()]);
     PlannedLaunch& launch =
         *ranges::find_if(launches_, [&](const PlannedLaunch& each) { return uses.front()->site < each.end; });
-    const bool is_global = buffer->scope() == "global";
-    if (!is_global && buffer->scope() != "local" && !is_shared(buffer)) return;
+    const bool is_global = buffer->scope() == ir::StorageScope::global;
+    if (!is_global && buffer->scope() != ir::StorageScope::local && !is_shared(buffer)) return;
     if (uses.back()->site >= launch.end) {
       if (!is_global &&
           ranges::any_of(launches_, [&](const PlannedLaunch& each) { return has_race(each, memory, false); })) {
@@ -96,7 +96,7 @@ class BufferPlacer {
   }
 
   void keep_whole(const Declaration& declared, const Accesses& uses) {
-    const ir::Buffer whole = in_scope(padded(*declared.buffer, declared.buffer, uses, 0), "global");
+    const ir::Buffer whole = in_scope(padded(*declared.buffer, declared.buffer, uses, 0), ir::StorageScope::global);
     placements[declared.buffer.get()] = {whole};
     workspaces.push_back(whole);
   }
@@ -109,7 +109,8 @@ class BufferPlacer {
     const bool in_one_thread = !for_all && ranges::all_of(uses, [&](const MemoryAccess* use) {
       return launch.is_in_one_thread(*use) && launch.threads_at(use->site) == threads;
     });
-    const bool trusted = buffer->scope() == "local" && !in_one_thread && has_race(launch, memory, false, true);
+    const bool trusted =
+        buffer->scope() == ir::StorageScope::local && !in_one_thread && has_race(launch, memory, false, true);
     if (trusted && !launch.are_in_the_same_threads(uses))
       refuse(outline_, declared.site, Refusal::launch_shape, "has the local buffer ", Outline::quoted(buffer->name),
              ", which different threads use");
@@ -137,22 +138,22 @@ class BufferPlacer {
       part.strides.clear();
       placement.owners.insert(placement.owners.begin(), launch.axes[tag]);
     };
-    const auto finished = [&](const std::string& scope) {
+    const auto finished = [&](ir::StorageScope scope) {
       return in_scope(padded(part, buffer, uses, placement.owners.size()), scope);
     };
 
-    const std::int64_t room = buffer->scope() == "local" ? max_local_bytes
-                              : is_shared(buffer)        ? -1
-                                                         : promoted_local_bytes;
+    const std::int64_t room = buffer->scope() == ir::StorageScope::local ? max_local_bytes
+                              : is_shared(buffer)                        ? -1
+                                                                         : promoted_local_bytes;
     const bool has_atomics = ranges::any_of(uses, &MemoryAccess::is_effect);
-    if (trusted ||
-        (in_one_thread && !has_atomics && constant_bytes(*finished("local")).value_or(max_local_bytes + 1) <= room)) {
-      placement.buffer = finished("local");
+    if (trusted || (in_one_thread && !has_atomics &&
+                    constant_bytes(*finished(ir::StorageScope::local)).value_or(max_local_bytes + 1) <= room)) {
+      placement.buffer = finished(ir::StorageScope::local);
       launch.allocations.emplace_back(ir::make<ir::Allocate>(buffer->span, placement.buffer));
       return void(placements[buffer.get()] = placement);
     }
     for (const int bound : threads | std::views::reverse) for_each_of(bound);
-    placement.buffer = finished("shared");
+    placement.buffer = finished(ir::StorageScope::shared);
     const std::optional<std::int64_t> bytes = constant_bytes(*placement.buffer);
     // Threads that each have their own part are not in step, so nothing else can take its bytes.
     const SharedPools::LiveRange life =
@@ -171,7 +172,7 @@ class BufferPlacer {
       for (const int bound : launch.bound) {
         if (outline_[bound].is_grid()) for_each_of(bound);
       }
-      workspaces.push_back(placement.buffer = finished("global"));
+      workspaces.push_back(placement.buffer = finished(ir::StorageScope::global));
     }
     placements[buffer.get()] = placement;
   }

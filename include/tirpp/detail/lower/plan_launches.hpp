@@ -15,7 +15,7 @@ namespace tirpp::detail {
 
 inline ir::PrimFunc schedule_unbound(const ir::PrimFunc& function, Target /*target*/) {
   const auto is_own = [](const ir::StmtNode& stmt) {
-    return has_key(stmt, thread_extent_key) || has_key(stmt, device_entry_key);
+    return has_key(stmt, ir::AttrKey::thread_extent) || has_key(stmt, ir::AttrKey::device_entry);
   };
   return has_blocks(function) && !any_statement(function.body(), is_own) ? with_default_schedule(function) : function;
 }

@@ -28,7 +28,7 @@ inline void place_shared(Launch& launch) {
   ir::visit(launch.body, [&](const ir::Allocate& allocate) {
     const ir::Buffer& buffer = allocate.buffer;
     const auto same = [&](const SharedBuffer& known) { return known.buffer.same_as(buffer); };
-    if (buffer->scope() == "shared" && ranges::none_of(launch.shared, same)) {
+    if (buffer->scope() == ir::StorageScope::shared && ranges::none_of(launch.shared, same)) {
       const auto place = has_constant_shape(*buffer) ? launch.shared.begin() + constants++ : launch.shared.end();
       launch.shared.insert(place, {buffer, std::max(buffer->alignment, 16)});
     }
@@ -57,14 +57,14 @@ inline Launch describe_launch(const ir::AttrStmt& entry) {
   Launch launch{entry.span};
   launch.body = entry.body;
   while (const auto* attribute = launch.body.as<ir::AttrStmt>()) {
-    if (attribute->key == thread_extent_key && attribute->axis) {
+    if (attribute->key == ir::AttrKey::thread_extent && attribute->axis) {
       const ir::IterVar& axis = *attribute->axis;
       const std::size_t position = thread_position(axis.thread_tag);
       launch.axes[position] = axis.var;
       launch.extents[position] = attribute->value;
-    } else if (attribute->key == min_ctas_key) {
+    } else if (attribute->key == ir::AttrKey::min_ctas_per_sm) {
       launch.min_ctas = static_cast<int>(constant_of(attribute->value).value_or(0).integer());
-    } else if (attribute->key == cluster_key) {
+    } else if (attribute->key == ir::AttrKey::cluster_size) {
       launch.has_clusters = true;
       launch.cluster = static_cast<int>(constant_of(attribute->value).value_or(1).integer());
     }
@@ -98,7 +98,7 @@ inline std::optional<ClusterQuery> find_cluster_query(const Program& program) {
   ClusterQuery query{static_cast<std::size_t>(launch - program.launches.begin()), launch->cluster};
   for (std::size_t i = 0; i < query.threads.size(); ++i) {
     const ir::Expr& extent = launch->extents[3 + i];
-    require(!extent || constant_of(extent), "the extent of ", thread_tags[3 + i], " must be a constant");
+    require(!extent || constant_of(extent), "the extent of ", ir::name_of(thread_tags[3 + i]), " must be a constant");
     query.threads[i] = extent ? static_cast<unsigned>(constant_of(extent).value_or(1).integer()) : 1;
   }
   for (const SharedBuffer& shared : launch->shared) {
@@ -139,8 +139,8 @@ TIRPP_INLINE void size_launch(const Launch& launch, const Environment& environme
   for (std::size_t axis = 0; axis < axis_limits.size(); ++axis) {
     if (size.extents[axis] >= 0 && size.extents[axis] <= axis_limits[axis]) continue;
     throw LaunchError(launch.axes[axis]->span,
-                      concat("with these arguments, ", thread_tags[axis], " has the extent ", size.extents[axis],
-                             ", but it must be from 0 to ", axis_limits[axis]));
+                      concat("with these arguments, ", ir::name_of(thread_tags[axis]), " has the extent ",
+                             size.extents[axis], ", but it must be from 0 to ", axis_limits[axis]));
   }
   if (size.threads() > max_cta_threads) {
     throw LaunchError(launch.span, concat("with these arguments, a CTA has ", size.threads(),

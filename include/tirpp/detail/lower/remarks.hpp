@@ -24,9 +24,9 @@ inline Remarks remarks_of(const Program& program) {
     const bool has_threads = ranges::any_of(launch.axes, [](const auto& axis) { return bool(axis); });
     int depth = 0;
     ir::visit(launch.body, [&](const ir::For& loop, ir::Visitor& walk) {
-      if (const auto* why = annotation(loop, stays_scalar_key).as<ir::StringImm>())
+      if (const auto* why = annotation(loop, ir::AttrKey::stays_scalar).as<ir::StringImm>())
         add(found.scalar_loops, {loop.span, why->value});
-      if (const auto* why = annotation(loop, one_thread_key).as<ir::StringImm>()) {
+      if (const auto* why = annotation(loop, ir::AttrKey::one_thread).as<ir::StringImm>()) {
         add(found.one_thread_nests, {loop.span, why->value});
       } else if (depth == 0 && !has_threads) {
         add(found.one_thread_nests,

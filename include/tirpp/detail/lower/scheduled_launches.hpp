@@ -1,15 +1,10 @@
 // How passes find the launches that a schedule made.
 #pragma once
 
-#include <string_view>
-
 #include "tirpp/detail/schedule/edit.hpp"
 #include "tirpp/detail/schedule/varying.hpp"
 
 namespace tirpp::detail {
-
-/// The key of the attribute around the code of a launch whose barriers are the compiler's to insert.
-inline constexpr std::string_view scheduled_key = "scheduled";
 
 /// What differs between the threads of the launch whose attribute is at `site`.
 inline Varying varying_in(const Outline& outline, int site) {
@@ -23,14 +18,14 @@ template <class Pass>
 ir::PrimFunc edit_scheduled_launches(const ir::PrimFunc& function, Pass pass) {
   bool any = false;
   ir::visit(function.body(), [&](const ir::Node& node, ir::Visitor& walk) {
-    any = any || has_key(node, scheduled_key);
+    any = any || has_key(node, ir::AttrKey::scheduled);
     if (node.is<ir::AttrStmt>() || node.is<ir::SeqStmt>()) walk.children(node);
   });
   if (!any) return function;
   const Outline outline(function);
   Edit edit(outline);
   for (int site = 0; site < outline.size(); ++site) {
-    if (has_key(*outline[site].stmt, scheduled_key)) pass(outline, edit, site);
+    if (has_key(*outline[site].stmt, ir::AttrKey::scheduled)) pass(outline, edit, site);
   }
   return edit.done();
 }

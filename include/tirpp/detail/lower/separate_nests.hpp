@@ -20,7 +20,7 @@ class HostValues {
         },
         [&](const ir::AssertStmt& check) { return with_plain(check, &ir::AssertStmt::condition); },
         [&](const ir::AttrStmt& axis) {
-          return axis.key == thread_extent_key ? with_plain(axis, &ir::AttrStmt::value) : nullptr;
+          return axis.key == ir::AttrKey::thread_extent ? with_plain(axis, &ir::AttrStmt::value) : nullptr;
         },
         [&](const ir::For& loop) -> ir::Stmt {
           if (loop.thread_tag.empty()) return nullptr;

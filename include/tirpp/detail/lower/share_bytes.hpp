@@ -53,7 +53,7 @@ class SharedPools {
       }
       ir::BufferNode bytes =
           *ir::make_buffer("pool", dtype_of<std::uint8_t>, {ir::constant(static_cast<int>(pool.bytes), first->span)},
-                           "shared", first->span);
+                           ir::StorageScope::shared, first->span);
       for (const Member& member : pool.members) bytes.alignment = std::max(bytes.alignment, member.buffer->alignment);
       const ir::Buffer storage = ir::make(std::move(bytes));
       stmts.emplace_back(ir::make<ir::Allocate>(first->span, storage));

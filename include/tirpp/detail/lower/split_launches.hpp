@@ -114,7 +114,7 @@ class LaunchSplitter {
 };
 
 inline ir::PrimFunc split_launches(const ir::PrimFunc& function, Target /*target*/) {
-  const auto is_entry = [](const ir::StmtNode& stmt) { return has_key(stmt, device_entry_key); };
+  const auto is_entry = [](const ir::StmtNode& stmt) { return has_key(stmt, ir::AttrKey::device_entry); };
   if (!has_axis(function.body()) || any_statement(function.body(), is_entry)) return function;
   return LaunchSplitter(function).run();
 }

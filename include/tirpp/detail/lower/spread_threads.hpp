@@ -24,21 +24,22 @@ class ThreadSpreader {
     launch_.allocations.push_back(code);
     ir::Stmt result = ir::sequence(std::move(launch_.allocations), span);
     if (launch_.bound.empty()) return result;
-    result = ir::make<ir::AttrStmt>(span, std::string(scheduled_key), ir::constant(true, span), result);
+    result = ir::make<ir::AttrStmt>(span, ir::AttrKey::scheduled, ir::constant(true, span), result);
     for (std::size_t tag = thread_tags.size(); tag-- > 0;) {
       if (launch_.axes[tag])
-        result = thread_scope(launch_.axes[tag], std::string(thread_tags[tag]), launch_.extents[tag], result, span);
+        result = thread_scope(launch_.axes[tag], thread_tags[tag], launch_.extents[tag], result, span);
     }
     return result;
   }
 
  private:
   using Kind = ir::Kind;
+  static constexpr std::size_t thread_x = thread_position(ir::ThreadTag::thread_x);
 
   /// That this thread is the first along each tag that none of `loops` has.
   [[nodiscard]] ir::Expr leads(const std::vector<int>& loops) const {
     ir::Expr condition;
-    for (std::size_t tag = 3; tag < thread_tags.size(); ++tag) {
+    for (std::size_t tag = grid_axis_count; tag < thread_tags.size(); ++tag) {
       if (launch_.axes[tag] && !has_tag(loops, tag))
         condition = both(condition, index_op(Kind::EQ, launch_.axes[tag], 0));
     }
@@ -98,7 +99,7 @@ class ThreadSpreader {
     return body;
   }
 
-  ir::Buffer allocated(const std::string& name, DataType dtype, std::vector<ir::Expr> shape, const std::string& scope,
+  ir::Buffer allocated(const std::string& name, DataType dtype, std::vector<ir::Expr> shape, ir::StorageScope scope,
                        Span span) {
     ir::Buffer buffer = ir::make_buffer(name, dtype, std::move(shape), scope, span);
     launch_.allocations.emplace_back(ir::make<ir::Allocate>(span, buffer));
@@ -108,8 +109,8 @@ class ThreadSpreader {
   /// How many neighbours along x can combine by shuffles, which need whole warps.
   [[nodiscard]] int shuffled_lanes(const std::vector<int>& reducing) const {
     const Wide threads = launch_.cta_threads(0);
-    if (!has_tag(reducing, 3) || threads == 0 || threads % warp_size != 0) return 1;
-    return static_cast<int>(std::gcd(launch_.extents[3].as<ir::IntImm>()->value, std::int64_t{warp_size}));
+    if (!has_tag(reducing, thread_x) || threads == 0 || threads % warp_size != 0) return 1;
+    return static_cast<int>(std::gcd(launch_.extents[thread_x].as<ir::IntImm>()->value, std::int64_t{warp_size}));
   }
 
   /// Each thread sums its own share. Shuffles combine the lanes of a warp, and the first thread combines the rest
@@ -120,7 +121,7 @@ class ThreadSpreader {
     const DataType dtype = update.value->dtype;
     const std::string& name = update.store->buffer->name;
     const std::vector first{ir::constant(0, span)};
-    const ir::Buffer own = allocated(name + "_part", dtype, {ir::constant(1, span)}, "local", span);
+    const ir::Buffer own = allocated(name + "_part", dtype, {ir::constant(1, span)}, ir::StorageScope::local, span);
     const ir::Expr part = ir::make<ir::BufferLoad>(span, own, first);
     const ir::Stmt reset = ir::make<ir::BufferStore>(span, own, update.identity(), first);
     std::vector<int> threads = launch_.threads_at(nest.site());
@@ -142,18 +143,19 @@ class ThreadSpreader {
     std::vector<ir::Expr> mine;
     std::vector<ir::Expr> theirs;
     std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> others;
-    for (std::size_t tag = thread_tags.size(); tag-- > 3;) {
+    for (std::size_t tag = thread_tags.size(); tag-- > grid_axis_count;) {
       if (!launch_.axes[tag]) continue;
-      shape.push_back(tag == 3 && lanes > 1 ? index_op(Kind::Div, launch_.extents[tag], lanes) : launch_.extents[tag]);
-      mine.push_back(tag == 3 && lanes > 1 ? index_op(Kind::Div, launch_.axes[tag], lanes)
-                                           : ir::Expr(launch_.axes[tag]));
+      shape.push_back(tag == thread_x && lanes > 1 ? index_op(Kind::Div, launch_.extents[tag], lanes)
+                                                   : launch_.extents[tag]);
+      mine.push_back(tag == thread_x && lanes > 1 ? index_op(Kind::Div, launch_.axes[tag], lanes)
+                                                  : ir::Expr(launch_.axes[tag]));
       theirs.push_back(mine.back());
       if (!has_tag(nest.reducing, tag) || is_integer(shape.back(), 1)) continue;
       theirs.back() = others.emplace_back(ir::make<ir::Var>(span, shape.back()->dtype, "other"), shape.back()).first;
     }
     std::vector<ir::Stmt> last;
     if (!others.empty()) {
-      const ir::Buffer parts = allocated(name + "_parts", dtype, shape, "shared", span);
+      const ir::Buffer parts = allocated(name + "_parts", dtype, shape, ir::StorageScope::shared, span);
       const ir::Expr writes = lanes > 1 ? index_op(Kind::EQ, index_op(Kind::Mod, launch_.axes[3], lanes), 0) : nullptr;
       stmts.push_back(only_if(writes, ir::make<ir::BufferStore>(span, parts, part, mine)));
       ir::Stmt gather = update.applied(own, first, ir::make<ir::BufferLoad>(span, parts, theirs));

@@ -31,7 +31,7 @@ class AxisUnifier {
     code = ir::rewrite(
         code, [&](const ir::AttrStmt& attribute, ir::Rewriter& walk) { return part(attribute, walk); },
         [&](const ir::BufferStore& store) {
-          return store.buffer->scope() == "local" ? nullptr : once(ir::Stmt(&store));
+          return store.buffer->scope() == ir::StorageScope::local ? nullptr : once(ir::Stmt(&store));
         },
         [&](const ir::Evaluate& evaluate) {
           return changes_anything(evaluate.value) ? once(ir::Stmt(&evaluate)) : nullptr;
@@ -46,8 +46,7 @@ class AxisUnifier {
           refuse_lowering(let, "this effect, whose result is used, outside the thread axes of its launch");
         });
     for (std::size_t i = thread_tags.size(); i-- > 0;) {
-      if (inner_[i])
-        code = thread_scope(variables_[i], std::string(thread_tags[i]), extents_[i], code, variables_[i]->span);
+      if (inner_[i]) code = thread_scope(variables_[i], thread_tags[i], extents_[i], code, variables_[i]->span);
     }
     return code;
   }
@@ -61,7 +60,7 @@ class AxisUnifier {
   static bool reads_global(const ir::Expr& value) {
     return any_node(value, [](const ir::Node& node) {
       const auto* load = node.as<ir::BufferLoad>();
-      return load != nullptr && load->buffer->scope() == "global" && !load->buffer->read_only;
+      return load != nullptr && load->buffer->scope() == ir::StorageScope::global && !load->buffer->read_only;
     });
   }
 
@@ -77,14 +76,14 @@ class AxisUnifier {
         [&](const ir::While& loop, ir::Visitor& walk) { in_loop(loop, walk); },
         [](const ir::ExprNode&, ir::Visitor&) {},
         [&](const ir::AttrStmt& attribute) {
-          if (attribute.key == device_entry_key)
+          if (attribute.key == ir::AttrKey::device_entry)
             refuse_lowering(attribute, "a device_entry that is not at the top of its function");
-          if (attribute.key == thread_extent_key && attribute.axis)
+          if (attribute.key == ir::AttrKey::thread_extent && attribute.axis)
             add(attribute, attribute.axis->thread_tag, loops > 0);
         });
   }
 
-  void add(const ir::AttrStmt& attribute, const std::string& tag, bool in_loop) {
+  void add(const ir::AttrStmt& attribute, const ir::Keyword<ir::ThreadTag>& tag, bool in_loop) {
     const std::size_t position = thread_position(tag);
     if (is_of_grid(position) && (in_loop || inner_[position])) {
       refuse_lowering(attribute, "an axis ", tag,
@@ -100,7 +99,7 @@ class AxisUnifier {
   }
 
   ir::Stmt part(const ir::AttrStmt& attribute, ir::Rewriter& walk) {
-    if (attribute.key != thread_extent_key || !attribute.axis) return walk.children(attribute);
+    if (attribute.key != ir::AttrKey::thread_extent || !attribute.axis) return walk.children(attribute);
     const ir::IterVar& axis = *attribute.axis;
     const std::size_t position = thread_position(axis.thread_tag);
     if ((outer_ | open_)[position]) refuse_lowering(attribute, "an axis ", axis.thread_tag, " inside another");
@@ -125,7 +124,7 @@ class AxisUnifier {
     for (std::size_t i = 0; i < thread_tags.size(); ++i) {
       if (!inner_[i] || open_[i]) continue;
       if (is_of_grid(i))
-        refuse_lowering(*stmt, "this write outside the axis ", thread_tags[i],
+        refuse_lowering(*stmt, "this write outside the axis ", ir::name_of(thread_tags[i]),
                         " of its launch: nothing could order it against the other CTAs");
       first = both(first, index_op(ir::Kind::EQ, variables_[i], 0));
     }

@@ -64,9 +64,8 @@ class LoopVectorizer {
   }
 
   static bool is_unsupported(const ir::Node& node) {
-    constexpr KindSet statements =
-        only(ir::Kind::SeqStmt) | only(ir::Kind::LetStmt) | only(ir::Kind::BufferStore) | only(ir::Kind::IfThenElse);
-    if (node.is<ir::StmtNode>()) return (statements & only(node.kind)) == 0;
+    if (node.is<ir::StmtNode>())
+      return !is_one_of(node.kind, {ir::Kind::SeqStmt, ir::Kind::LetStmt, ir::Kind::BufferStore, ir::Kind::IfThenElse});
     return node.dtype.is_vector() || node.is<ir::Reduce>() ||
            (node.is<ir::Call>() && row_of(node.as<ir::Call>()->op).effect != Effect::none);
   }
@@ -115,7 +114,7 @@ class LoopVectorizer {
 
   static ir::Stmt scalar(const ir::For& loop, std::string why) {
     ir::For copy = loop;
-    set_annotation(copy.annotations, stays_scalar_key, ir::make<ir::StringImm>(loop.span, std::move(why)));
+    set_annotation(copy.annotations, ir::AttrKey::stays_scalar, ir::make<ir::StringImm>(loop.span, std::move(why)));
     return ir::make(std::move(copy));
   }
 
@@ -175,8 +174,8 @@ class LoopVectorizer {
     const Facts::Scope scope(facts_);
     facts_.bind_range(*first, loop.min, middle, step);
     Widener widener(function_, facts_, *loop.var, first, lanes);
-    const ir::Stmt wide =
-        annotation(loop, any_alignment_key) ? widener.statement_for_any_alignment(body) : widener.statement(body);
+    const ir::Stmt wide = annotation(loop, ir::AttrKey::any_alignment) ? widener.statement_for_any_alignment(body)
+                                                                       : widener.statement(body);
     const ir::Stmt vectors =
         ir::make<ir::For>(span, first, loop.min, loop_extent(loop.min, middle), wide, ir::ForKind::vectorized, step);
     const ir::Stmt tail = ir::make<ir::For>(span, loop.var, middle, loop_extent(middle, end), body);

@@ -191,7 +191,7 @@ class Widener {
     indices.back() = in_lane(indices.back(), 0);
     const ValueRange offset = facts_.about(flat_offset(buffer, indices));
     indices.back() = ir::make<ir::Ramp>(indices.back(), make_integer(indices.back()->dtype, 1, {}), lanes_);
-    if (buffer.scope() == "local") return indices;
+    if (buffer.scope() == ir::StorageScope::local) return indices;
     const int elements = access_alignment(buffer.dtype.with_lanes(lanes_)) / buffer.dtype.bytes();
     if (contiguous_ramp(buffer, indices) == nullptr || !offset.divisible_by(elements)) return std::nullopt;
     const int bytes = elements * buffer.dtype.bytes();

@@ -73,7 +73,8 @@ inline bool inlining_pays(const Outline& outline, int block) {
   constexpr int max_nodes = 512;
   const ir::Stmt body = as_one_store(outline[block].block()->body);
   const auto* store = body.as<ir::BufferStore>();
-  if (store == nullptr || !is_unbound(outline, block) || store->buffer->scope() != "global") return false;
+  if (store == nullptr || !is_unbound(outline, block) || store->buffer->scope() != ir::StorageScope::global)
+    return false;
   int nodes = 0;
   int loads = 0;
   bool has_math = false;

@@ -6,7 +6,6 @@
 #include <tuple>
 #include <vector>
 
-#include "tirpp/detail/schedule/annotations.hpp"
 #include "tirpp/detail/schedule/auto_inlining.hpp"
 #include "tirpp/detail/schedule/nests.hpp"
 #include "tirpp/detail/support/ranges.hpp"
@@ -39,7 +38,7 @@ class AutoScheduler {
       };
       if (reduce(true) || spread(block) || reduce(false) || spread_in_one_cta(block) || !explains) continue;
       const std::vector<int> loops = outline().loops_around(site(block));
-      if (!loops.empty()) s_.annotate(handle(loops.front()), one_thread_key, refusal_);
+      if (!loops.empty()) s_.annotate(handle(loops.front()), ir::name_of(ir::AttrKey::one_thread), refusal_);
     }
   }
 
@@ -53,6 +52,9 @@ class AutoScheduler {
     return Scheduler(s_, "auto_schedule", {}).site(handle);
   }
   [[nodiscard]] LoopHandle handle(int loop) const { return Scheduler::loop_handle(*outline()[loop].loop()); }
+  void bind(const LoopHandle& loop, ir::ThreadTag tag, Span span = Span::here()) {
+    s_.bind(loop, ir::name_of(tag), span);
+  }
 
   /// Takes all the steps of `steps`, or none. Taking none is no success.
   template <class Steps>
@@ -143,12 +145,12 @@ class AutoScheduler {
     all.insert(all.end(), columns.begin(), columns.end());
     ordered(all);
     const bool by_warps = binds_rows && length >= 0 && length <= 1024;
-    s_.bind(s_.split(fused(columns), by_warps ? warp_size : cta_threads)[1], "threadIdx.x");
+    bind(s_.split(fused(columns), by_warps ? warp_size : cta_threads)[1], ir::ThreadTag::thread_x);
     if (rows.empty() || !binds_rows) return;
-    if (!by_warps) return s_.bind(fused(rows), "blockIdx.x");
+    if (!by_warps) return bind(fused(rows), ir::ThreadTag::cta_x);
     const auto [ctas, warps] = s_.split(fused(rows), 4);
-    s_.bind(ctas, "blockIdx.x");
-    s_.bind(warps, "threadIdx.y");
+    bind(ctas, ir::ThreadTag::cta_x);
+    bind(warps, ir::ThreadTag::thread_y);
   }
 
   /// How many neighbouring iterations of the last of `loops` one thread should take as a vector.
@@ -235,7 +237,7 @@ class AutoScheduler {
     const Schedule before = s_;
     const Loops loops = handles(sites);
     if (!bind_inner_loops(sites.back() + 1, true)) return void(s_ = before);
-    s_.bind(fused(loops), "blockIdx.x");
+    bind(fused(loops), ir::ThreadTag::cta_x);
   }
 
   /// The outer loops run in order, and the threads of one CTA share the work of each iteration.
@@ -279,7 +281,7 @@ class AutoScheduler {
     return ranges::any_of(loops, [&](int loop) {
       const LoopHandle chosen = handle(loop);
       const std::int64_t threads = threads_for(iterations({loop}) - 1);
-      return attempt([&] { s_.bind(s_.split(chosen, threads)[1], "threadIdx.x"); });
+      return attempt([&] { bind(s_.split(chosen, threads)[1], ir::ThreadTag::thread_x); });
     });
   }
 
@@ -298,13 +300,13 @@ class AutoScheduler {
       const bool in_rows = row > 0 && row % lanes == 0;
       const auto [outer, vector] = s_.split(in_rows ? loops.back() : fused(loops), lanes);
       s_.vectorize(vector);
-      s_.annotate(vector, any_alignment_key, 1);
+      s_.annotate(vector, ir::name_of(ir::AttrKey::any_alignment), 1);
       if (!in_rows) loops.resize(1);
       loops.back() = outer;
     }
     const auto [ctas, cta] = s_.split(fused(loops), threads);
-    s_.bind(ctas, "blockIdx.x");
-    s_.bind(cta, "threadIdx.x");
+    bind(ctas, ir::ThreadTag::cta_x);
+    bind(cta, ir::ThreadTag::thread_x);
   }
 
   Schedule& s_;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "tirpp/detail/schedule/footprint.hpp"
@@ -17,8 +16,8 @@ namespace tirpp::detail {
 /// A copy between a buffer and a cache of it, over the part that some accesses touch.
 class CopyStage {
  public:
-  CopyStage(const Outline& outline, const ir::Buffer& buffer, const std::string& scope)
-      : outline_(outline), name_(unused_name(outline, concat(buffer->name, '_', sanitize(scope)))) {
+  CopyStage(const Outline& outline, const ir::Buffer& buffer, ir::StorageScope scope)
+      : outline_(outline), name_(unused_name(outline, concat(buffer->name, '_', sanitize(ir::name_of(scope))))) {
     cache = ir::make_buffer(name_, buffer->dtype, buffer->shape, scope, buffer->span);
     for (const ir::Expr& extent : buffer->shape) {
       const auto var = ir::make<ir::Var>(buffer->span, extent->dtype, concat('v', axes.size()));
@@ -69,7 +68,7 @@ inline int free_statement(const Outline& outline, int site, const Accesses& othe
   return site;
 }
 
-inline Edited cache_read(const Outline& outline, int site, int index, std::string_view scope,
+inline Edited cache_read(const Outline& outline, int site, int index, const ir::Keyword<ir::StorageScope>& scope,
                          std::vector<int> consumers) {
   const ir::Buffer buffer = checked_buffer(outline, site, false, index);
   const int owner = outline.scope_of(site);
@@ -146,7 +145,7 @@ inline Edited cache_read(const Outline& outline, int site, int index, std::strin
          " whose box is not proved to be written");
 }
 
-inline Edited cache_write(const Outline& outline, int site, int index, std::string_view scope) {
+inline Edited cache_write(const Outline& outline, int site, int index, const ir::Keyword<ir::StorageScope>& scope) {
   const ir::Buffer buffer = checked_buffer(outline, site, true, index);
   const int owner = outline.scope_of(site);
   const Accesses own = Outline::uses_of(buffer->data.get(), outline.inside(site));

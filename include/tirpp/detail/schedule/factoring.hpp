@@ -100,8 +100,8 @@ inline Edited rfactor(const Outline& outline, int loop, int factor_axis) {
     return list;
   };
   const ir::Block& block = *nest.realize().block;
-  const ir::Buffer partial =
-      ir::make_buffer(target->name + "_rf", target->dtype, with_factor(target->shape, count), "global", target->span);
+  const ir::Buffer partial = ir::make_buffer(target->name + "_rf", target->dtype, with_factor(target->shape, count),
+                                             ir::StorageScope::global, target->span);
 
   // Each loop of the reduction becomes an axis of the new block: the factored one is spatial there.
   Substitution as_axes;

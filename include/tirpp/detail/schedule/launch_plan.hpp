@@ -135,7 +135,8 @@ class LaunchPlan {
     }
     for (const Declaration& declared : outline.declarations) {
       const Memory memory = declared.buffer->data.get();
-      if (bound.empty() || declared.site < 0 || outline.is_placed(declared) || declared.buffer->scope() != "local")
+      if (bound.empty() || declared.site < 0 || outline.is_placed(declared) ||
+          declared.buffer->scope() != ir::StorageScope::local)
         continue;
       for (const MemoryAccess* use : Outline::uses_of(memory, outline.between(first, end))) {
         if (threads_at(use->site) != threads_at(declared.site))
@@ -169,13 +170,15 @@ class LaunchPlan {
 
   void add_extent(int loop) {
     const std::size_t tag = outline[loop].tag();
-    if (tag == thread_tags.size()) fail(loop, "is bound to none of ", join(thread_tags));
+    if (tag == thread_tags.size()) fail(loop, "is bound to none of ", thread_tag_list());
     ir::Expr& extent = extents[tag];
-    if (extent && outline[loop].is_grid()) fail(loop, "is the second that its launch binds to ", thread_tags[tag]);
+    if (extent && outline[loop].is_grid())
+      fail(loop, "is the second that its launch binds to ", ir::name_of(thread_tags[tag]));
     if (is_rebound(loop)) return;
     extent = !extent || is_whole(loop) ? launched(loop) : index_op(ir::Kind::Max, extent, launched(loop));
     if (constant_of(extent).value_or(1).integer() > axis_limits[tag])
-      fail(loop, "has more than the ", axis_limits[tag], " iterations that ", thread_tags[tag], " can have");
+      fail(loop, "has more than the ", axis_limits[tag], " iterations that ", ir::name_of(thread_tags[tag]),
+           " can have");
     if (cta_threads(1) > max_cta_threads) fail(loop, "would give a CTA more than ", max_cta_threads, " threads");
   }
 
@@ -197,7 +200,7 @@ class LaunchPlan {
     }
     for (const Declaration& declared : outline.declarations) {
       if (declared.site >= first && declared.site < end && !outline.is_placed(declared) &&
-          declared.buffer->scope() == "global" && !declared.buffer->read_only &&
+          declared.buffer->scope() == ir::StorageScope::global && !declared.buffer->read_only &&
           (declared.scheduled || outline[declared.site].block() == nullptr))
         fail(loop, "is in a launch whose threads would each allocate the global buffer ",
              Outline::quoted(declared.buffer->name));
@@ -238,8 +241,9 @@ class LaunchPlan {
     if (access.is_effect() && !is_in_one_thread(access))
       fail(access.site, "has an effect whose result is used by bound loops");
     const Declaration declared = outline.declaration_of(access.memory);
-    if (declared.site >= 0 && declared.buffer->scope() == "local" && !outline.is_placed(declared) && access.writes &&
-        own_locals_.insert(access.memory).second && !are_in_the_same_threads(outline.uses_of(access.memory)))
+    if (declared.site >= 0 && declared.buffer->scope() == ir::StorageScope::local && !outline.is_placed(declared) &&
+        access.writes && own_locals_.insert(access.memory).second &&
+        !are_in_the_same_threads(outline.uses_of(access.memory)))
       fail(access.site, "writes the local ", Outline::name_of(access), ", which other threads use");
   }
 

@@ -67,7 +67,7 @@ inline std::unordered_set<const ir::Node*> bindings_to_spill(const Outline& outl
   std::unordered_set<Memory> written;
   const auto may_change = [&](const MemoryAccess& access) {
     const auto* load = access.node->as<ir::BufferLoad>();
-    return load == nullptr || load->buffer->scope() != "global" || written.contains(access.memory);
+    return load == nullptr || load->buffer->scope() != ir::StorageScope::global || written.contains(access.memory);
   };
   for (const int site : statements | std::views::reverse) {
     const auto* let = outline[site].stmt->as<ir::LetStmt>();
@@ -85,7 +85,7 @@ inline std::unordered_set<const ir::Node*> bindings_to_spill(const Outline& outl
 inline std::vector<std::vector<int>> launches_of(const Outline& outline) {
   const std::vector<int> statements = outline.statements(0);
   const auto is_pinned = [&](const ir::Buffer& each) {
-    return each->scope() != "global" && outline.is_opaque(each->data.get());
+    return each->scope() != ir::StorageScope::global && outline.is_opaque(each->data.get());
   };
   int tied_until = ranges::any_of(outline[0].block()->alloc_buffers, is_pinned) ? outline.size() : -1;
   const std::unordered_set<const ir::Node*> to_spill = bindings_to_spill(outline, statements);

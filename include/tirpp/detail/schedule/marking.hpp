@@ -1,15 +1,15 @@
 // `bind`, `parallel`, `vectorize`, `unroll` and `annotate`: they mark a loop or a block, and move nothing.
 #pragma once
 
-#include <string>
-#include <string_view>
+#include <utility>
 
 #include "tirpp/detail/schedule/loops.hpp"
 #include "tirpp/detail/schedule/storage.hpp"
 
 namespace tirpp::detail {
 
-inline Edited with_kind(const Outline& outline, int site, ir::ForKind kind, std::string_view tag = "") {
+inline Edited with_kind(const Outline& outline, int site, ir::ForKind kind,
+                        const ir::Keyword<ir::ThreadTag>& tag = {}) {
   ir::For loop = *outline[site].loop();
   if (outline[site].is_bound() && loop.thread_tag != tag)
     refuse(outline, site, Refusal::loop_kind, "is already bound to ", loop.thread_tag);
@@ -19,10 +19,10 @@ inline Edited with_kind(const Outline& outline, int site, ir::ForKind kind, std:
 }
 
 /// Whether the threads race is for the launch's plan to say, as it does after every step.
-inline Edited bind(const Outline& outline, int site, std::string_view tag) {
-  if (thread_position(tag) == thread_tags.size())
-    refuse(outline, site, Refusal::bad_argument, "cannot be bound to ", Outline::quoted(std::string(tag)),
-           ": use one of ", join(thread_tags));
+inline Edited bind(const Outline& outline, int site, const ir::Keyword<ir::ThreadTag>& tag) {
+  if (tag == ir::ThreadTag::other)
+    refuse(outline, site, Refusal::bad_argument, "cannot be bound to ", Outline::quoted(tag), ": use one of ",
+           thread_tag_list());
   check_no_own_threads(outline, site);
   return with_kind(outline, site, ir::ForKind::thread_binding, tag);
 }
@@ -38,7 +38,7 @@ inline Edited run_at_once(const Outline& outline, int site, ir::ForKind kind) {
   return with_kind(outline, site, kind);
 }
 
-inline Edited annotate(const Outline& outline, int site, std::string_view key, const ir::Expr& value) {
+inline Edited annotate(const Outline& outline, int site, const ir::Keyword<ir::AttrKey>& key, const ir::Expr& value) {
   Edit edit(outline);
   if (outline[site].loop() == nullptr)
     return {edit.change_block(site, [&](ir::Block& block) { set_annotation(block.annotations, key, value); }).done()};

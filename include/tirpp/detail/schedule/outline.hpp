@@ -34,10 +34,12 @@ struct Site {
     return realize() != nullptr ? realize()->block.get() : stmt->as<ir::Block>();
   }
   /// Its place among `thread_tags`, if it is a bound loop. Otherwise their number.
-  [[nodiscard]] std::size_t tag() const { return thread_position(loop() != nullptr ? loop()->thread_tag : ""); }
+  [[nodiscard]] std::size_t tag() const {
+    return loop() != nullptr ? thread_position(loop()->thread_tag) : thread_tags.size();
+  }
   [[nodiscard]] bool is_bound() const { return loop() != nullptr && !loop()->thread_tag.empty(); }
-  [[nodiscard]] bool is_grid() const { return is_bound() && tag() < 3; }
-  [[nodiscard]] bool is_threads() const { return is_bound() && tag() >= 3; }
+  [[nodiscard]] bool is_grid() const { return is_bound() && tag() < grid_axis_count; }
+  [[nodiscard]] bool is_threads() const { return is_bound() && tag() >= grid_axis_count; }
 };
 
 /// The bytes behind a data pointer. Parameters that may alias are one memory, and null is the world outside.
@@ -246,7 +248,7 @@ class Outline {
       add(stmt, store->buffer, store->indices, true);
       if (store->predicate) opaque_.insert(store->buffer->data.get());
     } else if (const auto* attribute = stmt.as<ir::AttrStmt>()) {
-      by_hand = by_hand || attribute->key == thread_extent_key || attribute->key == device_entry_key;
+      by_hand = by_hand || attribute->key == ir::AttrKey::thread_extent || attribute->key == ir::AttrKey::device_entry;
     } else if (const auto* view = stmt.as<ir::DeclBuffer>()) {
       opaque_.insert(view->buffer->data.get());
     } else if (const auto* allocate = stmt.as<ir::Allocate>()) {

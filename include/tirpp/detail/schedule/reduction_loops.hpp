@@ -88,7 +88,7 @@ class ReductionLoops {
         const auto* load = node.as<ir::BufferLoad>();
         if (node.is<ir::Var>()) all.insert(&node);
         if (node.is<ir::Var>() && in_division) divided.insert(&node);
-        has_state = has_state || (load != nullptr && load->buffer->scope() == "local");
+        has_state = has_state || (load != nullptr && load->buffer->scope() == ir::StorageScope::local);
         const bool divides =
             is_division(node.kind) ||
             (call != nullptr && (call->op == ir::Intrinsic::shift_right || call->op == ir::Intrinsic::bitwise_and));

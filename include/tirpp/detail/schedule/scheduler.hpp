@@ -155,6 +155,9 @@ struct Scheduler {
   [[nodiscard]] std::pair<std::shared_ptr<const Outline>, std::vector<ir::Stmt>> attempt(
       const ScheduleStep& step, const std::vector<int>& at) const {
     const ir::Stmt subject = at.empty() ? nullptr : outline.stmt(at.front());
+    const auto ill_formed = [&](const BuildError& error) {
+      return concat(outline.describe(at.front()), " would make a function that is not well formed: ", error.what());
+    };
     try {
       Edited edited = step.run(outline, at);
       if (!step.verifies_itself) ir::verify(edited.function);
@@ -165,11 +168,10 @@ struct Scheduler {
     } catch (const Refused& refused) {
       const bool is_here = ranges::count(outline.sites, refused.culprit.get(), &Site::stmt) != 0;
       fail(refused.reason, refused.message, is_here ? refused.culprit : subject);
+    } catch (const TooDeep& error) {
+      fail(Refusal::too_large, ill_formed(error), subject);
     } catch (const BuildError& error) {
-      const bool too_deep = std::string_view(error.what()).find("nodes deep") != std::string_view::npos;
-      fail(too_deep ? Refusal::too_large : Refusal::not_nested,
-           concat(outline.describe(at.front()), " would make a function that is not well formed: ", error.what()),
-           subject);
+      fail(Refusal::not_nested, ill_formed(error), subject);
     }
   }
 

@@ -1,8 +1,6 @@
 // `set_scope` and `storage_align`: where a block's buffers live.
 #pragma once
 
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -32,9 +30,9 @@ inline ir::Buffer checked_buffer(const Outline& outline, int site, bool written,
   return buffer;
 }
 
-inline std::string checked_scope(const Outline& outline, int site, std::string_view scope) {
-  if (scope == "global" || scope == "shared" || scope == "shared.dyn" || scope == "local") return std::string(scope);
-  refuse(outline, site, Refusal::bad_argument, "cannot have the scope ", Outline::quoted(std::string(scope)),
+inline ir::StorageScope checked_scope(const Outline& outline, int site, const ir::Keyword<ir::StorageScope>& scope) {
+  if (scope != ir::StorageScope::other) return scope.id();
+  refuse(outline, site, Refusal::bad_argument, "cannot have the scope ", Outline::quoted(scope),
          ": use global, shared or local");
 }
 
@@ -52,13 +50,13 @@ inline ir::Buffer checked_temporary(const Outline& outline, int site, int index)
   return buffer;
 }
 
-inline ir::Buffer in_scope(ir::BufferNode buffer, const std::string& scope) {
+inline ir::Buffer in_scope(ir::BufferNode buffer, ir::StorageScope scope) {
   buffer.data = ir::make<ir::Var>(buffer.span, DataType::handle(), buffer.name,
                                   ir::Type::pointer(ir::Type::primitive(buffer.dtype), scope));
   return ir::make(std::move(buffer));
 }
 
-inline Edited set_scope(const Outline& outline, int site, int index, std::string_view scope) {
+inline Edited set_scope(const Outline& outline, int site, int index, const ir::Keyword<ir::StorageScope>& scope) {
   const ir::Buffer buffer = checked_temporary(outline, site, index);
   const Accesses uses = outline.uses_of(buffer->data.get());
   if (ranges::any_of(uses, &MemoryAccess::is_effect))
@@ -68,7 +66,7 @@ inline Edited set_scope(const Outline& outline, int site, int index, std::string
 }
 
 /// The key of the annotation whose value is the lanes (factor, offset).
-inline std::string stride_key(std::size_t index, std::size_t axis) {
+inline ir::Keyword<ir::AttrKey> stride_key(std::size_t index, std::size_t axis) {
   return concat("buffer_dim_align_", index, '_', axis);
 }
 

@@ -15,7 +15,7 @@
 namespace tirpp::detail {
 
 inline bool has_threads(const ir::StmtNode& stmt) {
-  return has_key(stmt, thread_extent_key) || (stmt.is<ir::For>() && !stmt.as<ir::For>()->thread_tag.empty());
+  return has_key(stmt, ir::AttrKey::thread_extent) || (stmt.is<ir::For>() && !stmt.as<ir::For>()->thread_tag.empty());
 }
 
 /// Whether `stmt` holds a block, or threads.
@@ -128,7 +128,8 @@ inline ir::PrimFunc with_locals_named(const ir::PrimFunc& function) {
   std::unordered_set<const ir::Node*> locals;
   std::vector<ir::Stmt> stmts;
   for (const ir::Stmt& stmt : statements_of(top_level(function))) {
-    if (const auto* allocate = stmt.as<ir::Allocate>(); allocate != nullptr && allocate->buffer->scope() == "local")
+    if (const auto* allocate = stmt.as<ir::Allocate>();
+        allocate != nullptr && allocate->buffer->scope() == ir::StorageScope::local)
       locals.insert(allocate->buffer.get());
     if (locals.empty() || !is_nest(stmt) || any_statement(stmt, has_threads)) {
       stmts.push_back(stmt);
@@ -213,7 +214,7 @@ inline ir::PrimFunc with_values_saved(const ir::PrimFunc& function) {
     const ir::Ptr<ir::Var> value = variable_like(*let->var);
     const std::vector first{ir::constant(0, span)};
     const ir::Buffer& saved = workspaces.emplace_back(
-        ir::make_buffer(value->name + "_saved", value->dtype, {ir::constant(1, span)}, "global", span));
+        ir::make_buffer(value->name + "_saved", value->dtype, {ir::constant(1, span)}, ir::StorageScope::global, span));
     stmts.emplace_back(ir::make<ir::LetStmt>(span, value, let->value));
     stmts.emplace_back(ir::make<ir::BufferStore>(span, saved, value, first));
     stmts.emplace_back(ir::make<ir::LetStmt>(span, let->var, ir::make<ir::BufferLoad>(span, saved, first)));
@@ -229,7 +230,7 @@ inline bool has_free_nests(const ir::PrimFunc& function) {
     bool found = false;
     ir::visit(stmt, [&](const ir::Node& node, ir::Visitor& walk) {
       const auto* call = node.as<ir::Call>();
-      found = found || has_key(node, device_entry_key) ||
+      found = found || has_key(node, ir::AttrKey::device_entry) ||
               (call != nullptr && (row_of(call->op).effect == Effect::synchronizes || is_instruction(call->op)));
       if (node.is<ir::StmtNode>() && !has_threads(*node.as<ir::StmtNode>())) walk.children(node);
     });

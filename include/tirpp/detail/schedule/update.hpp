@@ -95,9 +95,9 @@ inline std::optional<Update> update_in(const ir::BufferStore& store, const ir::E
   if (value->dtype.is_vector()) return std::nullopt;
   if (const auto* call = value.as<ir::Call>())
     return is_bitwise(*call) ? either(call->op, call->args[0], call->args[1]) : std::nullopt;
-  constexpr KindSet commutative = only(Add) | only(Mul) | only(Min) | only(Max) | only(And) | only(Or);
+  const bool commutes = is_one_of(value->kind, {Add, Mul, Min, Max, And, Or});
   const auto* pair = value.as<ir::Binary>();
-  return (commutative & only(value->kind)) != 0 ? either(value->kind, pair->a, pair->b) : std::nullopt;
+  return commutes ? either(value->kind, pair->a, pair->b) : std::nullopt;
 }
 
 /// Bindings before the store, and a branch around it, become part of the value.

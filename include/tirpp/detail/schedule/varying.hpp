@@ -31,8 +31,8 @@ class Varying {
   /// The variable of a threadIdx axis, or null.
   static const ir::Var* thread_of(const Site& site) {
     const auto* attribute = site.stmt->as<ir::AttrStmt>();
-    if (attribute == nullptr || attribute->key != thread_extent_key || !attribute->axis) return nullptr;
-    return thread_position(attribute->axis->thread_tag) >= 3 ? attribute->axis->var.get() : nullptr;
+    if (attribute == nullptr || attribute->key != ir::AttrKey::thread_extent || !attribute->axis) return nullptr;
+    return thread_position(attribute->axis->thread_tag) >= grid_axis_count ? attribute->axis->var.get() : nullptr;
   }
 
   void add(const ir::Var& var) { vars_.insert(&var); }

@@ -44,7 +44,7 @@ class BufferScript : protected ExprScript {
   }
 
   /// The arguments that every way of making a buffer takes. A scope equal to `implied` is left out.
-  void description(const ir::BufferNode& buffer, std::string_view implied = "global") {
+  void description(const ir::BufferNode& buffer, ir::StorageScope implied = ir::StorageScope::global) {
     tuple(buffer.shape);
     options(buffer, implied);
   }
@@ -65,7 +65,7 @@ class BufferScript : protected ExprScript {
       each(param.buffer->shape,
            [&](const ir::Expr& extent) { extent.as<ir::Var>() ? put('"', extent, '"') : put(extent); });
       put(param.buffer->shape.size() == 1 ? ",)" : ")");
-      options(*param.buffer, "global");
+      options(*param.buffer, ir::StorageScope::global);
       put(')');
     });
     return handles;
@@ -86,7 +86,7 @@ class BufferScript : protected ExprScript {
     region(match.source.buffer, match.source.region);
     put(", ");
     tuple(match.buffer->shape);
-    options(*match.buffer, "global", true);
+    options(*match.buffer, ir::StorageScope::global, true);
     // Without a factor, TVM would require the region to start where its buffer does.
     const bool placed = match.buffer->elem_offset || match.buffer->offset_factor != 0;
     put(placed ? ")" : ", offset_factor=1)", remarks(*match.buffer), '\n');
@@ -95,10 +95,10 @@ class BufferScript : protected ExprScript {
   /// Leaves its line open.
   void allocation(const ir::Buffer& buffer, const std::vector<ir::Annotation>& notes = {}) {
     if (!buffer) return line("None");
-    const std::string_view scope = scope_of(*buffer);
-    const bool has_own_form = scope == "local" || scope == "shared";
-    line(names_.allocate(buffer), " = T.alloc_", has_own_form ? scope : "buffer", '(');
-    description(*buffer, has_own_form ? scope : "global");
+    const ir::StorageScope scope = scope_of(*buffer).id();
+    const bool has_own_form = scope == ir::StorageScope::local || scope == ir::StorageScope::shared;
+    line(names_.allocate(buffer), " = T.alloc_", has_own_form ? ir::name_of(scope) : "buffer", '(');
+    description(*buffer, has_own_form ? scope : ir::StorageScope::global);
     annotations(", annotations=", notes);
     put(')', remarks(*buffer));
   }
@@ -156,8 +156,8 @@ class BufferScript : protected ExprScript {
   int indent_ = 0;
 
  private:
-  static std::string_view scope_of(const ir::BufferNode& buffer) {
-    return buffer.data ? std::string_view(buffer.scope()) : "global";
+  static ir::Keyword<ir::StorageScope> scope_of(const ir::BufferNode& buffer) {
+    return buffer.data ? buffer.scope() : ir::StorageScope::global;
   }
 
   /// Comments on what TVM's buffers do not have.
@@ -169,7 +169,7 @@ class BufferScript : protected ExprScript {
   }
 
   /// Given a factor and no offset, TVM makes the offset a new variable. Only a matched region defines it.
-  void options(const ir::BufferNode& buffer, std::string_view implied, bool matches_region = false) {
+  void options(const ir::BufferNode& buffer, ir::StorageScope implied, bool matches_region = false) {
     put(", ", buffer.dtype);
     if (!buffer.strides.empty()) {
       put(", strides=");

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -191,7 +190,7 @@ class ExprScript {
                                                          {">=", comparison},
                                                          {"and", conjunction},
                                                          {"or", disjunction}}};
-    static_assert(std::cmp_equal(operators.size(), std::popcount(ir::Binary::kinds)));
+    static_assert(std::cmp_equal(operators.size(), ir::Binary::kinds.size()));
     if (node.kind >= ir::Kind::And && !node.dtype.is_vector() && needs_guard(node)) {
       return node.is<ir::And>() ? put("T.if_then_else(", node.a, ", ", node.b, ", T.bool(False))")
                                 : put("T.if_then_else(", node.a, ", T.bool(True), ", node.b, ')');

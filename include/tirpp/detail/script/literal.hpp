@@ -86,7 +86,7 @@ inline bool has_script_name(DataType dtype) {
 inline std::string script_type(const ir::Type& type, DataType dtype, std::string_view name) {
   if (type.form == ir::Type::Form::pointer && type.parts.size() == 1) {
     const DataType element = type.parts[0].dtype;
-    if (element.is_void() && type.scope == "global") return "T.handle";
+    if (element.is_void() && type.scope == ir::StorageScope::global) return "T.handle";
     return concat("T.handle(", python_string(element.name()), ", ", python_string(type.scope), ')');
   }
   return has_script_name(dtype) ? "T." + dtype.name()

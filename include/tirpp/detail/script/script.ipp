@@ -188,8 +188,8 @@ class Script : BufferScript {
   }
 
   void attribute(const ir::AttrStmt& node, bool last) {
-    const bool launches = node.key == thread_extent_key && node.axis;
-    const bool enters = node.key == device_entry_key;
+    const bool launches = node.key == ir::AttrKey::thread_extent && node.axis;
+    const bool enters = node.key == ir::AttrKey::device_entry;
     const ir::Expr value = node.value ? node.value : ir::constant(true);
     line(last ? "" : "with ");
     if (launches) {
@@ -204,8 +204,10 @@ class Script : BufferScript {
       iter_var(*node.axis);
       put(", ", python_string(node.key), ", ", value, ')');
     } else {
-      put("T.attr({", python_string(node.key == min_ctas_key ? "tirx.launch_bounds_min_blocks_per_sm" : node.key), ": ",
-          value, "})");
+      put("T.attr({",
+          python_string(node.key == ir::AttrKey::min_ctas_per_sm ? "tirx.launch_bounds_min_blocks_per_sm"
+                                                                 : node.key.text()),
+          ": ", value, "})");
     }
     put(last ? "\n" : ":\n");
     suite(node.body, last ? 0 : 1);

@@ -42,7 +42,7 @@ inline int add_buffer(Trace& trace, TracedBuffer buffer) {
   buffer.scope = trace.scope;
   buffer.span = trace.blamed(buffer.span);
   trace.transcript.mention(buffer.dtype);
-  trace.transcript.mention(buffer.storage_scope);
+  trace.transcript.mention(buffer.storage_scope.text());
   trace.transcript.mention(buffer.alignment);
   trace.transcript.mention(buffer.buffer_type);
   trace.mention_values(buffer.shape);
@@ -70,7 +70,7 @@ int define_buffer(const Compute& in, TracedBuffer buffer) {
 
 /// A variable is an array with one element for each lane, so that a lane can be stored to.
 inline TracedBuffer variable_buffer(const Compute& in, DataType dtype, std::string_view name) {
-  return {std::string(name), dtype.scalar(), in.span, "local", {in.constant(dtype.lanes())}};
+  return {std::string(name), dtype.scalar(), in.span, ir::StorageScope::local, {in.constant(dtype.lanes())}};
 }
 
 inline int define_variable(const Compute& in, DataType dtype, std::string_view name) {

@@ -95,7 +95,7 @@ class BindingPlanner {
     Usage& own = usage_[index];
     ValuePlan& plan = plans_[index];
     own.reads = value.buffer >= 0;
-    own.loads_vector = own.reads && trace_.buffers[value.buffer].storage_scope != "local";
+    own.loads_vector = own.reads && trace_.buffers[value.buffer].storage_scope != ir::StorageScope::local;
     for (const int operand : value.operands) {
       const ValuePlan& part = plans_[operand];
       if (part.bound == Bound::by_statement) {

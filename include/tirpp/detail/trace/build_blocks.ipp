@@ -64,13 +64,11 @@ inline Handle add_axis(const Compute& in, ir::AxisKind kind, int start, int stop
   return in.handle(in.trace.add_variable(var));
 }
 
-/// While a block is traced, its init is one of its statements: an attribute with this key.
-inline constexpr std::string_view init_key = "tirpp.init";
-
 /// Takes the init out of the block's body. It runs before the bindings above it, so it gets its own copies of those.
 inline void take_init(ir::Block& block) {
   const std::span<const ir::Stmt> all = statements_of(block.body);
-  const auto marker = std::ranges::find_if(all, [](const ir::Stmt& stmt) { return has_key(*stmt, init_key); });
+  const auto marker =
+      std::ranges::find_if(all, [](const ir::Stmt& stmt) { return has_key(*stmt, ir::AttrKey::block_init); });
   if (marker == all.end()) return;
   const auto after_bindings = [&](const ir::Stmt& rest, bool copies) {
     std::unordered_set<const ir::Node*> used;
@@ -192,7 +190,7 @@ TIRPP_INLINE void init(Callback<void()> body, Span span) {
   if (trace.last_write != scope.owner.last_write || ranges::any_of(scope.statements, is_work))
     in.refuse("init runs first, so write it before the statements of the block '", block.name, '\'');
   const auto make = [](const Parts& parts) {
-    return ir::make<ir::AttrStmt>(parts.span, std::string(init_key), ir::constant(true, parts.span), parts.bodies[0]);
+    return ir::make<ir::AttrStmt>(parts.span, ir::AttrKey::block_init, ir::constant(true, parts.span), parts.bodies[0]);
   };
   const ControlRegion region{.span = trace.blamed(span), .what = "init", .may_skip = true};
   trace.adopt(trace.within(TracedScope::Kind::branch, {span, make}, [&] { trace.transcript.run(region, body); }));

@@ -128,15 +128,15 @@ TIRPP_INLINE Handle allocate(const BufferSpec& spec, bool by_block, Span span) {
   const Compute in(span);
   Trace& trace = in.trace;
   TracedBuffer buffer = describe_buffer(in, spec,
-                                        spec.scope == "local"    ? "registers"
-                                        : spec.scope == "shared" ? "smem"
-                                                                 : "buffer");
+                                        spec.scope == ir::StorageScope::local    ? "registers"
+                                        : spec.scope == ir::StorageScope::shared ? "smem"
+                                                                                 : "buffer");
   if (spec.read_only)
     in.refuse("nothing could write the const buffer '", buffer.name,
               "'; for a table of constants, use tp::alloc_const");
   for (const int extent : buffer.shape) {
     const TracedValue& value = trace.values[extent];
-    if (spec.scope == "local" && !value.constant)
+    if (spec.scope == ir::StorageScope::local && !value.constant)
       in.refuse("the extents of the local array '", buffer.name, "' must be constants");
     if (!value.uniform) in.refuse("the extents of '", buffer.name, "' may depend only on the kernel's parameters");
   }
@@ -247,15 +247,15 @@ TIRPP_INLINE Handle match_region(const BufferSpec& spec, const Handle& handle, S
   return in.handle(index);
 }
 
-TIRPP_INLINE Handle pointer_parameter(DataType element, bool read_only, std::string_view name, std::string_view scope,
-                                      Span span) {
+TIRPP_INLINE Handle pointer_parameter(DataType element, bool read_only, std::string_view name,
+                                      const ir::Keyword<ir::StorageScope>& scope, Span span) {
   const Compute in(span);
   in.check_at_top("a parameter");
   const int index =
       add_buffer(in.trace, {.name = name.empty() ? concat("arg", in.trace.params.size()) : std::string(name),
                             .dtype = element,
                             .span = span,
-                            .storage_scope = std::string(scope),
+                            .storage_scope = scope,
                             .read_only = read_only,
                             .is_param = true,
                             .is_pointer = true});

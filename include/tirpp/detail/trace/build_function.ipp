@@ -62,7 +62,7 @@ class Parameters {
       if (is_any(spec.dtype))
         in.refuse("the parameter '", names[i], "' has no type: add it in the body, with tp::arg or tp::arg_buffer");
       if (spec.is_pointer) {
-        handles_[i] = build::pointer_parameter(spec.dtype, spec.read_only, names[i], "global", in.span);
+        handles_[i] = build::pointer_parameter(spec.dtype, spec.read_only, names[i], ir::StorageScope::global, in.span);
         continue;
       }
       if (!spec.is_buffer) handles_[i] = in.handle(scalar(spec.dtype, names[i]));
@@ -172,7 +172,8 @@ inline ir::PrimFunc finished_function(const Compute& in, const std::string& name
   trace.spend({});  // The body may have caught a refusal.
   if (trace.failure != nullptr) throw BuildError(trace.failure_span, trace.failure);
   if (trace.scope != 0) in.refuse("a traced loop is still open at the end of the kernel: use a range-based for");
-  if (trace.is_private && ranges::any_of(trace.attrs, [](const auto& attr) { return attr.first == "global_symbol"; }))
+  if (trace.is_private &&
+      ranges::any_of(trace.attrs, [](const auto& attr) { return attr.first == ir::AttrKey::global_symbol; }))
     in.refuse("a private function has no \"global_symbol\": drop that attribute, or tp::func_private");
 
   for (const auto& check : trace.final_checks) check();

@@ -88,7 +88,7 @@ TIRPP_INLINE void store(const Handle& element, const Argument& value, Span span,
   in.check_value(element);
   const int buffer = in.trace.values[element.index].buffer;
   check_writable(in, buffer);
-  if (in.trace.buffers[buffer].storage_scope != "local") ++in.trace.outward_effects;
+  if (in.trace.buffers[buffer].storage_scope != ir::StorageScope::local) ++in.trace.outward_effects;
   const int stored = in.widen(value, in.dtype(element.index));
   const int chosen = mask != nullptr ? in.truth(*mask) : -1;
   const int lanes = in.dtype(element.index).lanes() / in.trace.buffers[buffer].dtype.lanes();

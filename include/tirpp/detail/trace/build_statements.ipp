@@ -186,10 +186,11 @@ TIRPP_INLINE void evaluate(const Argument& value, Span span) {
 
 TIRPP_INLINE void attribute(const Annotation& annotation, Callback<void()> body, Span span) {
   const Compute in(span);
-  const std::string& key = annotation.key;
-  if (key == device_entry_key || key == thread_extent_key || key == min_ctas_key || key == cluster_key) {
-    in.refuse("the attribute \"", key,
-              "\" has a meaning of its own: use tp::", key == thread_extent_key ? "launch_thread" : key);
+  const ir::Keyword<ir::AttrKey>& key = annotation.key;
+  if (key == ir::AttrKey::device_entry || key == ir::AttrKey::thread_extent || key == ir::AttrKey::min_ctas_per_sm ||
+      key == ir::AttrKey::cluster_size) {
+    in.refuse("the attribute \"", key, "\" has a meaning of its own: use tp::",
+              key == ir::AttrKey::thread_extent ? "launch_thread" : key.text());
   }
   const auto make = [key](const Parts& parts) {
     return ir::make<ir::AttrStmt>(parts.span, key, parts.operands[0], parts.bodies[0]);
@@ -202,7 +203,7 @@ TIRPP_INLINE void prefetch(const Handle& handle, Span span) {
   const Compute in(span);
   const TracedRegion region = region_at(in, handle);
   const TracedBuffer buffer = in.trace.buffers[region.buffer];
-  if (buffer.storage_scope != "global")
+  if (buffer.storage_scope != ir::StorageScope::global)
     in.refuse("only global memory can be prefetched, and '", buffer.name, "' is ", buffer.storage_scope);
   std::vector<int> indices;
   int loops = 0;

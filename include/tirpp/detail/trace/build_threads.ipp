@@ -56,7 +56,7 @@ TIRPP_INLINE void device_entry(Callback<void()> body, Span span) {
   in.check_at_top("device_entry");
   const int launch = static_cast<int>(trace.launches.size());
   const auto make = [launch](const Parts& parts) {
-    return ir::make<ir::AttrStmt>(parts.span, std::string(device_entry_key), ir::constant(true, parts.span),
+    return ir::make<ir::AttrStmt>(parts.span, ir::AttrKey::device_entry, ir::constant(true, parts.span),
                                   LaunchShape(parts.trace, launch).wrap(parts.bodies[0], parts.span));
   };
   trace.adopt(trace.within(TracedScope::Kind::launch, {span, make}, [&] {
@@ -115,7 +115,7 @@ TIRPP_INLINE Handle launch_thread(const ThreadAxis& axis, const Argument& extent
   const auto var = by_variable ? ir::Ptr(in.trace.expand(axis.variable.index).as<ir::Var>())
                                : ir::make<ir::Var>(span, in.dtype(size), std::string(axis_names[position]));
   const auto make = [var, position, size](const Parts& parts) {
-    return thread_scope(var, std::string(thread_tags[position]), parts.trace.expand(size), parts.bodies[0], parts.span);
+    return thread_scope(var, thread_tags[position], parts.trace.expand(size), parts.bodies[0], parts.span);
   };
   in.trace.adopt(
       in.trace.within(TracedScope::Kind::threads, {span, make}, [&] { body(in.handle(in.trace.add_variable(var))); }));
@@ -233,7 +233,7 @@ TIRPP_INLINE Handle atomic(ir::Intrinsic op, const Handle& element, std::initial
   const DataType dtype = in.dtype(element.index);
   const TracedBuffer& buffer = in.trace.buffers[in.trace.values[element.index].buffer];
   if (!has_atomic(op, dtype)) in.refuse("the GPU has no ", row_of(op).name, " for ", dtype.name());
-  if (buffer.storage_scope == "local")
+  if (buffer.storage_scope == ir::StorageScope::local)
     in.refuse('\'', buffer.name, "' is local to one thread, and has no atomics; assign to it");
   if (op != ir::Intrinsic::atomic_load) check_writable(in, in.trace.values[element.index].buffer);
   std::vector operands{address_of(in, element.index)};

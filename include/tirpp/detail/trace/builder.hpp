@@ -108,7 +108,7 @@ struct Reduction {
 Handle reduce(const Reduction& reduction, Span span);
 
 struct Annotation {
-  std::string key;
+  ir::Keyword<ir::AttrKey> key;
   Argument value;
 };
 
@@ -118,7 +118,7 @@ struct BufferSpec {
   DataType dtype;
   std::vector<Argument> shape;
   std::string_view name;
-  std::string_view scope;
+  ir::Keyword<ir::StorageScope> scope;  ///< Empty if the author gave none.
   std::vector<Argument> strides;
   std::optional<Argument> elem_offset;
   bool read_only = false;
@@ -171,7 +171,7 @@ void rename_buffer(const Handle& buffer, int older, std::string name);
 
 struct LoopSpec {
   ir::ForKind kind = ir::ForKind::serial;
-  std::string thread_tag{};
+  ir::Keyword<ir::ThreadTag> thread_tag{};
   std::vector<Annotation> annotations{};
 };
 
@@ -289,7 +289,8 @@ Target target(Span span);
 /// From here on, what is traced counts as written at `caller`, unless that is unknown. Gives the line before.
 Span attribute_to(Span caller) noexcept;
 void scalar_parameter(const Argument& variable, Span span);
-Handle pointer_parameter(DataType element, bool read_only, std::string_view name, std::string_view scope, Span span);
+Handle pointer_parameter(DataType element, bool read_only, std::string_view name,
+                         const ir::Keyword<ir::StorageScope>& scope, Span span);
 void function_attr(const Annotation& annotation, Span span);
 void make_private(Span span);
 void return_type(const ir::Type& type, Span span);

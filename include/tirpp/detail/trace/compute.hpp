@@ -270,11 +270,9 @@ class Compute {
 };
 
 /// Its place among the axes.
-inline std::size_t check_thread_tag(const Compute& in, std::string_view tag) {
-  const std::size_t position = thread_position(tag);
-  if (position == thread_tags.size())
-    in.refuse("there is no thread axis \"", tag, "\": use one of ", join(thread_tags));
-  return position;
+inline std::size_t check_thread_tag(const Compute& in, const ir::Keyword<ir::ThreadTag>& tag) {
+  if (tag == ir::ThreadTag::other) in.refuse("there is no thread axis \"", tag, "\": use one of ", thread_tag_list());
+  return thread_position(tag);
 }
 
 }  // namespace tirpp::detail

@@ -50,11 +50,11 @@ class LaunchShape {
   /// `body` under the launch's attributes.
   ir::Stmt wrap(ir::Stmt body, Span span) {
     if (launch_.min_ctas > 0) {
-      body = ir::make<ir::AttrStmt>(span, std::string(min_ctas_key), ir::constant(launch_.min_ctas, span), body);
+      body = ir::make<ir::AttrStmt>(span, ir::AttrKey::min_ctas_per_sm, ir::constant(launch_.min_ctas, span), body);
     }
     if (launch_.cluster) {
       const auto [size, declared] = *launch_.cluster;
-      body = ir::make<ir::AttrStmt>(declared, std::string(cluster_key), ir::constant(size, declared), body);
+      body = ir::make<ir::AttrStmt>(declared, ir::AttrKey::cluster_size, ir::constant(size, declared), body);
     }
     for (const std::size_t level : {1, 0}) {
       check_agreement(level);
@@ -62,8 +62,8 @@ class LaunchShape {
       const Span declared = launch_.shapes[level].empty() ? span : launch_.shapes[level].front().span;
       for (std::size_t i = sizes.size(); i-- > 0;) {
         const std::size_t position = level * 3 + i;
-        body = thread_scope(axis(launch_, position, sizes[i]->dtype, declared), std::string(thread_tags[position]),
-                            sizes[i], body, declared);
+        body = thread_scope(axis(launch_, position, sizes[i]->dtype, declared), thread_tags[position], sizes[i], body,
+                            declared);
       }
     }
     return body;
@@ -104,9 +104,9 @@ class LaunchShape {
     for (std::size_t i = 0; i < 3; ++i) {
       for (const auto& [extent, span] : launch_.tagged[level * 3 + i]) {
         if (i < first.size() && structural_equal(trace_.expand(extent[0]), first[i])) continue;
-        throw BuildError(span,
-                         concat("this extent of ", thread_tags[level * 3 + i], " disagrees with the declared shape (",
-                                show(first), "); for a launch of its own, give launch_thread a lambda"));
+        throw BuildError(span, concat("this extent of ", ir::name_of(thread_tags[level * 3 + i]),
+                                      " disagrees with the declared shape (", show(first),
+                                      "); for a launch of its own, give launch_thread a lambda"));
       }
     }
     if (level == 0) return;

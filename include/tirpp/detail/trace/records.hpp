@@ -89,7 +89,7 @@ struct TracedBuffer {
   std::string name;
   DataType dtype;
   Span span;
-  std::string storage_scope = "global";
+  ir::Keyword<ir::StorageScope> storage_scope = ir::StorageScope::global;
   std::vector<int> shape{};  ///< Like the strides and the offset: uniform values, or leaves.
   std::vector<int> strides{};
   int elem_offset = -1;
@@ -108,7 +108,7 @@ struct TracedBuffer {
 };
 
 /// Keys, and values that are uniform or leaves.
-using TracedAnnotations = std::vector<std::pair<std::string, int>>;
+using TracedAnnotations = std::vector<std::pair<ir::Keyword<ir::AttrKey>, int>>;
 
 struct TracedRegion {
   int buffer = 0;
