@@ -17,12 +17,11 @@ function(tirpp_export library)
 
   set(targets "")
   foreach(architecture IN LISTS arg_ARCHITECTURES)
-    # As CMAKE_CUDA_ARCHITECTURES and nvcc spell them. Only sm_90 is compiled with its own instructions.
-    if(NOT architecture MATCHES "^(sm_)?(90a|[1-9][0-9]+)(-real|-virtual)?$")
-      message(FATAL_ERROR "tirpp_export(${library}): \"${architecture}\" is no architecture; give numbers, as in 80 90")
+    # As CMAKE_CUDA_ARCHITECTURES and nvcc spell them.
+    if(NOT architecture MATCHES "^(sm_)?([1-9][0-9]+|90a|[1-9][0-9][0-9][af])(-real|-virtual)?$")
+      message(FATAL_ERROR "tirpp_export(${library}): \"${architecture}\" is no architecture; give numbers, as in 80 90 100a")
     endif()
-    string(REPLACE a "" number ${CMAKE_MATCH_2})
-    string(APPEND targets "tirpp::Target::sm(${number}), ")
+    string(APPEND targets "tirpp::Target::named(\"sm_${CMAKE_MATCH_2}\"), ")
   endforeach()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${library}_exported")

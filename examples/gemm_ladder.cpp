@@ -127,7 +127,7 @@ bool climb(const char* name, const tp::ir::Source& step, bool needs_hopper = fal
   constexpr int n = 80;
   constexpr int k = 136;
   tp::Device device = tp::Device::automatic();
-  if (needs_hopper && device.target().version() != 90) device = tp::Device::simulator(tp::Target::sm(90));
+  if (needs_hopper && !device.target().has(tp::Feature::wgmma)) device = tp::Device::simulator(tp::Target::sm(90));
   const auto a = reference::random<bf16>(m * k, 0, 1, 1);
   const auto b = reference::random<bf16>(k * n, 0, 1, 2);
   const tp::Tensor<bf16> c(device, {m, n});

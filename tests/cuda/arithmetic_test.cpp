@@ -230,7 +230,9 @@ std::vector<Case> operations(DataType type) {
   }
   for (const auto& row : tp::detail::intrinsic_table) {
     const Signature form = row.signature;
-    if (form > Signature::shift || !(form <= Signature::float_test ? type.is_float() : type.is_integer())) continue;
+    if (!tp::detail::is_arithmetic(row.id) ||
+        !(tp::detail::is_float_math(row.id) ? type.is_float() : type.is_integer()))
+      continue;
     const bool unary = form == Signature::float_unary || form == Signature::float_test || form == Signature::int_unary;
     cases.push_back(with_reference(row.name, type, [=](Exprs x) {
       x.resize(unary ? 1 : form == Signature::float_ternary ? 3 : 2);

@@ -309,6 +309,17 @@ TEST_CASE("a vector moves in one instruction, and fast math and line information
   CHECK(contains(tp::emit_cuda(saxpy, {}, {.line_info = true}), concat("#line ", saxpy_line + 4, " \"")));
 }
 
+TEST_CASE("the a and f variants are compiled as such, with the instructions that they add") {
+  const auto sparing = tp::kernel("sparing", [] {
+    tp::thread_id(128);
+    tp::setmaxnreg_dec(24);
+  });
+  for (const std::string name : {"sm_100a", "sm_120f"})
+    test::check_has(tp::build(sparing, tp::Target::named(name)).ptx(), {".target " + name, "setmaxnreg"});
+  test::check_throws<tp::CompileError>({"for sm_100: it needs sm_90, sm_100a/f, sm_103a/f"},
+                                       [&] { tp::build(sparing, tp::Target::sm(100)); });
+}
+
 TEST_CASE("NVRTC's refusals are CompileErrors, and a GPU newer than it gets PTX") {
   const auto program = tp::detail::lower(saxpy, tp::Target::sm(990), tp::detail::Pipeline::optimized);
   const auto compile = [&](const std::string& source) {

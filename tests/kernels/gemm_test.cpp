@@ -115,7 +115,7 @@ DEVICE_TEST("gemm repacks rows that are not aligned, and takes padded ones as th
 
 DEVICE_TEST("gemm splits a long k, runs its epilogue once, and gives the same bits every time") {
   for (const tp::Device& device : test::devices(80)) {
-    const bool specialized = device.target().version() == 90;
+    const bool specialized = device.target().has(tp::Feature::wgmma);
     check_gemm<bf16>(device, {70, 72, 330}, {.tiles = {{specialized, 64, 64, 64, 2, specialized ? 2 : 1, 8, 4}}}, true);
     // More parts than steps, and rows that end inside a chunk.
     check_gemm<f16>(device, {3, 37, 70, 0}, {true, {{specialized, 64, 64, 64, 2, 1, 8, 5}}});

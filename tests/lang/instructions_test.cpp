@@ -220,7 +220,7 @@ DEVICE_TEST("wgmma reads every canonical layout, in each type, and takes its fir
 
 DEVICE_TEST("ldmatrix and stmatrix move one, two or four matrices, transposed or not") {
   for (const tp::Device& device : test::devices(75)) {
-    const bool stores = device.target().version() >= 90;
+    const bool stores = device.target().has(tp::Feature::stmatrix);
     const tp::Tensor<std::uint16_t> loaded(device, {14, 32, 2});
     const tp::Tensor<std::uint16_t> stored(device, {14, 64});
     tp::compile(tp::kernel("matrices(loaded, stored)",
@@ -331,7 +331,7 @@ TEST_CASE("an operand that breaks a rule of its instruction is refused while tra
   refused("shared memory as operand 0, but 'x' is global",
           with([](auto& x, auto& s) { tp::cp_async(x(0, 0), s(0), 16); }));
   refused("converts nothing", with([](auto& x, auto&) { tp::cp_async(tp::alloc_shared<int>({4})(0), x(0, 0), 16); }));
-  refused("uint64 as its mbarrier", with([](auto&, auto& s) { tp::mbarrier_arrive(s(0)); }));
+  refused("uint64 elements as operand 0, but 'tile'", with([](auto&, auto& s) { tp::mbarrier_arrive(s(0)); }));
   refused("cannot take a float32", with([](auto&, auto& s) { tp::stmatrix(s(0), 1.0F); }));
   refused("not 12", with([](auto&, auto& s) { tp::wgmma(12, tp::alloc_local<float>({8})(0), {s(0), 0, 16}, {s(0)}); }));
   refused("multiples of 16, not 8",

@@ -257,8 +257,10 @@ DEVICE_TEST("a GPU takes the newest export that it can run, from any thread") {
   }
   CHECK(Exported(version, {tp::Target::sm(75)})(out).empty());
   CHECK(out.to_vector()[0] == 75);
-  if (own < 100)
-    check_has(Exported(version, {tp::Target::sm(100)})(out), {concat("is sm_", own), "exported for sm_100"});
+  if (own < 100) {
+    const Exported later(version, {tp::Target::named("sm_100a"), tp::Target::sm(100), tp::Target::named("sm_100f")});
+    check_has(later(out), {concat("is sm_", own), "exported for sm_100, sm_100f, sm_100a"});
+  }
 }
 
 DEVICE_TEST("an author's text stays text in an export, which is also C++") {

@@ -99,7 +99,7 @@ TEST_CASE("every intrinsic is one whose meaning a test holds the emitter and the
       "prefetch print inline_ptx call_extern ";
   for (const auto& row : intrinsic_table) {
     const bool walked =
-        row.signature <= Signature::shift || row.signature == Signature::shuffle || tp::detail::is_atomic(row.id);
+        tp::detail::is_arithmetic(row.id) || row.signature == Signature::shuffle || tp::detail::is_atomic(row.id);
     // The test of the instructions walks their rows itself.
     CHECK_MESSAGE((walked || tp::detail::is_instruction(row.id) ||
                    test::contains(by_name, tp::detail::concat(' ', row.name, ' '))),

@@ -14,7 +14,8 @@ namespace tirpp {
 struct ExportOptions {
   /// Where the files go.
   std::string folder = ".";
-  /// Each gets a cubin, and PTX that also serves newer GPUs. That of sm_90 serves only its own.
+  /// Each gets a cubin, and PTX that also serves newer GPUs. That of sm_90 or of an `a` variant serves only its
+  /// own, and that of an `f` variant its family.
   std::vector<Target> targets{Target{}};
   /// For every target.
   CompileOptions compile{};

@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <string_view>
 
+#include "tirpp/detail/ir/instruction_list.hpp"
 #include "tirpp/ir/node.hpp"
 #include "tirpp/support/target.hpp"
 
-// X(name, signature, effect). The signatures and effects are explained below.
+// X(name, signature, effect). The signatures and effects are explained below, and PTX instructions have a list of
+// their own.
 // clang-format off
 #define TIRPP_INTRINSICS(X) \
   X(exp, float_unary, none) X(exp2, float_unary, none) X(expm1, float_unary, none) \
@@ -38,28 +40,6 @@
   X(atomic_add, atomic_update, writes) X(atomic_min, atomic_update, writes) X(atomic_max, atomic_update, writes) \
   X(atomic_and, atomic_update, writes) X(atomic_or, atomic_update, writes) X(atomic_xor, atomic_update, writes) \
   X(atomic_exchange, atomic_update, writes) X(atomic_cas, atomic_compare, writes)
-
-// The instructions of the tensor cores and of asynchrony: X(name, first architecture, result, operands). An operand is
-//   s S  the address_of an element of shared memory, which is read, or written
-//   g G  the same in global memory, and  l L  in local memory
-//   B    the address_of an mbarrier, a shared uint64
-//   i    an int32, and  c  a constant one, and  *  one more such for each dimension of the global buffer
-//   p    a bool, and  f  a float32
-//   2 4  that many uint32, and  w  one, two or four, and  F  four float32
-// A matrix of a wgmma is "scccc": its start, swizzle, stride and leading byte offsets, and whether it is transposed.
-#define TIRPP_INSTRUCTIONS(X) \
-  X(mma_f16, 80, "F", "42F") X(mma_bf16, 80, "F", "42F") X(mma_tf32, 80, "F", "42F") \
-  X(ex2, 75, "f", "f") X(ldmatrix, 75, "w", "sc") X(stmatrix, 90, "", "Swc") \
-  X(cp_async, 80, "", "Sgpc") X(cp_async_commit, 80, "", "") X(cp_async_wait, 80, "", "c") \
-  X(wgmma, 90, "", "Lpcsccccscccc") X(wgmma_registers, 90, "", "Lpcsccccl") \
-  X(wgmma_fence, 90, "", "") X(wgmma_commit, 90, "", "") X(wgmma_wait, 90, "", "c") \
-  X(setmaxnreg_inc, 90, "", "c") X(setmaxnreg_dec, 90, "", "c") \
-  X(mbarrier_init, 90, "", "Bi") X(mbarrier_arrive, 90, "", "B") X(mbarrier_arrive_expect, 90, "", "Bi") \
-  X(mbarrier_arrive_remote, 90, "", "Bi") X(mbarrier_wait, 90, "", "Bi") \
-  X(tma_load, 90, "", "SgBc*") X(tma_multicast, 90, "", "SgBic*") X(tma_store, 90, "", "sGc*") \
-  X(tma_commit, 90, "", "") X(tma_wait, 90, "", "c") X(tma_wait_read, 90, "", "c") \
-  X(fence_proxy_async, 90, "", "") X(cluster_sync, 90, "", "") X(elect, 90, "p", "") \
-  X(barrier_sync, 75, "", "ic") X(barrier_arrive, 75, "", "ic")
 // clang-format on
 
 namespace tirpp {
@@ -75,7 +55,7 @@ namespace ir {
 /// What a `Call` calls.
 enum class Intrinsic : std::uint8_t {
 #define TIRPP_ENUMERATOR(name, ...) name,
-  TIRPP_INTRINSICS(TIRPP_ENUMERATOR) TIRPP_INSTRUCTIONS(TIRPP_ENUMERATOR)
+  TIRPP_INTRINSICS(TIRPP_ENUMERATOR) TIRPP_MMA_VARIANTS(TIRPP_ENUMERATOR) TIRPP_INSTRUCTIONS(TIRPP_ENUMERATOR)
 #undef TIRPP_ENUMERATOR
 };
 
@@ -105,7 +85,7 @@ enum class Signature : std::uint8_t {
   fence,           ///< (order, scope) -> void
   shuffle,         ///< (uint32 mask, T value, int32 lane or distance, int32 constant width) -> T
   vote,            ///< (uint32 mask, scalar bool) -> uint32
-  instruction,     ///< As its row spells out.
+  instruction,     ///< As its descriptor spells out.
   atomic_load,     ///< (address_of, order, scope) -> T
   atomic_store,    ///< (address_of, T value, order, scope) -> void
   atomic_update,   ///< (address_of, T value, order, scope) -> the old T
@@ -125,15 +105,6 @@ struct IntrinsicRow {
   std::string_view name;
   Signature signature{};
   Effect effect{};
-  int first_sm = 75;  ///< The oldest architecture that has it.
-  std::string_view result{};
-  std::string_view operands{};
-
-  /// Hopper's own instructions, those of sm_90a, are on no later architecture.
-  [[nodiscard]] constexpr bool is_on(Target target) const {
-    const bool hoppers_own = id >= ir::Intrinsic::wgmma && id <= ir::Intrinsic::setmaxnreg_dec;
-    return hoppers_own ? target.version() == first_sm : target.version() >= first_sm;
-  }
 };
 
 inline constexpr std::array intrinsic_table{
@@ -141,24 +112,47 @@ inline constexpr std::array intrinsic_table{
   IntrinsicRow{ir::Intrinsic::name, #name, Signature::signature, Effect::effect},
     TIRPP_INTRINSICS(TIRPP_ROW)
 #undef TIRPP_ROW
-#define TIRPP_ROW(name, sm, result, operands) \
-  IntrinsicRow{ir::Intrinsic::name, #name, Signature::instruction, Effect::writes, sm, result, operands},
-        TIRPP_INSTRUCTIONS(TIRPP_ROW)
+#define TIRPP_ROW(name, effect, ...) IntrinsicRow{ir::Intrinsic::name, #name, Signature::instruction, Effect::effect},
+#define TIRPP_MMA(name, ...) TIRPP_ROW(name, writes, )
+        TIRPP_MMA_VARIANTS(TIRPP_MMA) TIRPP_INSTRUCTIONS(TIRPP_ROW)
+#undef TIRPP_MMA
 #undef TIRPP_ROW
 };
-#undef TIRPP_INSTRUCTIONS
 #undef TIRPP_INTRINSICS
 
 constexpr const IntrinsicRow& row_of(ir::Intrinsic id) { return intrinsic_table[static_cast<std::size_t>(id)]; }
 
-constexpr bool is_atomic(ir::Intrinsic op) { return row_of(op).signature >= Signature::atomic_load; }
+/// A function of `<cmath>`, by its name there.
+constexpr bool is_float_math(ir::Intrinsic op) {
+  using enum Signature;
+  const Signature form = row_of(op).signature;
+  return form == float_unary || form == float_binary || form == float_ternary || form == float_test;
+}
+
+/// One that computes each lane of its result from that lane of its operands.
+constexpr bool is_arithmetic(ir::Intrinsic op) {
+  const Signature form = row_of(op).signature;
+  return is_float_math(op) || form == Signature::int_unary || form == Signature::int_binary || form == Signature::shift;
+}
+
+constexpr bool is_atomic(ir::Intrinsic op) {
+  using enum Signature;
+  const Signature form = row_of(op).signature;
+  return form == atomic_load || form == atomic_store || form == atomic_update || form == atomic_compare;
+}
+
+/// Whether it keeps its place among the accesses of its thread, as anything does that runs code and is not pure.
+constexpr bool is_ordered(ir::Intrinsic op) {
+  return row_of(op).effect != Effect::none && row_of(op).effect != Effect::hint;
+}
 
 constexpr bool is_instruction(ir::Intrinsic op) { return row_of(op).signature == Signature::instruction; }
 
 /// Whether the GPU has this atomic for this type.
 constexpr bool has_atomic(ir::Intrinsic op, DataType dtype) {
   if (dtype.is_vector() || dtype.bits() < 16) return false;
-  return dtype.is_integer() || op < ir::Intrinsic::atomic_and || op > ir::Intrinsic::atomic_xor;
+  using enum ir::Intrinsic;
+  return dtype.is_integer() || (op != atomic_and && op != atomic_or && op != atomic_xor);
 }
 
 inline constexpr std::array order_names{"relaxed", "acquire", "release", "acq_rel", "seq_cst"};

@@ -39,12 +39,12 @@ namespace detail {
 
 inline AttentionTiles choose_attention_tiles(Target target, std::int64_t queries, int head_size, bool causal,
                                              bool can_specialize) {
-  if (can_specialize && target.version() == 90) {
+  if (can_specialize && target.has(Feature::wgmma)) {
     // Under a causal mask, two CTAs need different keys. With an odd count of tiles, a cluster would be half idle.
     const bool pairs = !causal && ceildiv(queries, 128) % 2 == 0;
     return {true, queries > 64 ? 128 : 64, 128, head_size == 64 ? 3 : 2, pairs ? 2 : 1};
   }
-  if (target.version() < 80) return {false, 64, 32};
+  if (!target.has(Feature::mma_ampere)) return {false, 64, 32};
   return {false, queries > 64 ? 128 : 64, 64};
 }
 

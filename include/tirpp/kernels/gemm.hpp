@@ -74,7 +74,7 @@ template <class T, class A, class B>
 GemmVariant choose_gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const GemmOptions& options) {
   const GemmProblem problem = gemm_problem(a, c);
   const Target target = c.device().target();
-  const bool can_specialize = target.version() == 90 && has_own_elements(a) && has_own_elements(b);
+  const bool can_specialize = target.has(Feature::wgmma) && has_own_elements(a) && has_own_elements(b);
   const GemmTiles tiles = options.tiles    ? *options.tiles
                           : can_specialize ? choose_specialized_tiles(problem)
                                            : choose_general_tiles(problem, target);

@@ -40,7 +40,7 @@ inline constexpr int most_row_parts = 128;
 /// A thread holds this many floats of a row in 64 registers, which lets a multiprocessor have 1,024 such threads.
 inline constexpr int held_floats = 32;
 
-inline bool is_one_cluster(int parts, Target target) { return parts > 1 && parts <= 8 && target.version() >= 90; }
+inline bool is_one_cluster(int parts, Target target) { return parts > 1 && parts <= target.max_cluster_ctas(); }
 
 inline int power_of_two(std::int64_t count) {
   return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(count)));
@@ -56,11 +56,13 @@ inline int choose_row_parts(std::int64_t m, std::int64_t n, const Device& device
   const auto to_fill =
       static_cast<int>(std::min({device.sm_count() / m, n / shortest_part, std::int64_t{most_row_parts}}));
   const int spread = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(to_fill, 1))));
-  if (!is_one_cluster(2, device.target()) || n > 8 * in_large_cta) return spread;
+  const int cluster = device.target().max_cluster_ctas();
+  if (!device.target().has(Feature::clusters) || n > cluster * in_large_cta) return spread;
   // A cluster keeps a long row in its registers. A second launch pays only where clusters leave half the device idle.
-  if (spread > 16) return spread;
-  const std::int64_t to_hold = n <= in_large_cta ? 1 : ceildiv(n, n <= 8 * in_small_cta ? in_small_cta : in_large_cta);
-  return std::max(static_cast<int>(to_hold), std::min(spread, 8));
+  if (spread > 2 * cluster) return spread;
+  const std::int64_t to_hold =
+      n <= in_large_cta ? 1 : ceildiv(n, n <= cluster * in_small_cta ? in_small_cta : in_large_cta);
+  return std::max(static_cast<int>(to_hold), std::min(spread, cluster));
 }
 
 /// Sets the threads, the loads and the place for rows of so many chunks, which are in `variant.parts`.

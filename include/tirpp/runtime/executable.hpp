@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -24,6 +26,9 @@ struct SimulationOptions {
   std::int64_t step_limit = 0;
   /// Runs what all the passes make of the kernel, so that the report counts the accesses that a GPU would make.
   bool optimized = false;
+  /// The target that a kernel is traced for, and whose features and limits it must keep to. With none, a kernel is
+  /// traced for the default target, and may use all that sm_90 has, which is every instruction of the language.
+  std::optional<Target> target{};
 };
 
 namespace detail {
@@ -38,6 +43,30 @@ Report simulate(const ir::PrimFunc& function, std::span<LaunchArgument> argument
 template <class X>
 concept must_be_a_contiguous_range_a_tp_view_or_a_number =
     HostRange<X> || must_be_a_tp_tensor_or_a_number<std::remove_cvref_t<X>>;
+
+/// A parameter that takes a function, or a kernel that is yet to be traced.
+class Traceable {
+ public:
+  template <std::convertible_to<ir::PrimFunc> F>
+  Traceable(const F& given) : given_(&given), trace_(&trace<F>) {}
+
+  ir::PrimFunc operator()(const SimulationOptions& options) const {
+    return trace_(given_, options.target.value_or(Target{}));
+  }
+
+ private:
+  template <class F>
+  static ir::PrimFunc trace(const void* given, Target target) {
+    if constexpr (requires(const F& kernel) { kernel.ir(target); }) {
+      return static_cast<const F*>(given)->ir(target);
+    } else {
+      return *static_cast<const F*>(given);
+    }
+  }
+
+  const void* given_;
+  ir::PrimFunc (*trace_)(const void*, Target);
+};
 
 template <class X>
 auto as_simulated(X&& argument) {
@@ -93,10 +122,10 @@ class Executable {
 /// Runs a kernel as it was written, before any simplification, on numbers, host ranges and `tp::view`s of them.
 /// Throws `LaunchError` for a wrong argument, and `SimulationError` at a fault.
 template <detail::must_be_a_contiguous_range_a_tp_view_or_a_number... Arguments>
-Report simulate(SimulationOptions options, const ir::PrimFunc& function, Arguments&&... arguments) {
+Report simulate(SimulationOptions options, detail::Traceable kernel, Arguments&&... arguments) {
   return [&](const auto&... given) {
     std::array<detail::LaunchArgument, sizeof...(Arguments)> erased{given...};
-    return detail::simulate(function, erased, options);
+    return detail::simulate(kernel(options), erased, options);
   }(detail::as_simulated(arguments)...);
 }
 
@@ -106,7 +135,7 @@ Report simulate(const ir::PrimFunc& function, Arguments&&... arguments) {
 }
 
 /// The same, for arguments whose number and types are known only at run time.
-Report simulate(SimulationOptions options, const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments);
+Report simulate(SimulationOptions options, detail::Traceable kernel, const std::vector<AnyArgument>& arguments);
 Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments);
 
 }  // namespace tirpp

@@ -26,7 +26,9 @@ inline ScalarOperands pure_operands(const ir::ExprNode& node) {
   if (const auto* select = node.as<ir::Select>())
     return {{&select->condition, &select->true_value, &select->false_value}, 3};
   ScalarOperands operands;
-  if (const auto* call = node.as<ir::Call>(); call != nullptr && row_of(call->op).signature <= Signature::choice) {
+  const auto* call = node.as<ir::Call>();
+  if (call != nullptr &&
+      (is_arithmetic(call->op) || call->op == ir::Intrinsic::reinterpret || call->op == ir::Intrinsic::if_then_else)) {
     for (const ir::Expr& arg : call->args) operands.slots.at(operands.count++) = &arg;
   }
   return operands;

@@ -79,7 +79,7 @@ class RegionFinder {
   void note_addresses(const ir::Call& call) {
     for (const ir::Expr& argument : call.args) {
       const ir::BufferLoad* target = addressed(argument);
-      if (target == nullptr || row_of(call.op).effect < Effect::writes) continue;
+      if (target == nullptr || row_of(call.op).effect != Effect::writes) continue;
       const ir::BufferRegion touched =
           is_atomic(call.op) ? element(target->buffer, target->indices) : ir::BufferRegion{target->buffer, {}};
       add(reads, touched);

@@ -83,7 +83,7 @@ struct AtomicCode {
   [[nodiscard]] bool has_instruction() const {
     if (op == ir::Intrinsic::atomic_load || op == ir::Intrinsic::atomic_cas) return true;
     if (op == ir::Intrinsic::atomic_add && dtype.is_float())
-      return dtype.code() != TypeCode::bfloat || prelude.target.version() >= 90;
+      return dtype.code() != TypeCode::bfloat || prelude.target.has(Feature::bf16_arithmetic);
     if (dtype.bits() == 16) return false;
     return !dtype.is_float() || (op != ir::Intrinsic::atomic_min && op != ir::Intrinsic::atomic_max);
   }

@@ -158,7 +158,7 @@ class ExprEmitter {
   /// Whether `expr` is computed as a whole, and not from the same lane of each operand.
   static bool is_indivisible(const ir::Expr& expr) {
     if (const auto* load = expr.as<ir::BufferLoad>()) return is_one_object(*load->buffer, load->indices);
-    if (const auto* called = expr.as<ir::Call>()) return row_of(called->op).signature >= Signature::reinterpret;
+    if (const auto* called = expr.as<ir::Call>()) return !is_arithmetic(called->op);
     return expr->is<ir::Var>() || expr->is<ir::Shuffle>() || expr->is<ir::Reduce>();
   }
 
@@ -192,7 +192,7 @@ class ExprEmitter {
     }
     if (const auto* cast = value.as<ir::Cast>(); cast != nullptr && cast->value->dtype == dtype_of<Vec<float, 2>> &&
                                                  is_small_float(from) && to == dtype_of<unsigned> &&
-                                                 prelude_.target.version() >= 80) {
+                                                 prelude_.target.has(Feature::packed_cvt)) {
       const Text pair = variable(cast->value);
       return call(scalars_.packing(from.scalar()), concat(pair, ".lane[0]"), concat(pair, ".lane[1]"));
     }

@@ -30,7 +30,7 @@ class InstructionEmitter : protected EffectEmitter {
     if (!is_instruction(node.op)) return effect(node, result);
     std::vector<std::string> arguments;
     for (std::size_t i = 0; i < node.args.size(); ++i) {
-      if (operand_kind(node.op, i) != 'c') arguments.push_back(operand(node, i));
+      if (!operand_spec(node.op, i).is_constant()) arguments.push_back(operand(node, i));
     }
     const std::string function = InstructionCode(prelude_, node, facts_, launch_.mixes_proxies).function();
     if (node.op == ir::Intrinsic::wgmma_fence) pin_registers();
@@ -58,8 +58,9 @@ class InstructionEmitter : protected EffectEmitter {
 
  private:
   std::string operand(const ir::Call& node, std::size_t i) {
-    if (is_tensor_copy(node.op) && i == 1) return tensor(node);
-    if (!is_wgmma(node.op) || operand_kind(node.op, i) != 's') return argument(node.args[i]);
+    const OperandKind kind = operand_spec(node.op, i).kind;
+    if (kind == OperandKind::box) return tensor(node);
+    if (kind != OperandKind::matrix) return argument(node.args[i]);
     return descriptor(*addressed(node.args[i]), descriptor_bits(MatrixOperand(node, i)));
   }
 

@@ -74,13 +74,13 @@ struct alignas(Size % 16 == 0 ? 16 : Size & -Size) Vec {
 
   [[nodiscard]] std::string from_float(DataType dtype) const {
     if (dtype.bits() == 16) {
-      if (dtype.code() != TypeCode::bfloat || target.version() >= 80) {
+      if (dtype.code() != TypeCode::bfloat || target.has(Feature::bf16)) {
         return concat("    asm(\"cvt.rn.", scalar_name(dtype), R"(.f32 %0, %1;" : "=h"(bits) : "f"(x));)");
       }
       return "    const unsigned wide = __float_as_uint(x);\n"
              "    bits = x != x ? 0x7fff : (wide + 0x7fff + ((wide >> 16) & 1)) >> 16;";
     }
-    if (target.version() >= 89) {
+    if (target.has(Feature::fp8)) {
       return concat("    unsigned short pair;\n    asm(\"cvt.rn.satfinite.", scalar_name(dtype).substr(2),
                     R"(x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));)", "\n    bits = pair;");
     }
@@ -103,7 +103,7 @@ struct alignas(Size % 16 == 0 ? 16 : Size & -Size) Vec {
     std::string result = "x";
     if (dtype.code() == TypeCode::float8_e5m2) half = "(unsigned short)(bits << 8)";
     if (dtype.code() == TypeCode::float8_e4m3fn) {
-      if (target.version() >= 89) {
+      if (target.has(Feature::fp8)) {
         return "    float x;\n"
                R"(    asm("{ .reg .b32 pair; .reg .b16 low, high; cvt.rn.f16x2.e4m3x2 pair, %1; mov.b32 {low, high}, pair; )"
                R"(cvt.f32.f16 %0, low; }" : "=f"(x) : "h"((unsigned short)bits));)"

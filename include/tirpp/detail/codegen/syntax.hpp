@@ -117,7 +117,7 @@ inline bool is_reserved(std::string_view name) {
                             ranges::count_if(name, is_letter) > 1;
   return like_a_macro || name.starts_with("cuda") || name.starts_with("NV_") ||
          ranges::any_of(intrinsic_table, [&](const IntrinsicRow& row) {
-           return row.signature <= Signature::float_test && name.starts_with(row.name) &&
+           return is_float_math(row.id) && name.starts_with(row.name) &&
                   (name.size() == row.name.size() || name.substr(row.name.size()) == "f");
          });
 }

@@ -13,7 +13,7 @@ inline constexpr std::string_view devices_text = R"c(
 typedef struct { int launch; unsigned cluster, threads[3]; int64_t shared_bytes; } tirpp_cluster_query;
 
 typedef struct {
-  int version;
+  int version, last_version; /* Of the GPUs that it runs on. */
   const unsigned char *cubin, *ptx;
   const char* kernels[tirpp_most_kernels + 1]; /* Up to a null. */
   tirpp_cluster_query query;
@@ -94,7 +94,7 @@ static void tirpp_load(tirpp_gpu* gpu, int version) {
   if (tirpp_message[0] && module != NULL) tirpp_cuda.cuModuleUnload(module);
 }
 
-/* The binaries rise by version. A GPU takes the last that is no newer than itself, but sm_90a runs on sm_90 alone. */
+/* The binaries rise by version, and then by how few GPUs they run on. A GPU takes the last that it can run. */
 static void tirpp_prepare(tirpp_gpu* gpu, const tirpp_binary* binaries, int count) {
   int device = 0;
   if (!tirpp_find_driver() || !tirpp_went_well(tirpp_cuda.cuInit(0), "starting")) return;
@@ -107,7 +107,7 @@ static void tirpp_prepare(tirpp_gpu* gpu, const tirpp_binary* binaries, int coun
   gpu->sm_count = tirpp_attribute(device, tirpp_cu_multiprocessor_count);
   gpu->shared_limit = tirpp_attribute(device, tirpp_cu_most_shared_bytes);
   for (int i = 0; i < count; ++i) {
-    if (binaries[i].version == 90 ? version == 90 : binaries[i].version <= version) gpu->binary = &binaries[i];
+    if (binaries[i].version <= version && version <= binaries[i].last_version) gpu->binary = &binaries[i];
   }
   if (gpu->binary == NULL)
     tirpp_fail("device %d is sm_%d, but the kernel was exported for %s; export it for that too", gpu->ordinal, version, tirpp_targets);

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tirpp/detail/driver/workspace_pool.hpp"
@@ -59,6 +61,12 @@ inline std::string byte_array(const std::string& name, std::string_view bytes) {
   return text + "0};\n";
 }
 
+/// The newest compute capability that runs the code of `target`.
+inline int last_version(Target target) {
+  if (target.variant() == Target::Variant::portable) return std::numeric_limits<int>::max();
+  return target.variant() == Target::Variant::family ? target.version() / 10 * 10 + 9 : target.version();
+}
+
 class Exporter {
  public:
   Exporter(const ir::Source& kernel, std::string_view name, const ExportOptions& options, Span span)
@@ -69,7 +77,7 @@ class Exporter {
     if (!is_identifier(name)) throw refuse("the name must be a C identifier");
     std::vector<Target> targets = options.targets;
     if (targets.empty()) throw refuse("there is no target");
-    std::ranges::sort(targets, {}, [](Target target) { return target.version(); });
+    std::ranges::sort(targets, {}, [](Target target) { return std::pair(target.version(), -last_version(target)); });
     targets.erase(std::ranges::unique(targets).begin(), targets.end());
     for (const Target target : targets) {
       const ir::PrimFunc function = kernel(target);
@@ -118,7 +126,8 @@ extern "C"
           concat("\nstatic void tirpp_run_", target, "(const tirpp_gpu* gpu, void* stream",
                  each([&](std::size_t i) { return concat(", ", is_buffer(i) ? "tirpp_array*" : c_type(i), " p", i); }),
                  ") {\n", Launcher(program, kernels).body(), "}\n");
-      binaries += concat("    {", program.target.version(), ", tirpp_cubin_", target, ", tirpp_ptx_", target, ", {");
+      binaries += concat("    {", program.target.version(), ", ", last_version(program.target), ", tirpp_cubin_",
+                         target, ", tirpp_ptx_", target, ", {");
       for (const cuda::KernelEntry& entry : kernels) binaries += c_string(entry.name) + ", ";
       const ClusterQuery query = program.cluster_query.value_or(ClusterQuery{.cluster = 0});
       binaries += concat("NULL}, {", query.launch, ", ", query.cluster, ", {", join(query.threads), "}, ",
@@ -226,9 +235,9 @@ extern "C"
                     ");\n  tirpp_check_device(gpu, stream, &a", i, ");\n");
     });
     const std::string arguments = each([&](std::size_t i) { return concat(is_buffer(i) ? ", &a" : ", p", i); });
-    for (const Program& program : programs_) {
-      text += concat("  if (!tirpp_message[0] && gpu->binary->version == ", program.target.version(), ") tirpp_run_",
-                     program.target.name(), "(gpu, stream", arguments, ");\n");
+    for (std::size_t t = 0; t < programs_.size(); ++t) {
+      text += concat("  if (!tirpp_message[0] && gpu->binary == &binaries[", t, "]) tirpp_run_",
+                     programs_[t].target.name(), "(gpu, stream", arguments, ");\n");
     }
     return text + "  tirpp_leave(pushed);\n  return tirpp_message[0] ? tirpp_message : NULL;\n}\n";
   }

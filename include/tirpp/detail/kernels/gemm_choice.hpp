@@ -115,7 +115,7 @@ inline GemmTiles choose_specialized_tiles(const GemmProblem& problem) {
 /// Large tiles load less for each product, if there are enough of them. Small ones split k where they leave the device
 /// half empty.
 inline GemmTiles choose_general_tiles(const GemmProblem& problem, Target target) {
-  const GemmTiles large{.stages = target.version() >= 80 ? 4 : 2};
+  const GemmTiles large{.stages = target.has(Feature::cp_async) ? 4 : 2};
   if (2 * std::min(problem.m, problem.n) > large.m && 4 * GemmWaves(large, problem).clusters >= 3 * problem.sm_count)
     return large;
   GemmTiles small{false, 64, 64, 64, 3};

@@ -104,8 +104,8 @@ class LowerableCheck {
 
   void check(const ir::AttrStmt& attribute) const {
     if (attribute.key != ir::AttrKey::cluster_size) return;
-    if (target_.version() < 90)
-      refuse_lowering(attribute, "a cluster for ", target_.name(), ": it needs sm_90 or later");
+    if (!target_.has(Feature::clusters))
+      refuse_lowering(attribute, "a cluster for ", target_.name(), ": it needs ", targets_with(Feature::clusters));
     const std::int64_t size = constant_of(attribute.value).value_or(0).integer();
     if (size < 1 || size > max_cluster_ctas)
       refuse_lowering(attribute, "a cluster whose size is not a constant from 1 to ", max_cluster_ctas);
@@ -113,9 +113,9 @@ class LowerableCheck {
 
   void check(const ir::Call& call, ir::Visitor& walk) const {
     const IntrinsicRow& row = row_of(call.op);
-    if (!row.is_on(target_)) {
-      refuse_lowering(call, row.name, " for ", target_.name(), ": it needs sm_", row.first_sm,
-                      row.is_on(Target::sm(100)) ? " or later" : "", "; tp::target() tells a kernel which it has");
+    if (const Feature feature = instruction_of(call.op).feature; !target_.has(feature)) {
+      refuse_lowering(call, row.name, " for ", target_.name(), ": it needs ", targets_with(feature),
+                      "; tp::target() tells a kernel which it has");
     }
     if (is_tensor_copy(call.op)) check_tensor(call, *addressed(call.args[1])->buffer);
     if (call.op == ir::Intrinsic::address_of) refuse_lowering(call, "an address_of outside a call that takes one");

@@ -108,7 +108,7 @@ class ParamUses {
       program_.params[a].may_alias.push_back(b);
       program_.params[b].may_alias.push_back(a);
     }
-    if (row.effect < Effect::synchronizes || row.signature == Signature::shuffle || row.signature == Signature::vote ||
+    if (!is_ordered(call.op) || row.signature == Signature::shuffle || row.signature == Signature::vote ||
         row.signature == Signature::print)
       return;
     launch.synchronizes = true;

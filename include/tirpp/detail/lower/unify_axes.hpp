@@ -53,7 +53,7 @@ class AxisUnifier {
 
  private:
   static bool changes_anything(const ir::Expr& value) {
-    return has_effect(value) && row_of(value.as<ir::Call>()->op).effect >= Effect::writes;
+    return has_effect(value) && row_of(value.as<ir::Call>()->op).effect == Effect::writes;
   }
   static constexpr Axes grid_axes{0b111};
   static bool is_of_grid(std::size_t position) { return grid_axes[position]; }

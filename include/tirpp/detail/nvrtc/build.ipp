@@ -23,13 +23,12 @@ inline std::string architecture_option(const NvrtcRelease& nvrtc, const Program&
   const int wanted = program.target.version();
   const auto above = std::ranges::upper_bound(nvrtc.architectures, wanted);
   const int nearest = above == nvrtc.architectures.begin() ? 0 : *(above - 1);
-  if (nearest == 0 || (nearest != wanted && output == Output::cubin)) {
+  if (nearest == 0 || (nearest != wanted && (output == Output::cubin || !program.target.suffix().empty()))) {
     throw CompileError(program.function.span(), concat(nvrtc.name(), " does not know ", program.target.name(),
                                                        "; it has ", join(nvrtc.architectures)));
   }
-  // Hopper's own instructions run on nothing newer.
   return concat("--gpu-architecture=", nearest == wanted && output != Output::ptx ? "sm_" : "compute_", nearest,
-                wanted == 90 ? "a" : "");
+                program.target.suffix());
 }
 
 /// The PTX, the cubin and the log, packed.

@@ -118,8 +118,8 @@ inline void align_host_ranges(std::span<LaunchArgument> arguments) {
 TIRPP_INLINE Report simulate(const ir::PrimFunc& function, std::span<LaunchArgument> arguments,
                              SimulationOptions options) {
   align_host_ranges(arguments);
-  // The function may have been traced for any target, so it gets the one with the most to offer.
-  const Device device = Device::simulator(Target::sm(90));
+  // A function does not say what it was traced for. Unless the caller does, it gets the target with the most to offer.
+  const Device device = Device::simulator(options.target.value_or(Target::sm(hopper)));
   const auto program = std::make_shared<const Program>(
       lower(function, device.target(), options.optimized ? Pipeline::optimized : Pipeline::as_written));
   const Simulated simulated = load_simulated(program);
@@ -138,10 +138,10 @@ TIRPP_INLINE void Executable::operator()(const std::vector<AnyArgument>& argumen
   detail::launch(*loaded_, std::vector<detail::LaunchArgument>(arguments.begin(), arguments.end()), stream_);
 }
 
-TIRPP_INLINE Report simulate(SimulationOptions options, const ir::PrimFunc& function,
+TIRPP_INLINE Report simulate(SimulationOptions options, detail::Traceable kernel,
                              const std::vector<AnyArgument>& arguments) {
   std::vector<detail::LaunchArgument> erased(arguments.begin(), arguments.end());
-  return detail::simulate(function, erased, options);
+  return detail::simulate(kernel(options), erased, options);
 }
 
 TIRPP_INLINE Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments) {

@@ -111,7 +111,8 @@ inline bool commute(const Outline& outline, const MemoryAccess& a, const MemoryA
   const auto op = [&](const MemoryAccess& access) {
     const auto* call = access.node->as<ir::Call>();
     const bool blind = call != nullptr && outline[access.site].stmt->is<ir::Evaluate>() && call->dtype.is_integer() &&
-                       call->op >= ir::Intrinsic::atomic_add && call->op <= ir::Intrinsic::atomic_xor;
+                       row_of(call->op).signature == Signature::atomic_update &&
+                       call->op != ir::Intrinsic::atomic_exchange;
     return blind ? std::optional(call->op) : std::nullopt;
   };
   return op(a) && op(a) == op(b) && a.buffer && a.buffer.same_as(b.buffer);

@@ -300,7 +300,7 @@ class Outline {
         opaque_.insert(accesses.back().memory);
       }
     }
-    if (row.effect >= Effect::synchronizes && !is_atomic(call.op))
+    if (is_ordered(call.op) && !is_atomic(call.op))
       accesses.push_back({.site = current_, .node = &call, .writes = true});
   }
 

@@ -49,7 +49,8 @@ struct Update {
 };
 
 inline bool is_bitwise(const ir::Call& call) {
-  return call.op >= ir::Intrinsic::bitwise_and && call.op <= ir::Intrinsic::bitwise_xor;
+  using enum ir::Intrinsic;
+  return call.op == bitwise_and || call.op == bitwise_or || call.op == bitwise_xor;
 }
 
 /// `(narrow)((int)a op b)` as `a op (narrow)b`, where that is the same. C++ promotes the operands of a narrow type.

@@ -30,7 +30,7 @@ inline void start_copy(Active& lanes, const Step& step) {
 }
 
 inline std::array<Groups, warp_size>& groups_of(const Active& lanes, ir::Intrinsic op) {
-  return op <= ir::Intrinsic::cp_async_wait ? lanes.async().copies : lanes.async().stores;
+  return instruction_of(op).feature == Feature::cp_async ? lanes.async().copies : lanes.async().stores;
 }
 
 inline void commit_copies(Active& lanes, const Step& step) {

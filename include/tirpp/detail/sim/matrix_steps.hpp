@@ -65,9 +65,7 @@ constexpr int accumulator_column(int lane, int i) { return i / 4 * 8 + lane % 4 
 
 inline void mma_sync(Active& lanes, const Step& step) {
   const Operands in(lanes, step);
-  const DataType dtype = in.call.op == ir::Intrinsic::mma_f16    ? dtype_of<f16>
-                         : in.call.op == ir::Intrinsic::mma_bf16 ? dtype_of<bf16>
-                                                                 : dtype_of<float>;
+  const DataType dtype = instruction_of(in.call.op).mma->operand;
   const auto word = [&](std::size_t operand, int lane, int i) {
     return static_cast<std::uint32_t>(lanes.in(in.registers(operand)[i])[lane]);
   };

@@ -24,10 +24,13 @@ struct Recipe {
 inline Recipe recipe_of(const ir::Call& call) {
   using enum ir::Intrinsic;
   constexpr Recipe::Run whole_warp = &require_whole_warp;
+  switch (instruction_of(call.op).family) {
+    case Family::mma: return {whole_warp, &mma_sync};
+    case Family::wgmma: return {whole_warp, &start_wgmma};
+    case Family::tensor_copy: return {.run = &copy_box};
+    default: break;
+  }
   switch (call.op) {
-    case mma_f16:
-    case mma_bf16:
-    case mma_tf32: return {whole_warp, &mma_sync};
     case ex2: return {.run = &power_of_two};
     case ldmatrix: return {whole_warp, &load_matrices};
     case stmatrix: return {whole_warp, &store_matrices};
@@ -37,8 +40,6 @@ inline Recipe recipe_of(const ir::Call& call) {
     case cp_async_wait:
     case tma_wait:
     case tma_wait_read: return {.run = &wait_for_copies};
-    case wgmma:
-    case wgmma_registers: return {whole_warp, &start_wgmma};
     case wgmma_fence: return {whole_warp, &fence_wgmmas};
     case wgmma_commit: return {whole_warp, &commit_wgmmas};
     case wgmma_wait: return {whole_warp, nullptr, &wait_for_wgmmas};
@@ -49,9 +50,6 @@ inline Recipe recipe_of(const ir::Call& call) {
     case mbarrier_arrive_expect:
     case mbarrier_arrive_remote: return {.run = &arrive_at_mbarrier};
     case mbarrier_wait: return {.wait = &wait_at_mbarrier};
-    case tma_load:
-    case tma_multicast:
-    case tma_store: return {.run = &copy_box};
     case fence_proxy_async: return {.run = &fence_proxy};
     case cluster_sync: return {&do_nothing, &arrive_at_cluster, &wait_for_cluster};
     case elect: return {whole_warp, &elect_lane};
@@ -96,21 +94,20 @@ class InstructionTranslator : protected ExprTranslator {
  private:
   /// Each lane's share of 2mnk.
   static int operations(const ir::Call& call) {
-    if (call.op <= ir::Intrinsic::mma_tf32) return call.op == ir::Intrinsic::mma_tf32 ? 64 : 128;
+    if (const MmaRow* mma = instruction_of(call.op).mma) return 2 * mma->sums() * mma->k;
     if (!is_wgmma(call.op)) return call.op == ir::Intrinsic::ex2 ? 1 : 0;
-    return constant_at(call, WgmmaOperand::n) * 32 / addressed(call.args[WgmmaOperand::b])->dtype.bytes();
+    return constant_at(call, WgmmaOperand::n) * wgmma_row(call).k();
   }
 
   int address_step(const ir::Call& call, std::size_t i) {
     const ir::BufferLoad& element = *addressed(call.args[i]);
     access(call, &do_nothing, *element.buffer, element.indices, {});
     MemoryAccess& made = code_.accesses.back();
-    if (call.op <= ir::Intrinsic::cp_async) {
-      made.alignment = call.op == ir::Intrinsic::cp_async ? constant_at(call, 3) : 16;
-      made.elements = made.alignment / element.dtype.bytes();
-    } else if (operand_kind(call.op, i) == 's' || operand_kind(call.op, i) == 'S') {
-      made.alignment = is_wgmma(call.op) ? 16 : 128;
-    }
+    const Family family = instruction_of(call.op).family;
+    const int alignment = family == Family::async_copy ? last_constant(call) : operand_spec(call.op, i).alignment;
+    if (alignment != 0) made.alignment = alignment;
+    if (family == Family::async_copy || family == Family::matrix_move)
+      made.elements = alignment / element.dtype.bytes();
     return here() - 1;
   }
 };

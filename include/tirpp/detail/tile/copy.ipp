@@ -50,7 +50,7 @@ inline Expr<Any> load_or_zero(const Window& from, const Expr<int>& i, const Expr
 
 TIRPP_INLINE void copy(const SharedTile& to, const Window& from, Group group, bool waits, Span span) {
   const AtCaller caller(span);
-  const bool has_async = target().version() >= 80;
+  const bool has_async = target().has(Feature::cp_async);
   by_column(from, run_of(to, from.has_whole_chunks()), [&](const Window& window) {
     const int run = run_of(to, window.has_whole_chunks());
     const bool is_async = run > 1 && has_async;
@@ -115,7 +115,7 @@ inline void store_columns(const SharedTile& to, const RegisterTile& from, int le
   for (auto band : unroll(from.bands())) {
     for (auto across : unroll(to.columns() / 16)) {
       const Expr<int> first = first_pair(from, band, left / 16 + across);
-      if (dtype.bits() == 16 && target().version() >= 90) {
+      if (dtype.bits() == 16 && target().has(Feature::stmatrix)) {
         const auto word = [&](int i) -> Expr<unsigned> {
           return from.dtype == dtype ? Expr<unsigned>(from.buffer(first + i))
                                      : packed(dtype, load_pair(from, first + i));
@@ -183,7 +183,7 @@ TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const
   caller.require(from.rows == through.rows() && from.columns % through.columns() == 0, "a tile of ", from.rows, " by ",
                  from.columns, " cannot go through one of ", through.rows(), " by ", through.columns(),
                  ", which must have its rows and divide its columns");
-  const bool by_tma = target().version() >= 90 && suits_tma(through, to) && !to.ragged;
+  const bool by_tma = target().has(Feature::tma) && suits_tma(through, to) && !to.ragged;
   const int pieces = from.columns / through.columns();
   const Expr<bool> leads = thread_in(from.group) == 0;
   for (int piece = 0; piece < pieces; ++piece) {
@@ -217,7 +217,7 @@ TIRPP_INLINE void copy_through(const Window& to, const RegisterTile& from, const
 
 TIRPP_INLINE void finish_copies(Group group, Until until, Span span) {
   const detail::AtCaller caller(span);
-  if (target().version() >= 90)
+  if (target().has(Feature::tma))
     if_(detail::thread_in(group) == 0, [&] { until == Until::read ? tma_wait_read(0) : tma_wait(0); });
   detail::barrier(group);
 }

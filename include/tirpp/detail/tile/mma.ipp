@@ -7,7 +7,7 @@ namespace tirpp::tile::detail {
 
 using Sums = Expr<Vec<float, 4>>;
 
-inline bool takes_wgmma(const RegisterTile& c) { return c.group == warpgroup && target().version() == 90; }
+inline bool takes_wgmma(const RegisterTile& c) { return c.group == warpgroup && target().has(Feature::wgmma); }
 
 inline void check_product(const AtCaller& caller, const RegisterTile& c, int rows, int depth, const SharedTile& b) {
   caller.require(rows == c.rows && depth == b.rows() && b.columns() == c.columns, "cannot multiply ", rows, " by ",
@@ -46,9 +46,9 @@ inline void multiply_in_warps(const RegisterTile& c, const RegisterTile& a, cons
         const Words left = a.buffer(lanes<4>(first_pair(a, band, across)));
         const auto right = pack(both[2 * side], both[2 * side + 1]);
         const Sums before = c.buffer(lanes<4>(first));
-        const Sums after = target().version() < 80    ? multiply_by_shuffles(a.dtype, left, right, before)
-                           : a.dtype == dtype_of<f16> ? mma_sync<f16>(left, right, before)
-                                                      : mma_sync<bf16>(left, right, before);
+        const Sums after = !target().has(Feature::mma_ampere) ? multiply_by_shuffles(a.dtype, left, right, before)
+                           : a.dtype == dtype_of<f16>         ? mma_sync<f16>(left, right, before)
+                                                              : mma_sync<bf16>(left, right, before);
         c.buffer(lanes<4>(first)) = after;
       }
     }

@@ -11,7 +11,7 @@ namespace tirpp::tile {
 TIRPP_INLINE void prefetched(int stages, const Expr<int>& steps, const detail::Step& load, const detail::Step& use,
                              Span span) {
   detail::AtCaller(span).require(stages >= 2, "a pipeline has at least 2 stages, not ", stages);
-  const bool is_async = target(span).version() >= 80;
+  const bool is_async = target(span).has(Feature::cp_async);
   // A step past the end commits an empty group, so that the count of the wait stays right.
   const auto start = [&](const Expr<int>& step) {
     if_(step < steps, [&] { load(step % stages, step); });

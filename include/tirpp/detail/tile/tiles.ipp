@@ -18,7 +18,7 @@ TIRPP_INLINE Group cta(int threads, Span span) {
 
 TIRPP_INLINE void sync(Group group, Span span) {
   const detail::AtCaller caller(span);
-  if (target(span).version() >= 90) fence_proxy_async();
+  if (target(span).has(Feature::tma)) fence_proxy_async();
   detail::barrier(group);
 }
 

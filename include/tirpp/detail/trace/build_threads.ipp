@@ -189,10 +189,10 @@ TIRPP_INLINE Handle instruction(ir::Intrinsic op, DataType result, Items<Argumen
   const Compute in(span);
   std::vector<int> given;
   for (const Argument& operand : operands) {
-    const char kind = operand_kind(op, given.size());
-    given.push_back(kind == 'p'                  ? in.condition(operand)
-                    : kind == 'i' || kind == 'c' ? in.widen(operand, dtype_of<int>)
-                                                 : in.value(operand));
+    const DataType wanted = operand_spec(op, given.size()).dtype;
+    given.push_back(wanted == dtype_of<bool>  ? in.condition(operand)
+                    : wanted == dtype_of<int> ? in.widen(operand, wanted)
+                                              : in.value(operand));
   }
   in.trace.needs_verifying = true;
   return effect(in, op, result, std::move(given));
