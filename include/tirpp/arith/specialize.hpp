@@ -12,8 +12,8 @@ namespace tirpp {
 
 /// A name and a host number: `{"n", 1024}`.
 struct Binding {
-  std::string name;
-  detail::Number value;
+  std::string name;      ///< The name of an extent or of a scalar parameter.
+  detail::Number value;  ///< The constant that replaces it.
 };
 
 /// `function` with the named extents and scalar parameters replaced by constants. A bound scalar is no longer a

@@ -15,41 +15,45 @@ namespace tirpp {
 
 /// DLPack's `DLDataTypeCode`.
 enum class TypeCode : std::uint8_t {
-  signed_int = 0,
-  unsigned_int = 1,
-  floating = 2,
-  handle = 3,
-  bfloat = 4,
-  boolean = 6,
-  float8_e3m4 = 7,
-  float8_e4m3 = 8,
-  float8_e4m3b11fnuz = 9,
-  float8_e4m3fn = 10,
-  float8_e4m3fnuz = 11,
-  float8_e5m2 = 12,
-  float8_e5m2fnuz = 13,
-  float8_e8m0fnu = 14,
-  float6_e2m3fn = 15,
-  float6_e3m2fn = 16,
-  float4_e2m1fn = 17,
+  signed_int = 0,          ///< A two's complement integer.
+  unsigned_int = 1,        ///< An unsigned integer.
+  floating = 2,            ///< An IEEE 754 float.
+  handle = 3,              ///< An opaque pointer, or `void` if it has no bits.
+  bfloat = 4,              ///< bfloat16.
+  boolean = 6,             ///< A bool, stored in 8 bits.
+  float8_e3m4 = 7,         ///< fp8 with 3 exponent bits. It only builds and prints.
+  float8_e4m3 = 8,         ///< fp8 with 4 exponent bits and infinities. It only builds and prints.
+  float8_e4m3b11fnuz = 9,  ///< e4m3 with a bias of 11. It only builds and prints.
+  float8_e4m3fn = 10,      ///< `tp::f8e4m3`, which has no infinity.
+  float8_e4m3fnuz = 11,    ///< e4m3 with no infinity and one zero. It only builds and prints.
+  float8_e5m2 = 12,        ///< `tp::f8e5m2`.
+  float8_e5m2fnuz = 13,    ///< e5m2 with no infinity and one zero. It only builds and prints.
+  float8_e8m0fnu = 14,     ///< An unsigned power of two. It only builds and prints.
+  float6_e2m3fn = 15,      ///< fp6 with 2 exponent bits. It only builds and prints.
+  float6_e3m2fn = 16,      ///< fp6 with 3 exponent bits. It only builds and prints.
+  float4_e2m1fn = 17,      ///< fp4. It only builds and prints.
 };
 
-/// Laid out as `DLDataType`. The default value is `void`. Its functions throw `BuildError`.
+/// The type of a value, laid out as `DLDataType`. The default is `void`. Its functions throw `BuildError`.
 struct DataType {
-  TypeCode dl_code = TypeCode::handle;
-  std::uint8_t dl_bits = 0;
-  /// A scalable vector holds its factor here, negated.
+  TypeCode dl_code = TypeCode::handle;  ///< The kind of number in each lane.
+  std::uint8_t dl_bits = 0;             ///< The width of one lane.
+  /// The number of lanes. A scalable vector holds its factor here, negated.
   std::uint16_t dl_lanes = 0;
 
   /// The type of these parts.
   static constexpr DataType of(TypeCode code, int bits, int lanes = 1) {
     return DataType{code, 1, 1}.with_bits(bits).with_lanes(lanes);
   }
-  /// The same for each common code.
+  /// A signed integer type.
   static constexpr DataType int_(int bits, int lanes = 1) { return of(TypeCode::signed_int, bits, lanes); }
+  /// An unsigned integer type.
   static constexpr DataType uint_(int bits, int lanes = 1) { return of(TypeCode::unsigned_int, bits, lanes); }
+  /// An IEEE float type.
   static constexpr DataType float_(int bits, int lanes = 1) { return of(TypeCode::floating, bits, lanes); }
+  /// A bfloat type.
   static constexpr DataType bfloat(int bits = 16, int lanes = 1) { return of(TypeCode::bfloat, bits, lanes); }
+  /// A bool, or a vector of bools.
   static constexpr DataType bool_(int lanes = 1) { return of(TypeCode::boolean, 8, lanes); }
   /// The type of no value.
   static constexpr DataType void_() { return {}; }
@@ -66,14 +70,14 @@ struct DataType {
 
   /// What kind of number each lane is.
   [[nodiscard]] constexpr TypeCode code() const { return dl_code; }
-  /// Of one lane.
+  /// The width of one lane.
   [[nodiscard]] constexpr int bits() const { return dl_bits; }
-  /// Throws for a scalable vector.
+  /// The number of lanes. Throws for a scalable vector.
   [[nodiscard]] constexpr int lanes() const {
     if (is_scalable_vector()) refuse("has no fixed number of lanes, and so no size");
     return dl_lanes;
   }
-  /// Throws for anything but a scalable vector.
+  /// The factor of a scalable vector. Throws for any other type.
   [[nodiscard]] constexpr int vscale_factor() const {
     if (!is_scalable_vector()) refuse("is not a scalable vector");
     return -static_cast<std::int16_t>(dl_lanes);
@@ -81,36 +85,45 @@ struct DataType {
   /// The storage of all lanes together. Lanes of less than a byte pack.
   [[nodiscard]] constexpr int bytes() const { return (bits() * lanes() + 7) / 8; }
 
-  /// Tests of its form. Void is neither a scalar nor a vector.
+  /// Whether it is `void`, which is neither a scalar nor a vector.
   [[nodiscard]] constexpr bool is_void() const { return dl_bits == 0; }
+  /// Whether it has one lane.
   [[nodiscard]] constexpr bool is_scalar() const { return dl_lanes == 1; }
+  /// Whether it has several lanes, fixed or scalable.
   [[nodiscard]] constexpr bool is_vector() const { return dl_lanes > 1; }
+  /// Whether only the hardware knows its number of lanes.
   [[nodiscard]] constexpr bool is_scalable_vector() const { return dl_lanes > max_count; }
+  /// Whether it is a vector with a known number of lanes.
   [[nodiscard]] constexpr bool is_fixed_vector() const { return is_vector() && !is_scalable_vector(); }
 
   /// Whether each lane is of this kind.
   [[nodiscard]] constexpr bool has_code(TypeCode wanted) const { return dl_code == wanted; }
   /// Whether each lane is an `element`.
   [[nodiscard]] constexpr bool has_element(DataType element) const { return scalar() == element; }
-  /// Tests of its code, which hold for vectors too. A bool is no integer.
+  /// Whether each lane is an opaque pointer.
   [[nodiscard]] constexpr bool is_handle() const { return has_code(TypeCode::handle) && !is_void(); }
+  /// Whether each lane is a bool.
   [[nodiscard]] constexpr bool is_bool() const { return has_code(TypeCode::boolean); }
+  /// Whether each lane is a signed integer.
   [[nodiscard]] constexpr bool is_signed() const { return has_code(TypeCode::signed_int); }
+  /// Whether each lane is an unsigned integer.
   [[nodiscard]] constexpr bool is_unsigned() const { return has_code(TypeCode::unsigned_int); }
+  /// Whether each lane is an integer. A bool is not one.
   [[nodiscard]] constexpr bool is_integer() const { return is_signed() || is_unsigned(); }
+  /// Whether each lane is a float, of any format.
   [[nodiscard]] constexpr bool is_float() const { return !is_integer() && !is_bool() && !has_code(TypeCode::handle); }
 
-  /// Copies that differ in one part. Void stays void.
+  /// A copy with another code. `void` stays `void`.
   [[nodiscard]] constexpr DataType with_code(TypeCode other) const {
     return is_void() ? *this : DataType{other, dl_bits, dl_lanes};
   }
-  /// The same with another number of bits in each lane.
+  /// A copy with another number of bits in each lane.
   [[nodiscard]] constexpr DataType with_bits(int count) const {
     if (is_void()) return *this;
     if (count < 1 || count > 255) refuse("a type's bits", count);
     return {dl_code, static_cast<std::uint8_t>(count), dl_lanes};
   }
-  /// The same with another number of lanes.
+  /// A copy with another number of lanes.
   [[nodiscard]] constexpr DataType with_lanes(int count) const {
     if (is_void()) return *this;
     if (count < 1 || count > max_count) refuse("a type's lanes", count);
@@ -181,8 +194,10 @@ constexpr int access_alignment(DataType dtype) {
 template <Element T>
 inline constexpr DataType dtype_of{detail::code_of<detail::scalar_t<T>>(), sizeof(detail::scalar_t<T>) * 8,
                                    detail::lanes_of<T>};
+/// `Any` has no type until it is traced, and a handle stands in for one.
 template <>
 inline constexpr DataType dtype_of<Any> = DataType::handle();
+/// The same as for `Any`.
 template <>
 inline constexpr DataType dtype_of<const Any> = DataType::handle();
 

@@ -15,8 +15,8 @@ namespace tirpp::ir {
 
 /// A scalar parameter, or a buffer and its data pointer.
 struct Param {
-  Ptr<Var> var;
-  Buffer buffer{};
+  Ptr<Var> var;     ///< The scalar, or the buffer's data pointer.
+  Buffer buffer{};  ///< Null unless the parameter is a buffer.
 
   /// The buffer's, or else the variable's.
   [[nodiscard]] const std::string& name() const { return buffer ? buffer->name : var->name; }
@@ -30,13 +30,13 @@ struct Param {
 
 /// The node behind a `PrimFunc`.
 struct Function : detail::NodeOf<Kind::Function, Node> {
-  std::string name;
-  std::vector<Param> params;
-  Stmt body;
+  std::string name;           ///< The kernel's name.
+  std::vector<Param> params;  ///< In the order of a launch's arguments.
+  Stmt body;                  ///< What the function does.
   /// Missing, or void, if it has no result.
   Type return_type{};
-  std::vector<Annotation> attrs{};
-  bool is_private = false;
+  std::vector<Annotation> attrs{};  ///< Set by `tp::func_attr`.
+  bool is_private = false;          ///< Set by `tp::func_private`.
   static constexpr auto fields(auto list) {
     return list(detail::field("name", &Function::name, detail::Role::label), detail::field("params", &Function::params),
                 detail::field("return_type", &Function::return_type), detail::field("attrs", &Function::attrs),
@@ -47,20 +47,26 @@ struct Function : detail::NodeOf<Kind::Function, Node> {
 /// A kernel as IR. Copies share the tree.
 class PrimFunc {
  public:
-  /// Throws `BuildError` on null.
+  /// Wraps a function node. Throws `BuildError` if it is null.
   PrimFunc(Ptr<Function> node, Span span = Span::here()) : node_(std::move(node)) {
     if (!node_) throw BuildError(span, "a PrimFunc needs a Function, and this one is null");
   }
   // There is no move, which would leave a null behind.
+  /// Shares the tree.
   PrimFunc(const PrimFunc&) = default;
+  /// Shares the other's tree.
   PrimFunc& operator=(const PrimFunc&) = default;
   ~PrimFunc() = default;
 
-  /// The parts of its `Function`, and that node itself.
+  /// The kernel's name.
   [[nodiscard]] const std::string& name() const { return node_->name; }
+  /// The parameters, in the order of a launch's arguments.
   [[nodiscard]] const std::vector<Param>& params() const { return node_->params; }
+  /// What the function does.
   [[nodiscard]] const Stmt& body() const { return node_->body; }
+  /// Where the kernel is defined.
   [[nodiscard]] Span span() const { return node_->span; }
+  /// The underlying node, which is never null.
   [[nodiscard]] const Ptr<Function>& node() const { return node_; }
 
  private:
@@ -69,8 +75,10 @@ class PrimFunc {
 
 /// A parameter that takes an expression, a statement, a function or a kernel.
 struct Tree {
+  /// From an expression, a statement or a function node.
   template <class N>
   Tree(const Ptr<N>& node) : root(node) {}
+  /// From a `PrimFunc`, or from a kernel, which it traces for the default target.
   template <std::convertible_to<PrimFunc> F>
     requires(!std::convertible_to<F, Ptr<Node>>)
   Tree(const F& function) : root(PrimFunc(function).node()) {}
@@ -81,8 +89,10 @@ struct Tree {
 /// What `compile`, `build` and `emit_cuda` take: a kernel, which they trace for their own target, or a `PrimFunc`.
 class Source {
  public:
+  /// From IR, which is then used for every target.
   Source(const PrimFunc& function);
 
+  /// From a kernel, which it copies and traces on demand.
   template <class Kernel>
     requires requires(const Kernel& kernel) {
       { kernel.ir(Target{}) } -> std::same_as<PrimFunc>;

@@ -45,10 +45,20 @@
 namespace tirpp {
 
 /// The order of an atomic or a fence, with the meaning it has in C++.
-enum class MemoryOrder : std::uint8_t { relaxed, acquire, release, acq_rel, seq_cst };
+enum class MemoryOrder : std::uint8_t {
+  relaxed,  ///< Atomic, but orders no other access.
+  acquire,  ///< Later accesses stay after it.
+  release,  ///< Earlier accesses stay before it.
+  acq_rel,  ///< Both acquire and release.
+  seq_cst,  ///< Both, and part of one total order.
+};
 
 /// The threads that an atomic or a fence is ordered against.
-enum class MemoryScope : std::uint8_t { cta, device, system };
+enum class MemoryScope : std::uint8_t {
+  cta,     ///< The threads of this thread block.
+  device,  ///< All threads on this GPU.
+  system,  ///< All threads on every GPU and on the host.
+};
 
 namespace ir {
 

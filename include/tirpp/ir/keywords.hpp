@@ -100,45 +100,66 @@ class Keyword {
  public:
   /// With no argument, it is the empty text.
   Keyword() = default;
+  /// From an enumerator.
   Keyword(Enum known) : text_(name_of(known)), id_(known) {}
+  /// From any text. Text that tirpp knows also gets its enumerator.
   Keyword(std::string given) : text_(std::move(given)), id_(find_id(text_)) {}
+  /// From any text, which it copies.
   Keyword(std::string_view given) : text_(given), id_(find_id(given)) {}
+  /// From a string literal.
   Keyword(const char* given) : Keyword(std::string_view(given)) {}
 
   /// Its enumerator, or `other`.
   [[nodiscard]] Enum id() const { return id_; }
-  /// Its text, to which it also converts.
+  /// Its text.
   [[nodiscard]] const std::string& text() const { return text_; }
+  /// Converts to its text.
   operator const std::string&() const { return text_; }
+  /// Converts to a view of its text.
   operator std::string_view() const { return text_; }
+  /// Internal: lets the library put it in a message.
   operator detail::Piece() const { return text_; }
 
-  /// Two that are both `other` are equal only if their texts are. The order is that of the texts.
+  /// Whether it is that enumerator.
   bool operator==(Enum known) const { return id_ == known; }
+  /// Compares the enumerators, and the texts too if both are `other`.
   bool operator==(const Keyword& word) const { return id_ == word.id_ && (id_ != Enum::other || text_ == word.text_); }
+  /// Whether it has that text.
   template <std::convertible_to<std::string_view> Text>
   bool operator==(const Text& given) const {
     return text_ == std::string_view(given);
   }
+  /// Orders by text.
   template <std::convertible_to<std::string_view> Text>
   std::strong_ordering operator<=>(const Text& given) const {
     return text_.compare(std::string_view(given)) <=> 0;
   }
 
-  /// As on its text. A pass needs these to take apart a keyword of its own, such as "pragma_unroll".
+  /// Whether its text is empty.
   [[nodiscard]] bool empty() const { return text_.empty(); }
+  /// The length of its text.
   [[nodiscard]] std::size_t size() const { return text_.size(); }
+  /// Its text as a C string.
   [[nodiscard]] const char* c_str() const { return text_.c_str(); }
+  /// The last character of its text.
   [[nodiscard]] char back() const { return text_.back(); }
+  /// Whether its text starts so. A pass needs this to take apart a key of its own, such as "pragma_unroll".
   [[nodiscard]] bool starts_with(const auto& part) const { return text_.starts_with(part); }
+  /// Whether its text ends so.
   [[nodiscard]] bool ends_with(const auto& part) const { return text_.ends_with(part); }
+  /// As `std::string::find` on its text.
   [[nodiscard]] std::size_t find(const auto& part, std::size_t from = 0) const { return text_.find(part, from); }
+  /// As `std::string::substr` on its text.
   [[nodiscard]] std::string substr(std::size_t from, std::size_t count = std::string::npos) const {
     return text_.substr(from, count);
   }
+  /// Joins two texts.
   friend std::string operator+(const Keyword& a, const Keyword& b) { return a.text_ + b.text_; }
+  /// Appends a character to the text.
   friend std::string operator+(const Keyword& a, char b) { return a.text_ + b; }
+  /// Prepends a character to the text.
   friend std::string operator+(char a, const Keyword& b) { return a + b.text_; }
+  /// Prints its text.
   template <class Traits>
   friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Keyword& word) {
     return out << word.text_;

@@ -136,7 +136,7 @@ struct Node {
   DataType dtype{};
   /// The author's line.
   Span span{};
-  /// The library's own.
+  /// Internal: the reference count, and the depth of the tree.
   detail::Ownership ownership{};
 
   /// Whether this node is an `N`, which may be a family such as `Binary`.
@@ -166,14 +166,20 @@ struct StmtNode : Node {
 template <class N>
 class Ptr {
  public:
+  /// A null pointer.
   Ptr() = default;
+  /// A null pointer.
   Ptr(std::nullptr_t) {}
   /// Shares a node that `ir::make` made, such as the one a handler is given.
   explicit Ptr(const N* node) : node_(node) { retain(); }
+  /// Shares the other's node.
   Ptr(const Ptr& other) : node_(other.node_) { retain(); }
+  /// Takes the other's node, and leaves it null.
   Ptr(Ptr&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
+  /// Converts from a pointer to a more specific node.
   template <std::derived_from<N> Derived>
   Ptr(Ptr<Derived> other) : node_(std::exchange(other.node_, nullptr)) {}
+  /// Points at the other's node.
   Ptr& operator=(Ptr other) noexcept {
     std::swap(node_, other.node_);
     return *this;
@@ -184,10 +190,13 @@ class Ptr {
     }
   }
 
-  /// The node, as with any smart pointer.
+  /// The node, or null.
   [[nodiscard]] const N* get() const { return static_cast<const N*>(node_); }
+  /// The node. The pointer must not be null.
   const N& operator*() const { return *get(); }
+  /// Reaches the node's members. The pointer must not be null.
   const N* operator->() const { return get(); }
+  /// Whether there is a node.
   explicit operator bool() const { return node_ != nullptr; }
 
   /// The node as an `Other`; null if it is not one, or if there is no node.

@@ -16,8 +16,8 @@ namespace ir {
 
 /// A key and a value, on a loop, an allocation, a block or a function.
 struct Annotation {
-  Keyword<AttrKey> key;
-  Expr value;
+  Keyword<AttrKey> key;  ///< What it is about.
+  Expr value;            ///< Text, a number, or an expression of the parameters.
   static constexpr auto fields(auto list) {
     return list(detail::field("key", &Annotation::key), detail::field("value", &Annotation::value));
   }
@@ -25,8 +25,8 @@ struct Annotation {
 
 /// Binds `var` for the rest of the sequence.
 struct LetStmt : detail::NodeOf<Kind::LetStmt, StmtNode> {
-  Ptr<Var> var;
-  Expr value;
+  Ptr<Var> var;  ///< The variable that it defines.
+  Expr value;    ///< Evaluated once, here.
   static constexpr auto fields(auto list) {
     return list(detail::field("value", &LetStmt::value), detail::field("var", &LetStmt::var, detail::Role::define));
   }
@@ -34,10 +34,10 @@ struct LetStmt : detail::NodeOf<Kind::LetStmt, StmtNode> {
 
 /// `body`, with a fact attached. `AttrKey` lists the keys that have a meaning.
 struct AttrStmt : detail::NodeOf<Kind::AttrStmt, StmtNode> {
-  Keyword<AttrKey> key;
-  Expr value;
-  Stmt body;
-  std::optional<IterVar> axis{};
+  Keyword<AttrKey> key;           ///< Which fact it is.
+  Expr value;                     ///< The fact's value.
+  Stmt body;                      ///< The statements that it applies to.
+  std::optional<IterVar> axis{};  ///< The thread axis, if the key is `thread_extent`.
   static constexpr auto fields(auto list) {
     return list(detail::field("key", &AttrStmt::key), detail::field("value", &AttrStmt::value),
                 detail::field("axis", &AttrStmt::axis), detail::field("body", &AttrStmt::body));
@@ -46,8 +46,8 @@ struct AttrStmt : detail::NodeOf<Kind::AttrStmt, StmtNode> {
 
 /// Fails unless `condition` holds. The rest of the sequence may rely on it.
 struct AssertStmt : detail::NodeOf<Kind::AssertStmt, StmtNode> {
-  Expr condition;
-  std::string message;
+  Expr condition;       ///< A scalar bool.
+  std::string message;  ///< Reported if the condition is false.
   static constexpr auto fields(auto list) {
     return list(detail::field("condition", &AssertStmt::condition), detail::field("message", &AssertStmt::message));
   }
@@ -55,9 +55,9 @@ struct AssertStmt : detail::NodeOf<Kind::AssertStmt, StmtNode> {
 
 /// A branch. `else_case` may be null.
 struct IfThenElse : detail::NodeOf<Kind::IfThenElse, StmtNode> {
-  Expr condition;
-  Stmt then_case;
-  Stmt else_case{};
+  Expr condition;    ///< A scalar bool.
+  Stmt then_case;    ///< Runs if the condition holds.
+  Stmt else_case{};  ///< Runs otherwise.
   static constexpr auto fields(auto list) {
     return list(detail::field("condition", &IfThenElse::condition), detail::field("then_case", &IfThenElse::then_case),
                 detail::field("else_case", &IfThenElse::else_case));
@@ -65,20 +65,26 @@ struct IfThenElse : detail::NodeOf<Kind::IfThenElse, StmtNode> {
 };
 
 /// Which of the language's loops a `For` is.
-enum class ForKind : std::uint8_t { serial, parallel, vectorized, unrolled, thread_binding };
+enum class ForKind : std::uint8_t {
+  serial,          ///< `tp::serial`.
+  parallel,        ///< `tp::parallel`.
+  vectorized,      ///< `tp::vectorized`.
+  unrolled,        ///< `tp::unroll`.
+  thread_binding,  ///< `tp::thread_binding`.
+};
 
 /// Runs `var` from `min`, by `step`, while it is below `min + extent`. The three are evaluated once, and have the
 /// type of `var`. A null step is one, and any other is positive.
 struct For : detail::NodeOf<Kind::For, StmtNode> {
-  Ptr<Var> var;
-  Expr min;
-  Expr extent;
-  Stmt body;
-  ForKind loop_kind = ForKind::serial;
-  Expr step{};
+  Ptr<Var> var;                         ///< The loop variable.
+  Expr min;                             ///< Its first value.
+  Expr extent;                          ///< The length of its range, whatever the step.
+  Stmt body;                            ///< One iteration.
+  ForKind loop_kind = ForKind::serial;  ///< How the iterations run.
+  Expr step{};                          ///< The increment. Null means one.
   /// The axis of a `thread_binding` loop.
   Keyword<ThreadTag> thread_tag{};
-  std::vector<Annotation> annotations{};
+  std::vector<Annotation> annotations{};  ///< Set by `annotate`.
   static constexpr auto fields(auto list) {
     return list(detail::field("min", &For::min), detail::field("extent", &For::extent),
                 detail::field("step", &For::step), detail::field("var", &For::var, detail::Role::define),
@@ -89,8 +95,8 @@ struct For : detail::NodeOf<Kind::For, StmtNode> {
 
 /// Evaluates `condition` before every run of `body`.
 struct While : detail::NodeOf<Kind::While, StmtNode> {
-  Expr condition;
-  Stmt body;
+  Expr condition;  ///< A scalar bool.
+  Stmt body;       ///< One iteration.
   static constexpr auto fields(auto list) {
     return list(detail::field("condition", &While::condition), detail::field("body", &While::body));
   }
@@ -98,9 +104,9 @@ struct While : detail::NodeOf<Kind::While, StmtNode> {
 
 /// New, uninitialised memory behind `buffer`, for the rest of the sequence. A null condition is true.
 struct Allocate : detail::NodeOf<Kind::Allocate, StmtNode> {
-  Buffer buffer;
-  Expr condition{};
-  std::vector<Annotation> annotations{};
+  Buffer buffer;                          ///< Gives the type, the shape and the scope.
+  Expr condition{};                       ///< The memory is used only where this holds.
+  std::vector<Annotation> annotations{};  ///< Extra facts for passes.
   static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &Allocate::buffer, detail::Role::allocate),
                 detail::field("condition", &Allocate::condition), detail::field("annotations", &Allocate::annotations));
@@ -109,8 +115,8 @@ struct Allocate : detail::NodeOf<Kind::Allocate, StmtNode> {
 
 /// Read-only memory behind `buffer`, holding the bytes `data`, for the rest of the sequence.
 struct AllocateConst : detail::NodeOf<Kind::AllocateConst, StmtNode> {
-  Buffer buffer;
-  std::vector<std::uint8_t> data;
+  Buffer buffer;                   ///< Gives the type and the shape.
+  std::vector<std::uint8_t> data;  ///< The elements' bytes, in row-major order.
   static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &AllocateConst::buffer, detail::Role::allocate),
                 detail::field("data", &AllocateConst::data));
@@ -119,7 +125,7 @@ struct AllocateConst : detail::NodeOf<Kind::AllocateConst, StmtNode> {
 
 /// Another view of memory that is already there, for the rest of the sequence.
 struct DeclBuffer : detail::NodeOf<Kind::DeclBuffer, StmtNode> {
-  Buffer buffer;
+  Buffer buffer;  ///< The view. Its data pointer is already defined.
   static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &DeclBuffer::buffer, detail::Role::define));
   }
@@ -128,10 +134,10 @@ struct DeclBuffer : detail::NodeOf<Kind::DeclBuffer, StmtNode> {
 /// Writes `value` where a `BufferLoad` with these indices would read. A predicate has a lane for each of the last
 /// index, and only those where it holds are written. Null means all.
 struct BufferStore : detail::NodeOf<Kind::BufferStore, StmtNode> {
-  Buffer buffer;
-  Expr value;
-  std::vector<Expr> indices{};
-  Expr predicate{};
+  Buffer buffer;                ///< The buffer that is written.
+  Expr value;                   ///< What is stored.
+  std::vector<Expr> indices{};  ///< One for each dimension.
+  Expr predicate{};             ///< The mask of a masked store, or null.
   static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &BufferStore::buffer), detail::field("indices", &BufferStore::indices),
                 detail::field("value", &BufferStore::value), detail::field("predicate", &BufferStore::predicate));
@@ -140,10 +146,10 @@ struct BufferStore : detail::NodeOf<Kind::BufferStore, StmtNode> {
 
 /// Gives the part `bounds` of `buffer` memory while `body` runs. A null condition is true.
 struct BufferRealize : detail::NodeOf<Kind::BufferRealize, StmtNode> {
-  Buffer buffer;
-  std::vector<Range> bounds;
-  Stmt body;
-  Expr condition{};
+  Buffer buffer;              ///< The buffer, with its full shape.
+  std::vector<Range> bounds;  ///< The range of each dimension that has memory.
+  Stmt body;                  ///< The statements that may use it.
+  Expr condition{};           ///< The memory is used only where this holds.
   static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &BufferRealize::buffer, detail::Role::allocate),
                 detail::field("bounds", &BufferRealize::bounds), detail::field("condition", &BufferRealize::condition),
@@ -153,20 +159,20 @@ struct BufferRealize : detail::NodeOf<Kind::BufferRealize, StmtNode> {
 
 /// Statements in order. With none, it does nothing.
 struct SeqStmt : detail::NodeOf<Kind::SeqStmt, StmtNode> {
-  std::vector<Stmt> stmts{};
+  std::vector<Stmt> stmts{};  ///< The statements.
   static constexpr auto fields(auto list) { return list(detail::field("stmts", &SeqStmt::stmts)); }
 };
 
 /// Evaluates `value` for its effect.
 struct Evaluate : detail::NodeOf<Kind::Evaluate, StmtNode> {
-  Expr value;
+  Expr value;  ///< The expression, whose result is discarded.
   static constexpr auto fields(auto list) { return list(detail::field("value", &Evaluate::value)); }
 };
 
 /// A box inside a buffer: one range for each dimension.
 struct BufferRegion {
-  Buffer buffer;
-  std::vector<Range> region;
+  Buffer buffer;              ///< The buffer that contains it.
+  std::vector<Range> region;  ///< One range for each dimension.
   static constexpr auto fields(auto list) {
     return list(detail::field("buffer", &BufferRegion::buffer), detail::field("region", &BufferRegion::region));
   }
@@ -174,8 +180,8 @@ struct BufferRegion {
 
 /// `buffer` as another name for `source`.
 struct MatchBuffer {
-  Buffer buffer;
-  BufferRegion source;
+  Buffer buffer;        ///< The new buffer.
+  BufferRegion source;  ///< The region whose memory it shows.
   static constexpr auto fields(auto list) {
     return list(detail::field("source", &MatchBuffer::source),
                 detail::field("buffer", &MatchBuffer::buffer, detail::Role::match));
@@ -185,15 +191,15 @@ struct MatchBuffer {
 /// A unit of scheduling: a body, its axes, and what it reads and writes. `init`, which may be null, runs first
 /// when every reduce axis is at its start.
 struct Block : detail::NodeOf<Kind::Block, StmtNode> {
-  std::string name;
-  std::vector<IterVar> axes;
-  Stmt body;
-  Stmt init{};
-  std::vector<BufferRegion> reads{};
-  std::vector<BufferRegion> writes{};
-  std::vector<Buffer> alloc_buffers{};
-  std::vector<MatchBuffer> match_buffers{};
-  std::vector<Annotation> annotations{};
+  std::string name;                          ///< How a schedule finds it.
+  std::vector<IterVar> axes;                 ///< The variables that its body is written in.
+  Stmt body;                                 ///< What it computes at one point of its axes.
+  Stmt init{};                               ///< Initialises a reduction's result.
+  std::vector<BufferRegion> reads{};         ///< The regions that it reads, declared or inferred.
+  std::vector<BufferRegion> writes{};        ///< The regions that it writes, declared or inferred.
+  std::vector<Buffer> alloc_buffers{};       ///< The buffers that it owns.
+  std::vector<MatchBuffer> match_buffers{};  ///< Regions that it presents as buffers.
+  std::vector<Annotation> annotations{};     ///< Set by `tp::block_attr` or by a schedule.
   std::uint64_t identity = 0;  ///< Internal: what a schedule's handles know it by. No part of the structure.
   static constexpr auto fields(auto list) {
     return list(detail::field("name", &Block::name, detail::Role::label), detail::field("axes", &Block::axes),
@@ -206,9 +212,9 @@ struct Block : detail::NodeOf<Kind::Block, StmtNode> {
 
 /// Runs `block` with its axes bound to `values`, if `predicate` holds. A null predicate is true.
 struct BlockRealize : detail::NodeOf<Kind::BlockRealize, StmtNode> {
-  std::vector<Expr> values;
-  Ptr<Block> block;
-  Expr predicate{};
+  std::vector<Expr> values;  ///< One for each axis of the block.
+  Ptr<Block> block;          ///< The block that runs.
+  Expr predicate{};          ///< Set by `tp::where`, or by an uneven split.
   static constexpr auto fields(auto list) {
     return list(detail::field("values", &BlockRealize::values), detail::field("predicate", &BlockRealize::predicate),
                 detail::field("block", &BlockRealize::block));
@@ -226,7 +232,7 @@ using Continue = detail::NodeOf<Kind::Continue, Jump>;  ///< Starts the innermos
 
 /// Ends the thread, or gives the result of a function that has one.
 struct Return : detail::NodeOf<Kind::Return, Jump> {
-  Expr value{};
+  Expr value{};  ///< The result, or null.
   static constexpr auto fields(auto list) { return list(detail::field("value", &Return::value)); }
 };
 

@@ -14,9 +14,14 @@ namespace tirpp::ir {
 /// A type annotation. The default value is "missing": nobody gave one.
 struct Type {
   /// Which of the functions below made it.
-  enum class Form : std::uint8_t { missing, primitive, pointer, function };
+  enum class Form : std::uint8_t {
+    missing,    ///< No annotation was given.
+    primitive,  ///< A plain value.
+    pointer,    ///< A pointer into a storage scope.
+    function,   ///< A function.
+  };
 
-  Form form = Form::missing;
+  Form form = Form::missing;  ///< Which kind of type it is.
   /// What holds a value of this type at run time.
   DataType dtype;
   /// A pointer's element type; a function's parameter types, then its result type.
@@ -31,6 +36,7 @@ struct Type {
   /// The type of a function.
   static Type function(std::vector<Type> parameters, Type result);
 
+  /// Compares all the parts.
   bool operator==(const Type& other) const;
 };
 

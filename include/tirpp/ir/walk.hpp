@@ -52,6 +52,7 @@ namespace ir {
 /// The walk in progress, for a handler of `visit` that takes it as a second parameter.
 class Visitor {
  public:
+  /// Internal: `ir::visit` makes the walker.
   explicit Visitor(std::span<const detail::Handler<Visitor>> handlers) : handlers_(handlers) {}
 
   /// Visits one node, which may be null, with the handlers.
@@ -72,6 +73,7 @@ class Visitor {
 /// The walk in progress, for a handler of `rewrite` that takes it as a second parameter.
 class Rewriter {
  public:
+  /// Internal: `ir::rewrite` makes the walker.
   explicit Rewriter(std::span<const detail::Handler<Rewriter>> handlers) : handlers_(handlers) {}
   Rewriter(const Rewriter&) = delete;
   Rewriter& operator=(const Rewriter&) = delete;
@@ -182,6 +184,7 @@ void visit(const Ptr<N>& root, Handlers... handlers) {
   Visitor{table}(root);
 }
 
+/// Walks a whole function, or a kernel, in the same way.
 template <class... Handlers>
 void visit(const PrimFunc& function, Handlers... handlers) {
   ir::visit(function.node(), std::move(handlers)...);
@@ -196,6 +199,7 @@ template <class N, class... Handlers>
   return Rewriter{table}(root);
 }
 
+/// Rewrites a whole function, or a kernel, in the same way.
 template <class... Handlers>
 [[nodiscard]] PrimFunc rewrite(const PrimFunc& function, Handlers... handlers) {
   return ir::rewrite(function.node(), std::move(handlers)...);

@@ -17,9 +17,9 @@ struct AttentionOptions {
   std::optional<Diagonal> diagonal{};
   /// What the scores are multiplied by, a positive number. It is one over the root of the head size unless given.
   std::optional<float> scale{};
-  /// In place of those that the call would choose.
+  /// The tile configuration to use, instead of the one that the call would choose.
   std::optional<AttentionTiles> tiles{};
-  Stream stream{};
+  Stream stream{};                    ///< The CUDA stream to launch on.
   const TuneOptions* tune = nullptr;  ///< Tries the promising tiles, once for each shape, and takes the fastest.
 };
 

@@ -22,18 +22,19 @@ struct Epilogue {
   static_assert(std::is_empty_v<Function>,
                 "an epilogue is compiled once, so it takes its values as operands, and captures none");
 
+  /// Takes the lambda, and the tensors or numbers for its further parameters.
   explicit Epilogue(Function /*function*/, const Operands&... given) : operands(given...) {}
 
-  std::tuple<Operands...> operands;
+  std::tuple<Operands...> operands;  ///< The arguments for the lambda's further parameters.
 };
 
 /// The options of `gemm`.
 struct GemmOptions {
   /// `b` is `[n, k]`, and `c = a bᵀ`.
   bool transposed_b = false;
-  /// In place of those that the call would choose.
+  /// The tile configuration to use, instead of the one that the call would choose.
   std::optional<GemmTiles> tiles{};
-  Stream stream{};
+  Stream stream{};                    ///< The CUDA stream to launch on.
   const TuneOptions* tune = nullptr;  ///< Tries the promising tiles, once for each shape, and takes the fastest.
 };
 
@@ -96,8 +97,9 @@ ir::Source gemm_kernel(const GemmVariant& variant = {}, Function function = {}) 
                               : detail::gemm_with<T, Strided<const T, "k", "n">>(variant, function, type);
 }
 
-/// `c[m, n] = epilogue(a[m, k] b[k, n])`, summed in float. `c` may overlap nothing else. With the same tiles, every run
-/// gives the same bits.
+/// Computes `c[m, n] = epilogue(a[m, k] b[k, n])` on f16 or bf16, accumulating in float. `c` must not overlap anything
+/// else. With the same tiles, every run gives the same bits. The default tiles and split-K depend on the shape, so a
+/// row's last bits can change with m. Throws `LaunchError` for a wrong argument.
 template <detail::this_kernel_takes_f16_or_bf16 T, detail::InputOf<T> A, detail::InputOf<T> B, class Function,
           class... Operands>
 void gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const Epilogue<Function, Operands...>& epilogue,
@@ -116,6 +118,7 @@ void gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const Epil
       epilogue.operands);
 }
 
+/// Computes `c[m, n] = a[m, k] b[k, n]`, with no epilogue.
 template <detail::this_kernel_takes_f16_or_bf16 T, detail::InputOf<T> A, detail::InputOf<T> B>
 void gemm(const Tensor<A>& a, const Tensor<B>& b, const Tensor<T>& c, const GemmOptions& options = {},
           Span span = Span::here()) {

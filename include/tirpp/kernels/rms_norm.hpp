@@ -52,11 +52,12 @@ auto rms_norm_kernel(RowVariant variant = {}) {
 struct RmsNormOptions {
   /// Is added to the mean square.
   float eps = 1e-5F;
-  Stream stream{};
+  Stream stream{};                    ///< The CUDA stream to launch on.
   const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.
 };
 
-/// `y[i, j] = x[i, j] / sqrt(mean(x[i, :]^2) + eps) * weight[j]`, computed in float. `y` may be `x`.
+/// Computes `y[i, j] = x[i, j] / sqrt(mean(x[i, :]^2) + eps) * weight[j]`, in float. `y` may be `x`. How a long row is
+/// split depends on the number of rows, so its last bits can change with the batch size.
 template <detail::Real T, detail::InputOf<T> X, detail::InputOf<T> W>
 void rms_norm(const Tensor<X>& x, const Tensor<W>& weight, const Tensor<T>& y, RmsNormOptions options = {},
               Span span = Span::here()) {

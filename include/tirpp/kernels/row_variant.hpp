@@ -10,23 +10,29 @@
 
 namespace tirpp::kernels {
 
-/// How a row kernel treats its rows. The default takes any matrices.
+/// The configuration of a `softmax` or `rms_norm` kernel. The default takes any matrices.
 struct RowVariant {
   /// Where a row is between the passes.
-  enum class Keep : std::uint8_t { registers, shared, global };
-
-  /// How a row is loaded and stored.
-  enum class Access : std::uint8_t {
-    chunks,  ///< 16 bytes at a time. Every row is aligned, and is whole chunks.
-    ragged,  ///< The same, but for the two ends of a row. Both matrices start aligned, and their rows are skewed alike.
-    elements,  ///< One at a time, at any alignment.
+  enum class Keep : std::uint8_t {
+    registers,  ///< In the threads' registers, so it is read once.
+    shared,     ///< In shared memory, so it is read once.
+    global,     ///< In global memory, so it is read twice.
   };
 
-  int threads = 256;  ///< For each row, or each part of one: a power of two, and at least two if it is ragged.
-  int loads = 4;      ///< How many chunks each of them loads at once. In registers, that must cover the row.
-  Keep keep = Keep::global;
-  Access access = Access::elements;
-  bool in_place = false;  ///< The output may be the input itself.
+  /// How a row is loaded and stored. For `chunks` and `ragged`, both matrices must start on a 16-byte boundary.
+  enum class Access : std::uint8_t {
+    chunks,    ///< 16 bytes at a time. Each row starts and ends so aligned.
+    ragged,    ///< Likewise, except at the ends of rows that are misaligned alike.
+    elements,  ///< One element at a time, at any alignment.
+  };
+
+  /// The threads for each row, or for each part of one. It is a power of two, and at least 2 for ragged rows.
+  int threads = 256;
+  /// The 16-byte loads that each thread has in flight, from 1 to 16. In registers, they must cover the row.
+  int loads = 4;
+  Keep keep = Keep::global;          ///< Where the row stays between the passes.
+  Access access = Access::elements;  ///< The alignment that the kernel relies on.
+  bool in_place = false;             ///< The output may be the input itself.
   /// How many CTAs, of at least 64 threads, share a row: up to 128. From sm_90, up to 8 are a cluster. Others take two
   /// launches, which each read the row.
   int parts = 1;

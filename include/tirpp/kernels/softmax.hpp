@@ -61,12 +61,13 @@ auto softmax_kernel(RowVariant variant = {}) {
 
 /// The options of `softmax`.
 struct SoftmaxOptions {
-  Stream stream{};
+  Stream stream{};                    ///< The CUDA stream to launch on.
   const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.
 };
 
-/// Sets each row of `y[m, n]` to the softmax of that row of `x[m, n]`, computed in float. `y` may be `x`.
-/// Minus infinity gives zero. A row with nothing else, or with a NaN or plus infinity, gives NaN.
+/// Sets each row of `y[m, n]` to the softmax of that row of `x[m, n]`, computed in float. `y` may be `x`. Minus
+/// infinity gives zero. A row with nothing else, or with a NaN or plus infinity, gives NaN. How a long row is split
+/// depends on the number of rows, so its last bits can change with the batch size.
 template <detail::Real T, detail::InputOf<T> X>
 void softmax(const Tensor<X>& x, const Tensor<T>& y, SoftmaxOptions options = {}, Span span = Span::here()) {
   const auto make = [](RowVariant variant) { return softmax_kernel<T>(variant); };

@@ -99,7 +99,7 @@ auto sum_kernel(SumVariant variant = {}) {
 
 /// The options of `sum`.
 struct SumOptions {
-  Stream stream{};
+  Stream stream{};                    ///< The CUDA stream to launch on.
   const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.
 };
 

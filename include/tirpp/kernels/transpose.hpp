@@ -81,7 +81,7 @@ auto transpose_kernel(TransposeVariant variant = {}) {
 
 /// The options of `transpose`.
 struct TransposeOptions {
-  Stream stream{};
+  Stream stream{};                    ///< The CUDA stream to launch on.
   const TuneOptions* tune = nullptr;  ///< Tries the variants, once for each shape, and takes the fastest.
 };
 

@@ -29,17 +29,21 @@ using Integers = ListOf<Integer>;
 
 }  // namespace detail
 
-/// Every buffer converts to it. What a typed buffer's mistakes would fail to compile, its own throw as `BuildError`.
+/// A buffer whose element type and rank are known only while tracing. Every buffer converts to it. A mistake that would
+/// not compile with a typed buffer throws `BuildError`.
 class AnyBuffer {
  public:
   /// An empty handle, to be assigned later.
   AnyBuffer(Span span = Span::here()) : AnyBuffer(detail::Handle{}, span) {}
+  /// Refers to the same memory.
   AnyBuffer(const AnyBuffer& other, Span span = Span::here()) : AnyBuffer(other.handle_, span) {}
+  /// Refers to the memory of a typed buffer.
   template <class T, std::size_t Rank>
   AnyBuffer(const BufferOf<T, Rank>& other, Span span = Span::here())
       : AnyBuffer(detail::Access::handle(other), span) {}
   ~AnyBuffer() = default;
 
+  /// Refers to the other's memory from now on. Throws `BuildError` outside the traced scope that made this handle.
   AnyBuffer& operator=(AnyBuffer other) & {
     detail::build::rebind(handle_, other.handle_);
     return *this;
@@ -76,16 +80,19 @@ class AnyBuffer {
   [[nodiscard]] std::size_t rank(Span span = Span::here()) const {
     return detail::build::buffer_type(handle_, span).rank;
   }
-  /// These four are as in `BufferOf`.
+  /// The size of a dimension. The launch refuses an argument for which that does not fit an `int`.
   [[nodiscard]] Expr<int> extent(int dimension, Span span = Span::here()) const {
     return line().extent(dimension, span);
   }
+  /// The size of a dimension, in 64 bits.
   [[nodiscard]] Expr<std::int64_t> extent64(int dimension, Span span = Span::here()) const {
     return line().extent64(dimension, span);
   }
+  /// The distance between neighbours along a dimension, in elements.
   [[nodiscard]] Expr<std::int64_t> stride(int dimension, Span span = Span::here()) const {
     return line().stride(dimension, span);
   }
+  /// The start of the underlying memory, without a view's own offset.
   [[nodiscard]] Pointer<Any> data() const { return detail::Access::make<Pointer<Any>>(handle_); }
 
   /// The same buffer, typed. Throws `BuildError` unless it has that type and rank, and is writable or `T` is const.

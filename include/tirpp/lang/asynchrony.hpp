@@ -15,7 +15,7 @@ namespace tirpp {
 struct TmaBox {
   /// Its extent along each dimension of the buffer, from 1 to 256. A row is a multiple of 16 bytes.
   std::vector<int> shape;
-  /// 0, or the bytes of a row, 32, 64 or 128, whose 16-byte chunks are then shuffled as `tile::Layout` shows.
+  /// The TMA swizzle mode: 0 for none, or the bytes of a row, which are 32, 64 or 128. See `tile::Layout::swizzled`.
   int swizzle = 0;
 };
 
@@ -75,7 +75,7 @@ inline constexpr detail::CountInstruction<ir::Intrinsic::cp_async_wait> cp_async
 
 /// `barrier_sync(id, threads)` waits until that many threads, in whole warps, have come to barrier `id`, from 1 to 15.
 inline constexpr detail::NamedBarrierInstruction<ir::Intrinsic::barrier_sync> barrier_sync;
-/// The same, but this warp only counts, and goes on.
+/// `barrier_arrive(id, threads)` counts this warp towards a named barrier, and does not wait.
 inline constexpr detail::NamedBarrierInstruction<ir::Intrinsic::barrier_arrive> barrier_arrive;
 
 // All the rest are from sm_90.
@@ -105,7 +105,8 @@ inline void tma_load(const detail::Address& to, const detail::Address& corner, c
   detail::tensor_copy(ir::Intrinsic::tma_load, {to, corner, barrier}, box, span);
 }
 
-/// The same, to that place and that barrier in each CTA of the cluster whose rank is a bit of `ctas`.
+/// Starts a TMA load like `tma_load`, into the same address and barrier in several CTAs of the cluster. `ctas` has a
+/// bit for the rank of each.
 inline void tma_multicast(const detail::Address& to, const detail::Address& corner, const TmaBox& box,
                           const detail::Address& barrier, const detail::Integer& ctas, Span span = Span::here()) {
   detail::tensor_copy(ir::Intrinsic::tma_multicast, {to, corner, barrier, ctas}, box, span);
@@ -122,7 +123,7 @@ inline void tma_store(const detail::Address& corner, const detail::Address& from
 inline constexpr detail::PlainInstruction<ir::Intrinsic::tma_commit> tma_commit;
 /// `tma_wait(n)` waits until at most the thread's latest `n` groups are in flight.
 inline constexpr detail::CountInstruction<ir::Intrinsic::tma_wait> tma_wait;
-/// The same, but only until the others have read their shared memory.
+/// `tma_wait_read(n)` is like `tma_wait`, but waits only until the older groups have read their shared memory.
 inline constexpr detail::CountInstruction<ir::Intrinsic::tma_wait_read> tma_wait_read;
 
 /// Lets TMA and `wgmma` see what threads have written, and overwrite what they have read. It stands between
@@ -137,9 +138,11 @@ inline Expr<bool> elect(Span span = Span::here()) {
   return detail::typed<dtype_of<bool>>(detail::instruction(ir::Intrinsic::elect, {}, span, dtype_of<bool>));
 }
 
-/// `setmaxnreg_dec(n)` leaves each thread of the warpgroup `n` registers, and `setmaxnreg_inc(n)` waits until it can
-/// have that many. Only on sm_90.
+/// `setmaxnreg_dec(n)` gives up registers, leaving `n` to each thread of the warpgroup.
+/// It needs `Feature::setmaxnreg`.
 inline constexpr detail::CountInstruction<ir::Intrinsic::setmaxnreg_dec> setmaxnreg_dec;
+/// `setmaxnreg_inc(n)` waits until each thread of the warpgroup can have `n` registers.
+/// It needs `Feature::setmaxnreg`.
 inline constexpr detail::CountInstruction<ir::Intrinsic::setmaxnreg_inc> setmaxnreg_inc;
 
 }  // namespace tirpp

@@ -26,7 +26,7 @@ void block(std::string_view name, Body&& body, BlockOptions options = {}, Span s
   detail::build::block(name, options.realize, [&] { static_cast<void>(body()); }, span);
 }
 
-/// Runs `body` before the rest of the block, whenever every reduce axis is at its start.
+/// Initialises a reduction. `body` runs once for each result, before its first term, even if there are no terms.
 template <std::invocable Body>
 void init(Body&& body, Span span = Span::here()) {
   detail::build::init([&] { static_cast<void>(body()); }, span);
@@ -106,8 +106,9 @@ struct OneAxis : Expr<T> {
 
 }  // namespace detail
 
-/// The regions, elements or whole buffers that the block reads, and writes: `reads(A(vi, slice(0, n)), B)`.
+/// Declares the regions, elements or whole buffers that the block reads: `reads(A(vi, slice(0, n)), B)`.
 inline constexpr detail::RegionsFunction<false> reads;
+/// Declares the regions, elements or whole buffers that the block writes: `writes(C(vi, vj))`.
 inline constexpr detail::RegionsFunction<true> writes;
 
 namespace axis {
@@ -115,11 +116,11 @@ namespace axis {
 /// `spatial(extent, value)` or `spatial(start, stop, value)` gives the block an axis, and that its value. It has 64
 /// bits if one of the three is traced in a type that `int` does not hold.
 inline constexpr detail::AxisFunction<ir::AxisKind::spatial> spatial;
-/// The same for an axis whose iterations add to one result.
+/// Like `spatial`, for an axis whose iterations contribute to one result.
 inline constexpr detail::AxisFunction<ir::AxisKind::reduce> reduce;
-/// The same for an axis whose iterations must keep their order, and so cannot run across threads.
+/// Like `spatial`, for an axis whose iterations must keep their order, and so cannot run across threads.
 inline constexpr detail::AxisFunction<ir::AxisKind::scan> scan;
-/// The same for an axis of which nothing is promised.
+/// Like `spatial`, for an axis about which nothing is promised.
 inline constexpr detail::AxisFunction<ir::AxisKind::opaque> opaque;
 
 /// An axis for each loop variable, over that loop's range: `auto [vi, vk] = remap<"SR">(i, k)`, with S for spatial and
@@ -147,9 +148,11 @@ inline std::vector<Expr<Any>> remap(std::string_view kinds, const detail::Intege
 }  // namespace axis
 }  // namespace tirpp
 
+/// \cond
 template <class T>
 struct std::tuple_size<tirpp::detail::OneAxis<T>> : std::integral_constant<std::size_t, 1> {};
 template <class T>
 struct std::tuple_element<0, tirpp::detail::OneAxis<T>> {
   using type = tirpp::Expr<T>;
 };
+/// \endcond

@@ -85,6 +85,7 @@ auto if_then_else(const detail::Integer& condition, detail::Operand<A> a, detail
   return detail::choose(condition, a, b, call);
 }
 
+/// The form in which `b` is a host number or a lambda.
 template <class A, detail::OtherArm B>
   requires detail::Arms<A, B>
 auto if_then_else(const detail::Integer& condition, detail::Operand<A> a, const B& b,
@@ -92,6 +93,7 @@ auto if_then_else(const detail::Integer& condition, detail::Operand<A> a, const 
   return detail::choose(condition, a, b, call);
 }
 
+/// The form in which `a` is a host number or a lambda.
 template <detail::OtherArm A, class B>
   requires detail::Arms<A, B>
 auto if_then_else(const detail::Integer& condition, const A& a, detail::Operand<B> b,
@@ -99,6 +101,7 @@ auto if_then_else(const detail::Integer& condition, const A& a, detail::Operand<
   return detail::choose(condition, a, b, call);
 }
 
+/// The form in which each arm is a host number or a lambda.
 template <detail::OtherArm A, detail::OtherArm B>
   requires detail::Arms<A, B>
 auto if_then_else(const detail::Integer& condition, const A& a, const B& b, detail::Mark call = detail::Mark::now()) {

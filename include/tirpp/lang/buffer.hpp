@@ -128,22 +128,27 @@ class Pointer {
   detail::Handle handle_;
 };
 
-/// Any buffer of `Rank` dimensions; `const T` makes it read-only. As a kernel's parameter it has run-time extents and
-/// outer strides. Like an `Expr`, it can be assigned only in the traced scope that made it.
+/// Any buffer of `Rank` dimensions, which `const T` makes read-only. `x(i, j)` is an element, `x(i, lanes<4>(j))` is a
+/// vector of elements, and `x(i, slice(0, n))` is a region. As a kernel's parameter it has run-time extents and outer
+/// strides. Like an `Expr`, it can be assigned only in the traced scope that made it.
 template <Element T, std::size_t Rank>
 class BufferOf : public detail::IndexableOf<T, Rank> {
  public:
-  /// Its template arguments.
+  /// The type of an element, which may be `const`.
   using element_type = T;
+  /// The number of dimensions.
   static constexpr std::size_t rank = Rank;
 
   /// An empty handle, to be assigned later.
   BufferOf(Span span = Span::here()) : BufferOf(detail::Handle{}, span) {}
+  /// Refers to the same memory.
   BufferOf(const BufferOf& other, Span span = Span::here()) : BufferOf(other.handle_, span) {}
+  /// Refers to the same memory, and may add `const`.
   template <detail::AddsConst<T> U>
   BufferOf(const BufferOf<U, Rank>& other, Span span = Span::here()) : BufferOf(detail::Access::handle(other), span) {}
   ~BufferOf() = default;
 
+  /// Refers to the other's memory from now on. Throws `BuildError` outside the traced scope that made this handle.
   BufferOf& operator=(BufferOf other) & {
     detail::build::rebind(this->handle_, other.handle_);
     return *this;
@@ -170,9 +175,11 @@ class BufferOf : public detail::IndexableOf<T, Rank> {
   [[nodiscard]] Pointer<T> data() const { return detail::Access::make<Pointer<T>>(this->handle_); }
 
  protected:
+  /// Internal: wraps a buffer of the trace.
   BufferOf(const detail::Handle& handle, Span span) {
     this->handle_ = {handle.trace, handle.index, false, span, detail::Mark::now()};
   }
+  /// Internal: wraps a buffer of the trace, at the handle's own line.
   explicit BufferOf(const detail::Handle& handle) : BufferOf(handle, handle.span) {}
 
  private:
@@ -185,12 +192,16 @@ class Buffer : public BufferOf<T, sizeof...(Extents)> {
   using Base = BufferOf<T, sizeof...(Extents)>;
 
  public:
+  /// An empty handle, to be assigned later.
   Buffer(Span span = Span::here()) : Base(span) {}
+  /// Refers to the same memory.
   Buffer(const Buffer& other, Span span = Span::here()) : Base(other.handle_, span) {}
+  /// Refers to the same memory, and may add `const`.
   template <detail::AddsConst<T> U>
   Buffer(const Buffer<U, Extents...>& other, Span span = Span::here()) : Base(detail::Access::handle(other), span) {}
   ~Buffer() = default;
 
+  /// Refers to the other's memory from now on. Throws `BuildError` outside the traced scope that made this handle.
   Buffer& operator=(Buffer other) & {
     detail::build::rebind(this->handle_, other.handle_);
     return *this;
@@ -207,14 +218,19 @@ class Strided : public BufferOf<T, sizeof...(Extents)> {
   using Base = BufferOf<T, sizeof...(Extents)>;
 
  public:
+  /// An empty handle, to be assigned later.
   Strided(Span span = Span::here()) : Base(span) {}
+  /// Refers to the same memory.
   Strided(const Strided& other, Span span = Span::here()) : Base(other.handle_, span) {}
+  /// Refers to the same memory, and may add `const`.
   template <detail::AddsConst<T> U>
   Strided(const Strided<U, Extents...>& other, Span span = Span::here()) : Base(detail::Access::handle(other), span) {}
+  /// Refers to the memory of a compact buffer.
   template <detail::AddsConst<T> U>
   Strided(const Buffer<U, Extents...>& other, Span span = Span::here()) : Base(detail::Access::handle(other), span) {}
   ~Strided() = default;
 
+  /// Refers to the other's memory from now on. Throws `BuildError` outside the traced scope that made this handle.
   Strided& operator=(Strided other) & {
     detail::build::rebind(this->handle_, other.handle_);
     return *this;

@@ -7,7 +7,7 @@
 
 namespace tirpp {
 
-/// The options of `shfl_idx` and its kin.
+/// The options of the warp shuffles.
 struct ShuffleOptions {
   /// The warp is cut into groups of this many lanes, a power of two, and lanes are counted inside their group.
   int width = detail::warp_size;
@@ -46,10 +46,10 @@ struct AtomicFunction {
 
 }  // namespace detail
 
-/// Waits for every thread of the CTA that has not ended, and orders their memory accesses.
+/// Waits for every thread of the CTA that has not ended, and orders their memory accesses, like `__syncthreads`.
 inline void cta_sync(Span span = Span::here()) { detail::build::cta_sync(span); }
 
-/// The same for the lanes of `mask` in this warp.
+/// Waits for the lanes of `mask` in this warp, and orders their memory accesses, like `__syncwarp`.
 inline void warp_sync(const detail::Integer& mask = 0xFFFFFFFFU, Span span = Span::here()) {
   detail::build::warp_sync(mask, span);
 }
@@ -60,11 +60,16 @@ inline void fence(MemoryOrder order = MemoryOrder::seq_cst, MemoryScope scope = 
   detail::build::fence(order, scope, span);
 }
 
-/// `shfl_idx(value, lane)` is the value that `lane` has. The others name the lane by its distance from this one, or by
-/// the bits in which it differs; where that leaves the group, a thread gets its own value back.
+/// `shfl_idx(value, lane, options)` returns the value that `lane` has, like `__shfl_sync`. The value may have any type.
 inline constexpr detail::ShuffleFunction<ir::Intrinsic::shfl_idx> shfl_idx;
+/// `shfl_up(value, delta, options)` returns the value from `delta` lanes below, or its own if that is outside the
+/// group.
 inline constexpr detail::ShuffleFunction<ir::Intrinsic::shfl_up> shfl_up;
+/// `shfl_down(value, delta, options)` returns the value from `delta` lanes above, or its own if that is outside the
+/// group.
 inline constexpr detail::ShuffleFunction<ir::Intrinsic::shfl_down> shfl_down;
+/// `shfl_xor(value, bits, options)` returns the value of the lane whose index differs in `bits`, like
+/// `__shfl_xor_sync`.
 inline constexpr detail::ShuffleFunction<ir::Intrinsic::shfl_xor> shfl_xor;
 
 /// A bit for each lane of `mask` in which `condition` holds. Each of those lanes must run it, with this same mask.
@@ -73,18 +78,24 @@ inline Expr<unsigned> ballot(const detail::Integer& condition, const detail::Int
   return detail::typed<dtype_of<unsigned>>(detail::build::ballot(condition, mask, span));
 }
 
-/// `atomic_add(A(i), value, order, scope)` updates an element of global or shared memory, and gives its old value.
-/// The order is relaxed and the scope is the device unless given. All take integers of 16 to 64 bits, and all but the
-/// three bitwise ones take f16, bf16, float and double.
+/// `atomic_add(A(i), value, order, scope)` adds to an element of global or shared memory, and returns its old value. By
+/// default the order is relaxed and the scope is the device. It takes integers of 16 to 64 bits, f16, bf16, float and
+/// double.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_add> atomic_add;
+/// Like `atomic_add`, but keeps the smaller value.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_min> atomic_min;
+/// Like `atomic_add`, but keeps the larger value.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_max> atomic_max;
+/// Like `atomic_add`, with a bitwise and. It takes only integers.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_and> atomic_and;
+/// Like `atomic_add`, with a bitwise or. It takes only integers.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_or> atomic_or;
+/// Like `atomic_add`, with a bitwise exclusive or. It takes only integers.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_xor> atomic_xor;
+/// Like `atomic_add`, but replaces the element with `value`.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_exchange> atomic_exchange;
 
-/// The same, but it gives nothing back.
+/// Like `atomic_exchange`, but returns nothing.
 inline constexpr detail::AtomicFunction<ir::Intrinsic::atomic_store> atomic_store;
 
 /// Reads an element that other threads may be writing.

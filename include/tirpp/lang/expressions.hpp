@@ -18,6 +18,7 @@ namespace tirpp {
 inline Expr<Any> cast(DataType to, const detail::AnyInput& value) {
   return detail::typed<dtype_of<Any>>(detail::build::cast(value, to, value.value.span, true));
 }
+/// The bits of `value`, as a type of the same size that is known only while tracing.
 inline Expr<Any> reinterpret(DataType to, const detail::AnyInput& value) {
   return detail::typed<dtype_of<Any>>(detail::build::reinterpret(value, to, value.value.span));
 }
@@ -26,6 +27,7 @@ inline Expr<Any> reinterpret(DataType to, const detail::AnyInput& value) {
 inline Expr<Any> ramp(const detail::Integer& base, const detail::Integer& stride, int count, Span span = Span::here()) {
   return detail::typed<dtype_of<Any>>(detail::build::ramp(base, stride, count, span));
 }
+/// The typed form: the vector of `N` lanes whose lane `l` is `base + l * stride`.
 template <int N, detail::must_be_a_scalar_integer Base, detail::must_be_a_scalar_integer Stride>
   requires Element<Vec<int, N>> && detail::Combine<ir::Kind::Add, Base, Stride>
 auto ramp(const Base& base, const Stride& stride, Span span = Span::here()) {
@@ -38,6 +40,7 @@ auto ramp(const Base& base, const Stride& stride, Span span = Span::here()) {
 inline Expr<Any> broadcast(const detail::AnyInput& value, int count) {
   return detail::typed<dtype_of<Any>>(detail::build::broadcast(value, count, value.value.span));
 }
+/// The typed form: the vector with `value` in each of `N` lanes.
 template <int N, detail::Input X>
   requires Element<Vec<int, N>> && (!detail::type_of<X>.dtype.is_vector())
 auto broadcast(const X& value, Span span = Span::here()) {
@@ -128,6 +131,7 @@ inline Expr<Any> producer_load(DataType dtype, std::string_view producer, const 
                                Span span = Span::here()) {
   return detail::typed<dtype_of<Any>>(detail::build::producer_load(dtype, producer, indices, span));
 }
+/// The typed form, for a tensor of `T`.
 template <Element T>
 Expr<T> producer_load(std::string_view producer, const detail::Integers& indices, Span span = Span::here()) {
   return producer_load(dtype_of<T>, producer, indices, span);

@@ -97,6 +97,7 @@ class ExternalFunction<R(Params...)> {
 template <class Signature>
 class Ptx : public detail::ExternalFunction<Signature> {
  public:
+  /// Takes the PTX, and optionally a host twin: a C++ function that the simulator runs in its place.
   explicit Ptx(std::string code, std::function<Signature> twin = nullptr)
       : detail::ExternalFunction<Signature>({.is_ptx = true, .code = std::move(code)}, std::move(twin)) {}
 };
@@ -105,6 +106,8 @@ class Ptx : public detail::ExternalFunction<Signature> {
 template <class Signature>
 class DeviceFunction : public detail::ExternalFunction<Signature> {
  public:
+  /// Takes the function's name and source, and optionally a host twin: a C++ function that the simulator runs in its
+  /// place.
   DeviceFunction(std::string name, std::string source, std::function<Signature> twin = nullptr)
       : detail::ExternalFunction<Signature>({.name = std::move(name), .code = std::move(source)}, std::move(twin)) {}
 };
@@ -115,7 +118,7 @@ Expr<Any> call_untyped(build::External callee, const ListOf<AnyInput>& arguments
 
 }  // namespace detail
 
-/// One call of each, with types that are known only while tracing. A void result is an empty handle.
+/// Calls inline PTX with types that are known only while tracing. A void result is an empty handle.
 inline Expr<Any> call_ptx(DataType result, std::string code, const detail::ListOf<detail::AnyInput>& arguments,
                           ir::HostTwin twin = nullptr, Span span = Span::here()) {
   return detail::call_untyped({true, {}, std::move(code), result}, arguments, std::move(twin), span);

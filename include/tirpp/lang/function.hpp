@@ -15,15 +15,17 @@ namespace tirpp {
 inline Expr<Any> var(DataType dtype, std::string_view name = {}, Span span = Span::here()) {
   return detail::Access::make<Expr<Any>>(detail::build::free_variable(dtype, name, false, span));
 }
+/// The typed form, for a variable of type `T`.
 template <Element T = int>
 Expr<T> var(std::string_view name = {}, Span span = Span::here()) {
   return var(dtype_of<T>, name, span);
 }
 
-/// The same, for an integer that is never negative.
+/// Like `var`, for an integer that is never negative.
 inline Expr<Any> size_var(DataType dtype, std::string_view name = {}, Span span = Span::here()) {
   return detail::Access::make<Expr<Any>>(detail::build::free_variable(dtype, name, true, span));
 }
+/// The typed form, for a size of type `T`.
 template <std::integral T = int>
 Expr<T> size_var(std::string_view name = {}, Span span = Span::here()) {
   return size_var(dtype_of<T>, name, span);
@@ -42,9 +44,11 @@ Expr<T> arg(const Expr<T>& variable, Span span = Span::here()) {
   detail::build::scalar_parameter(detail::argument(variable, span), span);
   return variable;
 }
+/// Adds a scalar parameter whose type is known only while tracing.
 inline Expr<Any> arg(DataType dtype, std::string_view name = {}, Span span = Span::here()) {
   return arg(var(dtype, name, span), span);
 }
+/// Adds a scalar parameter of type `T`.
 template <Element T>
 Expr<T> arg(std::string_view name = {}, Span span = Span::here()) {
   return arg(var<T>(name, span), span);
@@ -56,6 +60,7 @@ inline Pointer<Any> arg_pointer(DataType element, std::string_view name = {}, st
                                 Span span = Span::here()) {
   return detail::Access::make<Pointer<Any>>(detail::build::pointer_parameter(element, false, name, scope, span));
 }
+/// The typed form, for a pointer to `T`.
 template <Element T = Any>
 Pointer<T> arg_pointer(std::string_view name = {}, std::string_view scope = "global", Span span = Span::here()) {
   return detail::Access::make<Pointer<T>>(
@@ -68,6 +73,7 @@ inline AnyBuffer arg_buffer(DataType dtype, const detail::Integers& shape, std::
   return match_buffer(arg_pointer(dtype, name, options.scope.empty() ? "global" : options.scope, span), dtype, shape,
                       name, options, span);
 }
+/// The typed form, for a buffer of `T`.
 template <Element T, std::size_t Rank>
 BufferOf<T, Rank> arg_buffer(detail::Shape<Rank> shape, std::string_view name = {}, const BufferOptions& options = {},
                              Span span = Span::here()) {
@@ -85,6 +91,7 @@ inline void func_private(Span span = Span::here()) { detail::build::make_private
 
 /// Gives the function a result, for `return_(value)`. A launch has none, so lowering refuses it.
 inline void func_ret(const ir::Type& type, Span span = Span::here()) { detail::build::return_type(type, span); }
+/// The typed form, for a result of type `T`.
 template <Element T>
 void func_ret(Span span = Span::here()) {
   func_ret(ir::Type::primitive(dtype_of<T>), span);

@@ -74,6 +74,7 @@ inline void trace_once(Span span = Span::here()) { detail::build::trace_once(spa
 template <class Body>
 class Kernel {
  public:
+  /// Use `tp::kernel` instead. Throws `BuildError` if the signature has more than 512 characters.
   constexpr Kernel(std::string_view signature, Body body, Span span) : body_(std::move(body)), span_(span) {
     if (signature.size() > signature_.size()) {
       throw BuildError(span, detail::concat("a kernel's signature has at most ", signature_.size(), " characters"));

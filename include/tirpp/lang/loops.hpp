@@ -123,13 +123,13 @@ struct LoopFunction {
 /// A negative step counts down. A step of zero is refused, or fails an assertion if only the kernel can tell.
 inline constexpr detail::LoopFunction<ir::ForKind::serial> serial;
 
-/// The same, and the CUDA compiler unrolls it. Unlike a C++ loop, it is traced only once.
+/// Like `serial`, with `#pragma unroll`. Unlike a C++ loop, it is traced only once.
 inline constexpr detail::LoopFunction<ir::ForKind::unrolled> unroll;
 
-/// The same, for iterations that do not depend on each other. On a GPU it runs serially.
+/// Like `serial`, for iterations that do not depend on each other. On a GPU it runs serially.
 inline constexpr detail::LoopFunction<ir::ForKind::parallel> parallel;
 
-/// The same, with up to 16 bytes in each access that is proved aligned, if the iterations are proved independent.
+/// Like `serial`, with loads and stores of up to 16 bytes, if they are proved aligned and the iterations independent.
 inline constexpr detail::LoopFunction<ir::ForKind::vectorized> vectorized;
 
 /// A loop whose iterations are the threads or the CTAs along the axis `tag`, from "blockIdx.x" to "threadIdx.z".
@@ -141,6 +141,7 @@ template <detail::must_be_a_scalar_integer Start, detail::must_be_a_scalar_integ
       {ir::ForKind::thread_binding, tag},
       {{{detail::argument(start, span), detail::argument(stop, span), {.number = 1}}}}, span);
 }
+/// The form that starts at zero.
 template <detail::must_be_a_scalar_integer Stop>
 [[nodiscard]] auto thread_binding(const Stop& stop, std::string_view tag, Span span = Span::here()) {
   return thread_binding(0, stop, tag, span);
@@ -151,11 +152,13 @@ template <detail::must_be_a_scalar_integer... Extents>
 class [[nodiscard]] grid  // NOLINT(readability-identifier-naming): a class only so that a span can follow the extents.
     : public detail::Loops<true, detail::element_t<detail::loop_type<int, Extents, int>>...> {
  public:
+  /// Takes the extent of each loop.
   explicit grid(const Extents&... extents, Span span = Span::here())
       : detail::Loops<true, detail::element_t<detail::loop_type<int, Extents, int>>...>(
             {}, {{{{.number = 0}, detail::argument(extents, span), {.number = 1}}...}}, span) {}
 };
 
+/// Deduces the types of the extents.
 template <class... Extents>
 grid(const Extents&...) -> grid<Extents...>;
 

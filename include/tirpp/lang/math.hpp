@@ -87,22 +87,27 @@ inline constexpr DataType packed = pack_type(std::array{type_of<X>...});
 
 }  // namespace detail
 
-/// The smaller and the larger. They skip a NaN.
+/// `min(a, b)` is the smaller value, and ignores a NaN. It also takes two host integers.
 inline constexpr detail::IntegerFunction<ir::Kind::Min> min;
+/// `max(a, b)` is the larger value, and ignores a NaN. It also takes two host integers.
 inline constexpr detail::IntegerFunction<ir::Kind::Max> max;
 
-/// Integer division that rounds down or up, and the remainder that goes with rounding down. Exact for every sign.
+/// `floordiv(a, b)` divides integers and rounds down, for operands of any sign. It also takes two host integers.
 inline constexpr detail::IntegerFunction<ir::Kind::FloorDiv> floordiv;
+/// `floormod(a, b)` is the remainder of `floordiv`, which has the sign of `b`. It also takes two host integers.
 inline constexpr detail::IntegerFunction<ir::Kind::FloorMod> floormod;
+/// `ceildiv(a, b)` divides integers and rounds up, for operands of any sign. It also takes two host integers.
 inline constexpr detail::IntegerFunction<ir::Intrinsic::ceildiv> ceildiv;
 
 /// The magnitude of a float or an integer.
 inline constexpr detail::Absolute abs;
 
-/// Common functions of `<cmath>`, and `rsqrt`, for every float type and lane by lane. `popcount` and `clz` count the
-/// ones and the leading zeros of an integer.
 // clang-format off
 #define TIRPP_FUNCTION(name) inline constexpr detail::Function<ir::Intrinsic::name> name;
+/// \name Math functions
+///@{
+
+/// The function of this name in `<cmath>` or CUDA, for every float type, lane by lane.
 TIRPP_FUNCTION(exp) TIRPP_FUNCTION(exp2) TIRPP_FUNCTION(expm1)
 TIRPP_FUNCTION(log) TIRPP_FUNCTION(log2) TIRPP_FUNCTION(log10) TIRPP_FUNCTION(log1p)
 TIRPP_FUNCTION(sqrt) TIRPP_FUNCTION(rsqrt) TIRPP_FUNCTION(erf) TIRPP_FUNCTION(pow) TIRPP_FUNCTION(hypot)
@@ -113,7 +118,11 @@ TIRPP_FUNCTION(asinh) TIRPP_FUNCTION(acosh) TIRPP_FUNCTION(atanh)
 TIRPP_FUNCTION(floor) TIRPP_FUNCTION(ceil) TIRPP_FUNCTION(trunc) TIRPP_FUNCTION(round) TIRPP_FUNCTION(nearbyint)
 TIRPP_FUNCTION(fabs) TIRPP_FUNCTION(fmod) TIRPP_FUNCTION(copysign) TIRPP_FUNCTION(fma)
 TIRPP_FUNCTION(isnan) TIRPP_FUNCTION(isinf) TIRPP_FUNCTION(isfinite)
-TIRPP_FUNCTION(popcount) TIRPP_FUNCTION(clz)
+///@}
+/// The number of bits that are set in an integer.
+TIRPP_FUNCTION(popcount)
+/// The number of leading zero bits in an integer.
+TIRPP_FUNCTION(clz)
 #undef TIRPP_FUNCTION
     // clang-format on
 

@@ -32,7 +32,7 @@ struct BufferOptions {
   int alignment = 0;
   /// The offset is a multiple of this.
   int offset_factor = 0;
-  BufferType buffer_type = BufferType::standard;
+  BufferType buffer_type = BufferType::standard;  ///< Whether dimensions of size one accept any index.
   /// Kept in the IR. They change no address.
   std::vector<int> axis_separators{};
   /// Of an allocation: its memory is used only where this holds.
@@ -81,6 +81,7 @@ BufferOf<T, Rank> alloc_local(detail::Shape<Rank> shape, std::string_view name =
   return detail::allocate_in<BufferOf<T, Rank>>(ir::StorageScope::local, detail::buffer_spec<T>(shape, name, options),
                                                 span);
 }
+/// The untyped form, for a type and a rank that are known only while tracing.
 inline AnyBuffer alloc_local(DataType dtype, const detail::Integers& shape, std::string_view name = {},
                              const BufferOptions& options = {}, Span span = Span::here()) {
   return detail::allocate_in<AnyBuffer>(ir::StorageScope::local, detail::buffer_spec(dtype, shape, name, options),
@@ -95,6 +96,7 @@ BufferOf<T, Rank> alloc_shared(detail::Shape<Rank> shape, std::string_view name 
   return detail::allocate_in<BufferOf<T, Rank>>(ir::StorageScope::shared, detail::buffer_spec<T>(shape, name, options),
                                                 span);
 }
+/// The untyped form, for a type and a rank that are known only while tracing.
 inline AnyBuffer alloc_shared(DataType dtype, const detail::Integers& shape, std::string_view name = {},
                               const BufferOptions& options = {}, Span span = Span::here()) {
   return detail::allocate_in<AnyBuffer>(ir::StorageScope::shared, detail::buffer_spec(dtype, shape, name, options),
@@ -109,6 +111,7 @@ BufferOf<T, Rank> alloc_buffer(detail::Shape<Rank> shape, std::string_view name 
   return detail::Access::make<BufferOf<T, Rank>>(
       detail::build::allocate(detail::buffer_spec<T>(shape, name, options), true, span));
 }
+/// The untyped form, for a type and a rank that are known only while tracing.
 inline AnyBuffer alloc_buffer(DataType dtype, const detail::Integers& shape, std::string_view name = {},
                               const BufferOptions& options = {}, Span span = Span::here()) {
   return detail::Access::make<AnyBuffer>(
@@ -124,6 +127,7 @@ BufferOf<const T, Rank> alloc_const(detail::Shape<Rank> shape, const std::vector
   return detail::Access::make<BufferOf<const T, Rank>>(detail::build::allocate_constant(
       detail::buffer_spec<T>(shape, name, {}), std::as_bytes(std::span(stored)), span));
 }
+/// The untyped form, which takes the elements as bytes.
 inline AnyBuffer alloc_const(DataType dtype, const detail::Integers& shape, std::span<const std::byte> bytes,
                              std::string_view name = {}, Span span = Span::here()) {
   return detail::Access::make<AnyBuffer>(
@@ -138,6 +142,7 @@ void realize(detail::Shape<Rank> shape, const detail::ListOf<detail::SliceOrInde
       detail::buffer_spec<T>(shape, name, options), bounds,
       [&](const detail::Handle& buffer) { body(detail::Access::make<BufferOf<T, Rank>>(buffer)); }, span);
 }
+/// The untyped form, whose `body` is given an `AnyBuffer`.
 template <std::invocable<AnyBuffer> Body>
 void realize(DataType dtype, const detail::Integers& shape,
              const detail::ListOf<detail::SliceOrIndex, detail::build::Side>& bounds, Body&& body,
@@ -155,6 +160,7 @@ BufferOf<T, Rank> decl_buffer(detail::Shape<Rank> shape, const Pointer<Source>& 
   return detail::Access::make<BufferOf<T, Rank>>(
       detail::build::declare_view(detail::buffer_spec<T>(shape, name, options), detail::Access::handle(data), span));
 }
+/// The untyped form, for a type and a rank that are known only while tracing.
 template <class Source>
 AnyBuffer decl_buffer(DataType dtype, const detail::Integers& shape, const Pointer<Source>& data,
                       std::string_view name = {}, const BufferOptions& options = {}, Span span = Span::here()) {
@@ -171,6 +177,7 @@ BufferOf<T, Rank> match_buffer(const Pointer<Source>& parameter, detail::Shape<R
   return detail::Access::make<BufferOf<T, Rank>>(detail::build::match_parameter(
       detail::buffer_spec<T>(shape, name, options), detail::Access::handle(parameter), span));
 }
+/// The untyped form, for a pointer parameter.
 template <class Source>
 AnyBuffer match_buffer(const Pointer<Source>& parameter, DataType dtype, const detail::Integers& shape,
                        std::string_view name = {}, const BufferOptions& options = {}, Span span = Span::here()) {
@@ -187,6 +194,7 @@ BufferOf<T, Rank> match_buffer(const Source& region, detail::Shape<Rank> shape, 
   return detail::Access::make<BufferOf<T, Rank>>(detail::build::match_region(
       detail::buffer_spec<T>(shape, name, options), detail::Box(region, span).handle, span));
 }
+/// The untyped form, for a region.
 inline AnyBuffer match_buffer(const detail::Box& region, DataType dtype, const detail::Integers& shape,
                               std::string_view name = {}, const BufferOptions& options = {}, Span span = Span::here()) {
   return detail::Access::make<AnyBuffer>(

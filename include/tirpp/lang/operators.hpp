@@ -148,7 +148,10 @@ struct HostCondition : Argument {
     return b;                                                                                                   \
   }
 
-/// The operators of C++, on traced values and host numbers, lane by lane. docs/language.md has their types and faults.
+/// \name Binary operators
+///@{
+
+/// A C++ operator on traced values and host numbers, lane by lane. docs/language.md has its types and faults.
 TIRPP_ARITHMETIC(+, ir::Kind::Add)
 TIRPP_ARITHMETIC(-, ir::Kind::Sub)
 TIRPP_ARITHMETIC(*, ir::Kind::Mul)
@@ -167,6 +170,7 @@ TIRPP_OPERATOR(>, ir::Kind::GT)
 TIRPP_OPERATOR(>=, ir::Kind::GE)
 TIRPP_LOGICAL(&&, ir::Kind::And)
 TIRPP_LOGICAL(||, ir::Kind::Or)
+///@}
 
 #undef TIRPP_LOGICAL
 #undef TIRPP_ARITHMETIC
@@ -218,25 +222,28 @@ Expr<value_t<X>> step(X&& target, int amount, bool gives_old, Span span) {
 
 }  // namespace detail
 
-/// `++` and `--` update an element, and give its value as in C++.
+/// Increments an element, and returns its new value.
 template <detail::a_const_buffer_is_read_only T>
 auto operator++(Ref<T>&& element) {
   const Span span = detail::Access::handle(element).span;
   return detail::step(std::move(element), 1, false, span);
 }
 
+/// Decrements an element, and returns its new value.
 template <detail::a_const_buffer_is_read_only T>
 auto operator--(Ref<T>&& element) {
   const Span span = detail::Access::handle(element).span;
   return detail::step(std::move(element), -1, false, span);
 }
 
+/// Increments an element, and returns its old value.
 template <detail::a_const_buffer_is_read_only T>
 auto operator++(Ref<T>&& element, int) {
   const Span span = detail::Access::handle(element).span;
   return detail::step(std::move(element), 1, true, span);
 }
 
+/// Decrements an element, and returns its old value.
 template <detail::a_const_buffer_is_read_only T>
 auto operator--(Ref<T>&& element, int) {
   const Span span = detail::Access::handle(element).span;

@@ -15,11 +15,11 @@ namespace tirpp {
 struct SharedMatrix {
   /// Its first element, in shared memory.
   detail::Address start;
-  /// 0, 32, 64 or 128 bytes.
+  /// The swizzle mode: 0 for none, or 32, 64 or 128 bytes.
   int swizzle = 0;
-  /// PTX's "stride dimension byte offset" and "leading dimension byte offset", in bytes and not encoded.
+  /// PTX's "stride dimension byte offset", in bytes and not encoded.
   int stride_bytes = 0;
-  int leading_bytes = 0;
+  int leading_bytes = 0;  ///< PTX's "leading dimension byte offset", in bytes and not encoded.
   /// Whether m or n, and not k, is its contiguous dimension.
   bool transposed = false;
 };
@@ -68,7 +68,7 @@ Expr<detail::with_lanes_t<unsigned, Count>> ldmatrix(const detail::Address& row,
       detail::instruction(ir::Intrinsic::ldmatrix, {row, detail::constant_operand(transposed ? 1 : 0)}, span, result));
 }
 
-/// Its inverse, for one, two or four words. From sm_90.
+/// The inverse of `ldmatrix`: stores one, two or four words from each lane. From sm_90.
 inline void stmatrix(const detail::Address& row, const detail::AnyInput& words, bool transposed = false,
                      Span span = Span::here()) {
   detail::instruction(ir::Intrinsic::stmatrix, {row, words, detail::constant_operand(transposed ? 1 : 0)}, span);

@@ -65,13 +65,13 @@ struct UnitFunction {
 /// parameters and on `sm_count()`, and a second declaration must agree. With none: the flat index, x fastest.
 inline constexpr detail::AxesFunction<detail::ThreadIndex::cta> cta_id;
 
-/// The same for the threads of a CTA, of which there are at most 1,024.
+/// Like `cta_id`, for the threads of a CTA: it declares `blockDim` and returns `threadIdx`. A CTA has at most 1,024.
 inline constexpr detail::AxesFunction<detail::ThreadIndex::thread> thread_id;
 
 /// The thread's warp in its CTA. `warp_id(4)` also declares a CTA of four warps.
 inline constexpr detail::UnitFunction<detail::ThreadIndex::warp> warp_id;
 
-/// The same for groups of four warps.
+/// The thread's group of four warps in its CTA. `warpgroup_id(2)` also declares a CTA of two warpgroups.
 inline constexpr detail::UnitFunction<detail::ThreadIndex::warpgroup> warpgroup_id;
 
 /// The thread's place in its warp. `lane_id(32)` also declares a CTA of one warp, unless something else declares one.
@@ -96,11 +96,12 @@ inline Expr<int> env_thread(std::string_view tag, Span span = Span::here()) {
   return detail::typed<dtype_of<int>>(detail::build::env_thread(tag, span));
 }
 
-/// Declares the axis of an `env_thread`, for the rest of the scope or for `body()` alone.
+/// Declares the axis of an `env_thread`, for the rest of the scope.
 inline void launch_thread(const Expr<int>& index, const Expr<int>& extent, Span span = Span::here()) {
   detail::build::launch_thread({.variable = detail::argument(index, span).value}, detail::argument(extent, span),
                                nullptr, span);
 }
+/// Declares the axis of an `env_thread`, for `body()` alone.
 template <std::invocable Body>
 void launch_thread(const Expr<int>& index, const Expr<int>& extent, Body&& body, Span span = Span::here()) {
   detail::build::launch_thread(

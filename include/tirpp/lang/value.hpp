@@ -39,6 +39,7 @@ class Expr : public detail::Operand<T>, detail::Steppable<Expr<T>> {
  public:
   /// An empty handle, to be assigned later.
   Expr(Span span = Span::here()) : detail::Operand<T>(detail::Handle{}, span) {}
+  /// Refers to the same value.
   Expr(const Expr& other, Span span = Span::here()) : detail::Operand<T>(other.handle_, span) {}
   ~Expr() = default;
 
@@ -48,6 +49,7 @@ class Expr : public detail::Operand<T>, detail::Steppable<Expr<T>> {
   Expr(const X& value, Span span = Span::here())
       : Expr(detail::build::widen(detail::argument(value, span), dtype_of<T>, span)) {}
 
+  /// Refers to the other's value from now on. Throws `BuildError` outside the traced scope that made this `Expr`.
   Expr& operator=(Expr other) & {
     detail::build::rebind(this->handle_, other.handle_);
     return *this;
@@ -67,6 +69,7 @@ class Expr : public detail::Operand<T>, detail::Steppable<Expr<T>> {
   explicit Expr(const detail::Handle& handle) : detail::Operand<T>(handle, handle.span) {}
 };
 
+/// Deduces the element type from a `Ref` or a `Local`.
 template <Value X>
 Expr(const X&) -> Expr<value_t<X>>;
 
@@ -93,6 +96,7 @@ class Ref : public detail::Operand<std::remove_const_t<T>> {
   using Base = detail::Operand<std::remove_const_t<T>>;
 
  public:
+  /// Saves the value that the element had where it was indexed.
   Ref(const Ref& other, Span span = Span::here()) : Base(other.handle_, span) {}
   ~Ref() = default;
 
@@ -111,11 +115,12 @@ class Ref : public detail::Operand<std::remove_const_t<T>> {
     store(value);
   }
 
+  /// Does not compile, because a saved element is only a value. Store to `A(i)` itself, or use `tp::local`.
   template <detail::a_saved_element_is_a_value_so_store_to_the_buffer_or_use_tp_local X>
   void operator=(const X&) &;
   // NOLINTEND(misc-unconventional-assign-operator)
 
-  // Never viable: it only keeps the compiler from declaring one.
+  /// Internal, and never viable: it only keeps the compiler from declaring one.
   Ref& operator=(const Ref&) & requires(!Element<T>);
 
   /// One lane of a vector.
@@ -138,14 +143,17 @@ class Local : public detail::Operand<T>, detail::Steppable<Local<T>> {
  public:
   /// A variable with no value yet.
   Local(Span span = Span::here()) : detail::Operand<T>(detail::build::allocate_variable(dtype_of<T>, {}, span), span) {}
+  /// A new variable with the other's current value.
   Local(const Local& other, Span span = Span::here()) : Local(other, std::string_view{}, span) {}
   ~Local() = default;
 
+  /// A new variable with an initial value, and a name for the generated code.
   template <class X>
     requires detail::Holds<T, X>
   Local(const X& value, std::string_view name = {}, Span span = Span::here())
       : Local(detail::argument(value, span), name, span, nullptr) {}
 
+  /// Stores a traced value that `T` holds exactly.
   template <class U>
     requires detail::Holds<T, detail::Operand<U>>
   Local& operator=(detail::Operand<U> value) & {
@@ -153,12 +161,13 @@ class Local : public detail::Operand<T>, detail::Steppable<Local<T>> {
     return *this;
   }
 
+  /// Stores a host number. Throws `BuildError` if it does not fit; a float may round.
   Local& operator=(const detail::Literal& value) & {
     store(value);
     return *this;
   }
 
-  // Never viable: it only keeps the compiler from declaring one.
+  /// Internal, and never viable: it only keeps the compiler from declaring one.
   Local& operator=(const Local&) & requires(!Element<T>);
 
   /// One lane of a vector, which can be stored to.
@@ -168,6 +177,7 @@ class Local : public detail::Operand<T>, detail::Steppable<Local<T>> {
     return lane_as<detail::scalar_t<T>>(lane);
   }
 
+  /// One lane of a vector, read-only.
   Ref<const detail::scalar_t<T>> operator[](const detail::Integer& lane) const
     requires detail::MayHaveLanes<T>
   {

@@ -27,6 +27,7 @@ struct Compiled {
 /// What NVRTC made of a kernel.
 class Binary {
  public:
+  /// Internal: `tp::build` makes one.
   explicit Binary(const detail::cuda::Compiled& made)
       : ptx_(made.ptx), cubin_(made.cubin.begin(), made.cubin.end()), log_(made.log) {}
 

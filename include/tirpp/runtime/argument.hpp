@@ -34,11 +34,12 @@ concept must_be_a_tp_tensor_or_a_number = std::is_convertible_v<const X&, Launch
 /// A tensor or a number, for a launch whose arguments are known only at run time.
 class AnyArgument {
  public:
+  /// Keeps a copy of the number, or shares the tensor.
   template <detail::must_be_a_tp_tensor_or_a_number X>
     requires(!std::is_same_v<X, AnyArgument>)
   AnyArgument(const X& value) : kept_(std::make_shared<const X>(value)), erased_(*static_cast<const X*>(kept_.get())) {}
 
-  /// For the library's own use.
+  /// Internal: the form in which a launch takes it.
   explicit operator detail::LaunchArgument() const { return erased_; }
 
  private:

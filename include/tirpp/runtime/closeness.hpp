@@ -20,8 +20,8 @@ namespace tirpp {
 /// An element may be off by `absolute + relative * |expected|`. What is not given comes from the type of the actual
 /// elements, and is zero for integers.
 struct Tolerance {
-  std::optional<double> relative{};
-  std::optional<double> absolute{};
+  std::optional<double> relative{};  ///< The allowed error, as a share of the expected value.
+  std::optional<double> absolute{};  ///< The error that is allowed on top of that.
 };
 
 namespace detail {

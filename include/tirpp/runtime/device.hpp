@@ -22,9 +22,10 @@ struct DeviceAccess;
 /// A `cudaStream_t` or a `CUstream`. The default is the default stream. The simulator runs at once, whatever the
 /// stream.
 struct Stream {
+  /// Converts from a `cudaStream_t` or a `CUstream`, which it does not own.
   constexpr Stream(CUstream_st* stream = nullptr) : handle(stream) {}
 
-  CUstream_st* handle;
+  CUstream_st* handle;  ///< Null for the legacy default stream.
 };
 
 /// A GPU, or the simulator. It is a cheap value.
@@ -48,7 +49,7 @@ class Device {
   /// What `tp::sm_count()` is in a kernel that runs here.
   [[nodiscard]] int sm_count() const;
 
-  /// Waits for all work on the device. Throws `LaunchError` if a kernel has faulted.
+  /// Waits for all work on the device, like `cudaDeviceSynchronize`. Throws `LaunchError` if a kernel has faulted.
   void synchronize() const;
 
   friend bool operator==(const Device&, const Device&) = default;

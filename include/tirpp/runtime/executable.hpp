@@ -82,10 +82,13 @@ auto as_simulated(X&& argument) {
 /// A kernel that is ready to run on one device. Copies share it, and any host thread may call it.
 class Executable {
  public:
+  /// Internal: `tp::compile` makes one.
   explicit Executable(std::shared_ptr<const detail::Loaded> loaded, Stream stream = {})
       : loaded_(std::move(loaded)), stream_(stream) {}
   // There is no move, which would leave nothing to run behind.
+  /// Shares the compiled kernel, and keeps the stream.
   Executable(const Executable&) = default;
+  /// Shares the other's compiled kernel, and takes its stream.
   Executable& operator=(const Executable&) = default;
   ~Executable() = default;
 
@@ -129,6 +132,7 @@ Report simulate(SimulationOptions options, detail::Traceable kernel, Arguments&&
   }(detail::as_simulated(arguments)...);
 }
 
+/// The form with default options.
 template <detail::must_be_a_contiguous_range_a_tp_view_or_a_number... Arguments>
 Report simulate(const ir::PrimFunc& function, Arguments&&... arguments) {
   return simulate(SimulationOptions{}, function, arguments...);
@@ -136,6 +140,7 @@ Report simulate(const ir::PrimFunc& function, Arguments&&... arguments) {
 
 /// The same, for arguments whose number and types are known only at run time.
 Report simulate(SimulationOptions options, detail::Traceable kernel, const std::vector<AnyArgument>& arguments);
+/// The form with default options, for arguments that are known only at run time.
 Report simulate(const ir::PrimFunc& function, const std::vector<AnyArgument>& arguments);
 
 }  // namespace tirpp

@@ -76,10 +76,13 @@ class Tensor {
     requires std::same_as<const U, T> && (!std::is_const_v<U>)
   Tensor(const Tensor<U>& other) : array_(array_of(other)) {}
 
+  /// Internal: gives an untyped array its element type.
   explicit Tensor(detail::Array array) : array_(std::move(array)) {}
 
   // There is no move, which would leave a tensor with no memory behind.
+  /// Shares the memory. No element is copied.
   Tensor(const Tensor&) = default;
+  /// Shares the other's memory. No element is copied.
   Tensor& operator=(const Tensor&) = default;
   ~Tensor() = default;
 
@@ -87,7 +90,7 @@ class Tensor {
   [[nodiscard]] const Device& device() const { return array_.device; }
   /// Its extents, outermost first.
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return array_.shape; }
-  /// In elements.
+  /// Its strides, in elements.
   [[nodiscard]] const std::vector<std::int64_t>& strides() const { return array_.strides; }
   /// How many elements it has.
   [[nodiscard]] std::int64_t size() const { return array_.size; }

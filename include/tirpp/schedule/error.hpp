@@ -14,8 +14,8 @@ namespace tirpp {
 /// Why a step was refused.
 enum class Refusal : std::uint8_t {
   stale_handle,         ///< The block or the loop is gone, or belongs to another schedule.
-  unknown_name,         ///< No block has that name,
-  ambiguous_name,       ///< or several have.
+  unknown_name,         ///< No block has that name.
+  ambiguous_name,       ///< Several blocks have that name.
   bad_argument,         ///< A factor, an index, a scope or a thread tag is not one that the step takes.
   own_threads,          ///< The kernel declares threads, synchronizes or returns by itself.
   root_block,           ///< The block is the whole function.
@@ -29,9 +29,9 @@ enum class Refusal : std::uint8_t {
   opaque_access,        ///< The buffer is reached through its data pointer, a view, a match_buffer or as vectors.
   not_one_store,        ///< The block's body is more than a store, or uses variables of the loops around it.
   not_invertible,       ///< The axes cannot be worked out from the indices.
-  no_producer,          ///< The block reads no buffer that another block produces,
-  several_inputs,       ///< or it reads several.
-  incomplete_producer,  ///< That buffer does not have exactly one producer that could itself be inlined.
+  no_producer,          ///< The block reads no buffer that another block produces.
+  several_inputs,       ///< The block reads several buffers that other blocks produce.
+  incomplete_producer,  ///< Its input does not have one producer that could be inlined.
   another_consumer,     ///< Something else reads the buffer.
   not_covered,          ///< It is not proved that all that is needed is computed, or which part is.
   overwritten,          ///< Memory that the moved block uses changes on its way.

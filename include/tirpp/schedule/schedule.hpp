@@ -93,8 +93,8 @@ struct ComputeAtOptions {
   bool preserve_unit_loops = false;
 };
 
-/// Every step either keeps the function's result, or throws `ScheduleError` and changes nothing. A block is given by
-/// its handle or by its name. A copy goes its own way, and is cheap.
+/// Transforms the loops around a function's blocks, with TVM's primitives. Every step either keeps the function's
+/// result, or throws `ScheduleError` and changes nothing. A block is given by its handle or by its name.
 class Schedule {
   using Block = const detail::BlockChoice&;
 
@@ -102,7 +102,9 @@ class Schedule {
   /// Throws `BuildError` if `function` is not well formed, or has an init that could not run before its terms.
   explicit Schedule(const ir::PrimFunc& function);
   // There is no move, which would leave no function behind.
+  /// Makes an independent schedule, cheaply. It accepts the same handles.
   Schedule(const Schedule&) = default;
+  /// Becomes an independent copy of the other.
   Schedule& operator=(const Schedule&) = default;
   ~Schedule() = default;
 
@@ -117,19 +119,22 @@ class Schedule {
   [[nodiscard]] std::vector<BlockHandle> get_blocks() const;
   /// The loops around the block, up to the block around those, outermost first.
   std::vector<LoopHandle> get_loops(Block block, Span span = Span::here()) const;
-  /// The earlier blocks of its scope that write what it reads, and the later ones that read what it writes.
+  /// The earlier blocks of its scope that write what it reads.
   std::vector<BlockHandle> get_producers(Block block, Span span = Span::here()) const;
+  /// The later blocks of its scope that read what it writes.
   std::vector<BlockHandle> get_consumers(Block block, Span span = Span::here()) const;
-  /// The node as it is now.
+  /// The block's node as it is now.
   ir::Ptr<ir::Block> get(Block block, Span span = Span::here()) const;
+  /// The loop's node as it is now.
   ir::Ptr<ir::For> get(const LoopHandle& loop, Span span = Span::here()) const;
 
   /// Folds a producer into all of its consumers, and drops its buffer.
   void compute_inline(Block block, Span span = Span::here());
   /// Folds a consumer into its one producer, and drops the buffer between them.
   void reverse_compute_inline(Block block, Span span = Span::here());
-  /// Whether that step would be taken. They throw only if there is no such block.
+  /// Whether `compute_inline` would succeed. Throws only if there is no such block.
   [[nodiscard]] bool can_compute_inline(Block block, Span span = Span::here()) const;
+  /// Whether `reverse_compute_inline` would succeed. Throws only if there is no such block.
   [[nodiscard]] bool can_reverse_compute_inline(Block block, Span span = Span::here()) const;
 
   /// An outer loop, and an inner one of `factor` iterations. A guard covers what is left over.
@@ -144,6 +149,7 @@ class Schedule {
     for (std::size_t i = 0; i < N; ++i) loops[i] = made[i];
     return loops;
   }
+  /// The form for a number of factors that is known only at run time.
   std::vector<LoopHandle> split(const LoopHandle& loop, std::span<const std::optional<std::int64_t>> factors,
                                 Span span = Span::here());
   /// One loop for several, of which each is the whole body of the one before.
@@ -155,8 +161,9 @@ class Schedule {
   void bind(const LoopHandle& loop, std::string_view thread_tag, Span span = Span::here());
   /// Has the CUDA compiler unroll the loop.
   void unroll(const LoopHandle& loop, Span span = Span::here());
-  /// Both need independent iterations.
+  /// Makes it a `tp::vectorized` loop. Its iterations must be independent.
   void vectorize(const LoopHandle& loop, Span span = Span::here());
+  /// Makes it a `tp::parallel` loop. Its iterations must be independent.
   void parallel(const LoopHandle& loop, Span span = Span::here());
 
   /// Copies the buffer of the block's read region `index` to one in `scope`, and gives the block that copies. The block
@@ -182,8 +189,9 @@ class Schedule {
   void set_scope(Block block, int index, std::string_view scope, Span span = Span::here());
   /// Pads that buffer until the stride of `axis`, divided by `factor`, leaves `offset`.
   void storage_align(Block block, int index, int axis, int factor, int offset, Span span = Span::here());
-  /// Sets an annotation to an integer or a text.
+  /// Sets an annotation of the block to an integer or a text.
   void annotate(Block block, std::string_view key, const detail::IntegerOrText& value, Span span = Span::here());
+  /// Sets an annotation of the loop to an integer or a text.
   void annotate(const LoopHandle& loop, std::string_view key, const detail::IntegerOrText& value,
                 Span span = Span::here());
 

@@ -31,7 +31,9 @@ struct LineCounts {
 /// What `simulate` counted, over all the launches of a kernel.
 class Report {
  public:
+  /// A report in which every count is zero.
   Report() = default;
+  /// Internal: `tp::simulate` makes one.
   explicit Report(std::vector<detail::LineCounts> counts, detail::Remarks remarks = {});
 
   /// How many times a warp's access to shared memory is replayed, because its lanes want several words of one bank.
@@ -42,13 +44,14 @@ class Report {
   [[nodiscard]] std::int64_t global_bytes() const { return total_.global_bytes; }
   /// How many times the lanes of a warp take different ways at a branch or a loop.
   [[nodiscard]] std::int64_t divergent_branches() const { return total_.divergent_branches; }
-  /// Operators and math functions, for each thread and each lane of a vector. An `fma` is two.
+  /// The operators and math functions on floats, for each thread and each lane of a vector. An `fma` counts as two.
   [[nodiscard]] std::int64_t float_operations() const { return total_.float_operations; }
+  /// The operators on integers, for each thread and each lane of a vector. Casts and addresses do not count.
   [[nodiscard]] std::int64_t integer_operations() const { return total_.integer_operations; }
 
-  /// With `optimized`: the `vectorized` loops that move single elements,
+  /// With `optimized`: the `vectorized` loops that stayed scalar, and why.
   [[nodiscard]] const std::vector<Remark>& scalar_loops() const { return remarks_.scalar_loops; }
-  /// and the loop nests that run on one thread.
+  /// With `optimized`: the loop nests that run on one thread, and why.
   [[nodiscard]] const std::vector<Remark>& one_thread_nests() const { return remarks_.one_thread_nests; }
 
   /// A report for each line that has any count, by file and line.
@@ -59,6 +62,7 @@ class Report {
   /// The lines and their total as a table, which points at the line that wastes the most, and then the remarks.
   [[nodiscard]] std::string table() const;
 
+  /// Prints `table()`.
   template <class Traits>
   friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Report& report) {
     return out << report.table();

@@ -41,7 +41,8 @@ class SmallFloat {
 
 }  // namespace detail
 
-/// IEEE half precision.
+/// IEEE half precision. On the host it has no arithmetic, and converts only explicitly: `f16(0.5)`, `float(h)`,
+/// `h.bits()` and `f16::from_bits(b)`. The other small floats work in the same way.
 using f16 = detail::SmallFloat<std::uint16_t, detail::f16_format>;
 /// bfloat16.
 using bf16 = detail::SmallFloat<std::uint16_t, detail::bf16_format>;
@@ -70,10 +71,11 @@ inline constexpr int max_lanes = 64;
 template <detail::ScalarType T, int N>
   requires(N >= 2 && N <= detail::max_lanes)
 struct Vec {
-  std::array<T, N> lanes;
+  std::array<T, N> lanes;  ///< The elements, on the host.
 
   /// One lane, on the host.
   constexpr T& operator[](std::size_t lane) { return lanes[lane]; }
+  /// One lane, read-only.
   constexpr const T& operator[](std::size_t lane) const { return lanes[lane]; }
   friend constexpr bool operator==(const Vec&, const Vec&) = default;
 };

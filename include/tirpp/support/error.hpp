@@ -77,6 +77,7 @@ enum class Fault : std::uint8_t {
 /// A fault of the kernel, found while simulating it.
 class SimulationError : public Error {
  public:
+  /// Takes the kind of fault, the line at fault, and the message.
   SimulationError(Fault kind, Span span, const std::string& message) : Error(span, message), kind_(kind) {}
 
   /// Which fault it is.

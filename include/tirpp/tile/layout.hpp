@@ -8,36 +8,40 @@
 
 namespace tirpp::tile {
 
-/// One digit of a coordinate, which counts to `size`, and what a step of it adds.
+/// One factor of a coordinate, as in CuTe: a size and a stride.
 struct Mode {
-  int size = 1;
-  int stride = 0;
+  int size = 1;    ///< How many values it takes.
+  int stride = 0;  ///< What each step adds to the result.
 };
 
-/// A function from two coordinates to a number. Each coordinate is cut into the digits of its modes, the first fastest.
+/// A function from two coordinates to an offset. Each coordinate is split into its modes, with the first varying
+/// fastest.
 class Layout {
  public:
-  /// Throws `BuildError` unless each size is positive.
+  /// Takes the modes of the row and of the column. Throws `BuildError` unless each size is positive.
   Layout(std::vector<Mode> first, std::vector<Mode> second, Span span = Span::here());
 
-  /// The layout that TMA writes, and that `wgmma` and `ldmatrix` read with no bank conflict. The columns
-  /// are cut into panels of 128, 64 or 32 bytes, the widest that divides a row. Within a panel, each row's chunks of 16
-  /// bytes are shuffled, so that the same chunk of 8 rows covers all the banks.
+  /// The swizzled layout that TMA writes, and that `wgmma` and `ldmatrix` read with no bank conflict. It uses the 128-,
+  /// 64- or 32-byte swizzle, whichever is the widest that divides a row. The tile is stored as column panels of that
+  /// width. Within a panel, each row's 16-byte chunks are permuted, so that the same chunk of 8 rows covers all the
+  /// banks.
   static Layout swizzled(int rows, int columns, DataType dtype, Span span = Span::here());
 
-  /// How many values the first coordinate has, and the second.
+  /// How many values the first coordinate has.
   [[nodiscard]] int rows() const;
+  /// How many values the second coordinate has.
   [[nodiscard]] int columns() const;
-  /// The bytes of a panel's row, or zero if nothing is shuffled.
+  /// The width of the swizzle in bytes, or zero if there is none.
   [[nodiscard]] int swizzle() const { return swizzle_; }
-  /// The same digits, with nothing shuffled.
+  /// The same modes, with no swizzle.
   [[nodiscard]] Layout without_swizzle() const { return {first_, second_}; }
 
-  /// The same layout, with more digits above those that it has.
+  /// The same layout, with more modes that vary more slowly than its own.
   [[nodiscard]] Layout extended(const std::vector<Mode>& first, const std::vector<Mode>& second) const;
 
-  /// On the host, or in a kernel.
+  /// The offset of an element, computed on the host.
   int operator()(int row, int column) const;
+  /// The offset of an element, computed in a kernel.
   Expr<int> operator()(const Expr<int>& row, const Expr<int>& column) const;
 
  private:
@@ -51,24 +55,24 @@ class Layout {
   int chunk_ = 1;  // The elements in 16 bytes.
 };
 
-/// A matrix in registers: the row and the column of each `(thread, value)`.
+/// A thread-value layout: which element of a matrix each value in each thread's registers is.
 struct Fragment {
-  Layout row;
-  Layout column;
+  Layout row;     ///< Maps `(thread, value)` to the row.
+  Layout column;  ///< Maps `(thread, value)` to the column.
 };
 
-/// An instruction of the tensor cores, `c[m, n] += a[m, k] b[k, n]`, and where its operands are.
+/// An MMA atom: the shape of one tensor-core instruction, `c[m, n] += a[m, k] b[k, n]`, and its operands' fragments.
 struct Mma {
-  int m = 0;
-  int n = 0;
-  int k = 0;
-  Fragment a;
-  Fragment b;  ///< Of no threads, if it is in shared memory.
-  Fragment c;
+  int m = 0;   ///< The rows of `a` and `c`.
+  int n = 0;   ///< The columns of `b` and `c`.
+  int k = 0;   ///< The length of the sums.
+  Fragment a;  ///< The left operand.
+  Fragment b;  ///< The right operand. It has no threads if it is in shared memory.
+  Fragment c;  ///< The accumulator.
 
   /// `mma_sync` on f16, bf16 or float.
   static Mma of_warp(DataType dtype);
-  /// `wgmma` on the same.
+  /// `wgmma` on f16, bf16 or float, with `n` columns.
   static Mma of_warpgroup(DataType dtype, int n);
 };
 

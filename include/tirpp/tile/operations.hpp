@@ -16,8 +16,9 @@ namespace detail {
 enum class Coordinate : std::uint8_t { row, column };
 }  // namespace detail
 
-/// As an operand of `map`, each element's own row or column in its tile.
+/// As an operand of `map`, each element's row within its tile.
 inline constexpr auto row_index = detail::Coordinate::row;
+/// As an operand of `map`, each element's column within its tile.
 inline constexpr auto column_index = detail::Coordinate::column;
 
 namespace detail {
@@ -105,12 +106,13 @@ void reduce_rows(const Rows& to, const detail::Combine& combine, const Registers
   detail::reduce_rows(to.untyped, combine, from.untyped, span);
 }
 
-/// The same in two steps: each thread's own elements, and later the threads' results.
+/// Folds each thread's own elements into its partial result for the row. It needs no shuffles.
 template <class T>
 void reduce_rows(const PartialRows& to, const detail::Combine& combine, const Registers<T>& from,
                  Span span = Span::here()) {
   detail::reduce_rows(to.untyped, combine, from.untyped, span);
 }
+/// Folds the threads' partial results into what `to` already has for each row.
 inline void reduce_rows(const Rows& to, const detail::Combine& combine, const PartialRows& from,
                         Span span = Span::here()) {
   detail::reduce_rows(to.untyped, combine, from.untyped, span);
@@ -130,75 +132,87 @@ Expr<bool> any_in_warp(const Predicate& holds, const detail::Destination& first,
 inline void fill(const detail::Destination& to, const Expr<float>& value) {
   detail::map(to.tile, [&](const detail::Place& /*place*/) { return value; }, to.span);
 }
+/// Gives every element of a shared tile one value.
 template <class T>
 void fill(const Shared<T>& to, const Expr<float>& value, Group group, Span span = Span::here()) {
   detail::fill(to.untyped, value, group, span);
 }
 
-/// The same for a host number. Throws `BuildError` if that would overflow the tile's type.
+/// Gives every element a host number. Throws `BuildError` if that would overflow the tile's type.
 inline void fill(const detail::Destination& to, double value) {
   fill(to, detail::fitting(value, to.tile.dtype, to.span));
 }
+/// Gives every element of a shared tile a host number. Throws `BuildError` if that would overflow the tile's type.
 template <class T>
 void fill(const Shared<T>& to, double value, Group group, Span span = Span::here()) {
   fill(to, detail::fitting(value, dtype_of<T>, span), group, span);
 }
 
-/// Between global and shared memory. The group must `sync` before one thread uses what another has copied.
+/// Loads a tile from global into shared memory. The group must `sync` before one thread uses what another has copied.
 template <class T, detail::HasType<T> From>
 void copy(const Shared<T>& to, const Window<From>& from, Group group, Span span = Span::here()) {
   detail::copy(to.untyped, from.untyped, group, true, span);
 }
+/// Stores a tile from shared to global memory. The group must `sync` first if other threads wrote the tile.
 template <class T>
 void copy(const Window<T>& to, const Shared<T>& from, Group group, Span span = Span::here()) {
   detail::copy(to.untyped, from.untyped, group, span);
 }
 
-/// The same, but it may only start, by `cp_async`. It is for the `load` of `tile::prefetched`, which waits for it.
+/// Starts a load from global into shared memory, by `cp.async`. Use it in the `load` of `tile::prefetched`, which waits
+/// for it.
 template <class T, detail::HasType<T> From>
 void copy_async(const Shared<T>& to, const Window<From>& from, Group group, Span span = Span::here()) {
   detail::copy(to.untyped, from.untyped, group, false, span);
 }
 
-/// To or from registers. These convert, and round to nearest.
+/// Loads registers from shared memory, by `ldmatrix` for 16-bit tiles. Every copy to or from registers converts the
+/// elements, and rounds to nearest.
 template <class T, class From>
 void copy(const Registers<T>& to, const Shared<From>& from, Span span = Span::here()) {
   detail::copy(to.untyped, from.untyped, span);
 }
+/// Stores registers to shared memory, by `stmatrix` for 16-bit tiles from sm_90.
 template <class T, class From>
 void copy(const Shared<T>& to, const Registers<From>& from, Span span = Span::here()) {
   detail::copy(to.untyped, from.untyped, span);
 }
+/// Loads registers straight from global memory.
 template <class T, class From>
 void copy(const Registers<T>& to, const Window<From>& from, Span span = Span::here()) {
   detail::copy(to.untyped, from.untyped, span);
 }
+/// Stores registers straight to global memory.
 template <tirpp::detail::a_const_buffer_is_read_only T, class From>
 void copy(const Window<T>& to, const Registers<From>& from, Span span = Span::here()) {
   detail::copy(to.untyped, from.untyped, span);
 }
+/// Copies between register tiles of the same shape and group, such as from a float accumulator to f16.
 template <class T, class From>
 void copy(const Registers<T>& to, const Registers<From>& from, Span span = Span::here()) {
   detail::map(to.untyped, [&](const detail::Place& place) { return detail::value_at(from, place); }, span);
 }
 
-/// From registers to global memory in whole rows, by way of the stages of `through`, which has the same rows and some
-/// of the columns. It synchronizes the group. From sm_90 TMA goes on with it, so `finish_copies` must come
-/// before the kernel's end, or any other use of `through`. There, an aligned window must be of a buffer parameter or a
-/// workspace.
+/// Stores registers to global memory in whole rows, staged in the shared tile `through`. That must have the same rows,
+/// and columns that divide those of `from`. It synchronizes the group. From sm_90 it only starts a TMA store, so call
+/// `finish_copies` before the kernel ends or reuses `through`. An aligned window must then be of a buffer parameter or
+/// a workspace.
 template <class T, class From>
 void copy_async(const Window<T>& to, const Registers<From>& from, const Shared<T>& through, Span span = Span::here()) {
   detail::copy_through(to.untyped, from.untyped, through.untyped, span);
 }
 
-/// How far a copy to a window has come: it has written the window, or has only read its shared memory.
-enum class Until : std::uint8_t { written, read };
+/// What `finish_copies` waits for.
+enum class Until : std::uint8_t {
+  written,  ///< The copies have written global memory.
+  read,     ///< The copies have read their shared memory, which can be reused.
+};
 
-/// Waits until the group's `copy_async`s to windows have come that far.
+/// Waits for the group's `copy_async`s to global memory.
 void finish_copies(Group group, Until until = Until::written, Span span = Span::here());
 
-/// Starts `c[m, n] += a[m, k] b[k, n]`, or `=` unless `accumulate`. On sm_90, if a warpgroup holds `c`, that is
-/// `wgmma`, and all three tiles are in use until `wait_for_mma`. Otherwise it is done at once, by `mma_sync`.
+/// Starts `tile::mma`, and takes the same types. If that uses `wgmma`, all three tiles stay in use until
+/// `wait_for_mma`. Otherwise the product is complete on return.
 template <class A, class T>
   requires detail::the_tensor_cores_multiply_tiles_of_f16_or_of_bf16<A, T>
 void mma_async(const Registers<float>& c, const A& a, const Shared<T>& b, const Expr<bool>& accumulate = true,
@@ -211,7 +225,10 @@ inline void wait_for_mma(const Registers<float>& c, int pending = 0, Span span =
   detail::wait_for_mma(c.untyped, pending, span);
 }
 
-/// Both at once.
+/// Computes `c[m, n] += a[m, k] b[k, n]` on the tensor cores, or `c = a b` unless `accumulate`. `c` is a
+/// `Registers<float>`, `a` is a `Shared<T>` or a `Registers<T>`, and `b` is a `Shared<T>`. `T` is `f16` or `bf16`, and
+/// not `float`. A shared operand may be transposed. It uses `wgmma` on sm_90 if a warpgroup holds `c`, and otherwise
+/// `mma.sync`, or shuffles on sm_75. Throws `BuildError` if the shapes do not agree.
 template <class A, class T>
   requires detail::the_tensor_cores_multiply_tiles_of_f16_or_of_bf16<A, T>
 void mma(const Registers<float>& c, const A& a, const Shared<T>& b, const Expr<bool>& accumulate = true,

@@ -17,7 +17,7 @@ namespace tirpp::tile {
 
 /// Neighbouring threads that do an operation together: `tile::warp`, `tile::warpgroup` or `tile::cta(threads)`.
 struct Group {
-  int threads = 0;
+  int threads = 0;  ///< How many there are, a multiple of 32.
   /// Whether they are all the threads of the CTA.
   bool is_cta = false;
 
@@ -116,10 +116,10 @@ struct RegisterTile {
 
 }  // namespace detail
 
-/// A place in a `Global`. What lies outside the matrix reads as zero, and is not written.
+/// The tile of a `Global` that starts at some element. What lies outside the matrix reads as zero, and is not written.
 template <class T>
 struct Window {
-  /// The library's own.
+  /// Internal: the window without its element type.
   detail::Window untyped;
 };
 
@@ -136,6 +136,7 @@ template <class T, std::size_t Rank>
   requires(Rank >= 2) && detail::a_tile_holds_float_f16_or_bf16<std::remove_const_t<T>>
 class Global {
  public:
+  /// Wraps a buffer of float, f16 or bf16. The launch checks the alignment that `options` promises.
   explicit Global(const BufferOf<T, Rank>& buffer, GlobalOptions options = {}, Span span = Span::here())
       : buffer_(buffer), options_(options) {
     detail::check_global(buffer_, options.aligned, options.ragged, span);
@@ -154,23 +155,27 @@ class Global {
   GlobalOptions options_;
 };
 
-/// A matrix in shared memory, in `Layout::swizzled`, or several: the stages of a pipeline. Its sides are multiples
-/// of 16.
+/// A swizzled tile of float, f16 or bf16 in shared memory, or one for each stage of a pipeline. Its sides are multiples
+/// of 16, and its layout is `Layout::swizzled`.
 template <detail::a_tile_holds_float_f16_or_bf16 T>
 struct Shared {
+  /// Allocates one tile. Throws `BuildError` if the target has too little shared memory.
   Shared(int rows, int columns, std::string_view name = "tile", Span span = Span::here())
       : Shared(1, rows, columns, name, span) {}
+  /// Allocates one tile for each stage. Throws `BuildError` if the target has too little shared memory.
   Shared(int stages, int rows, int columns, std::string_view name = "tiles", Span span = Span::here())
       : untyped(detail::SharedTile::allocate(dtype_of<T>, stages, rows, columns, name, span)) {}
+  /// Internal: gives an untyped tile its element type.
   explicit Shared(detail::SharedTile tile) : untyped(std::move(tile)) {}
 
-  /// Its sides.
+  /// The number of rows.
   [[nodiscard]] int rows() const { return untyped.rows(); }
+  /// The number of columns.
   [[nodiscard]] int columns() const { return untyped.columns(); }
 
   /// One stage.
   Shared operator[](const Expr<int>& stage) const { return Shared(untyped.at_stage(stage)); }
-  /// Cut into parts of `rows` by `columns`, the one that is `down` and `across` of them from the first.
+  /// Divides the tile into parts of `rows` by `columns`, and returns the part at the position `(down, across)`.
   [[nodiscard]] Shared part(const Expr<int>& down, const Expr<int>& across, int rows, int columns,
                             Span span = Span::here()) const {
     return Shared(untyped.part(down, across, rows, columns, span));
@@ -184,7 +189,7 @@ struct Shared {
     return tirpp::detail::Access::make<Ref<T>>(tirpp::detail::Access::handle(element));
   }
 
-  /// The library's own.
+  /// Internal: the tile without its element type.
   detail::SharedTile untyped;
 };
 
@@ -192,37 +197,41 @@ struct Shared {
 /// each warp. Throws `BuildError` if a thread has too few registers for it.
 template <detail::a_tile_holds_float_f16_or_bf16 T>
 struct Registers {
+  /// Allocates the tile. `rows` must be a multiple of 16 times the number of warps in the group.
   Registers(Group group, int rows, int columns, std::string_view name = "held", Span span = Span::here())
       : untyped(detail::RegisterTile::allocate(dtype_of<T>, group, rows, columns > 0 ? columns : -1, name, span)) {}
 
-  /// Its sides.
+  /// The number of rows.
   [[nodiscard]] int rows() const { return untyped.rows; }
+  /// The number of columns.
   [[nodiscard]] int columns() const { return untyped.columns; }
   /// Which thread has each element.
   [[nodiscard]] Fragment fragment() const { return untyped.fragment(); }
 
-  /// The library's own.
+  /// Internal: the tile without its element type.
   detail::RegisterTile untyped;
 };
 
-/// A float for each row of such a matrix, in the threads that have the row.
+/// One float for each row of a `Registers`, such as its maximum. The four lanes that share a row each hold a copy.
 struct Rows {
+  /// Allocates it, with no values yet, for register tiles of this group and these rows.
   Rows(Group group, int rows, std::string_view name = "rows", Span span = Span::here())
       : untyped(detail::RegisterTile::allocate(dtype_of<float>, group, rows, 0, name, span)) {}
 
-  /// The library's own.
+  /// Internal: the registers that hold it.
   detail::RegisterTile untyped;
 };
 
 /// For each row, a float in each thread that has a part of it. Reducing into one takes no shuffle, so a loop can do
 /// that at each step, and reduce it to a `Rows` once.
 struct PartialRows {
+  /// Allocates it, with no values yet, for register tiles of this group and these rows.
   PartialRows(Group group, int rows, std::string_view name = "partial", Span span = Span::here())
       : untyped(Rows(group, rows, name, span).untyped) {
     untyped.is_partial = true;
   }
 
-  /// The library's own.
+  /// Internal: the registers that hold it.
   detail::RegisterTile untyped;
 };
 

@@ -33,9 +33,9 @@ struct TuneOptions {
 
 /// What became of one candidate.
 struct TuningTrial {
-  /// The candidate's, as the records have it.
+  /// The candidate's name, as the records have it.
   std::string name;
-  std::string skipped{};                 ///< Why, if it was.
+  std::string skipped{};                 ///< Why it was skipped, or empty if it was not.
   std::optional<double> microseconds{};  ///< None if it was skipped, or ran on the simulator.
 };
 
@@ -108,6 +108,7 @@ template <class Make, std::ranges::input_range Candidates>
   return {configs[best.config], best.run, std::move(best.trials)};
 }
 
+/// The form for a braced list of candidates.
 template <class Make, class Config>
 [[nodiscard]] Tuned<Config> autotune(Make make, std::initializer_list<Config> candidates,
                                      const std::vector<AnyArgument>& arguments, const std::function<void()>& reference,
