@@ -11,7 +11,8 @@ file(CONFIGURE OUTPUT copy_source.cmake @ONLY CONTENT [[
 if(CMAKE_INSTALL_PREFIX MATCHES "\\[")
   message(FATAL_ERROR "CPack would make an empty archive: use a build folder with no bracket in its path")
 endif()
-foreach(entry CMakeLists.txt README.md dev cmake include docs examples tests benchmarks .clang-format .clang-tidy)
+foreach(entry CMakeLists.txt README.md CHANGELOG.md CONTRIBUTING.md dev cmake include docs examples tests benchmarks
+              .clang-format .clang-tidy)
   if(NOT CPACK_INSTALL_CMAKE_PROJECTS AND EXISTS "@PROJECT_SOURCE_DIR@/${entry}")
     file(COPY "@PROJECT_SOURCE_DIR@/${entry}" DESTINATION "${CMAKE_INSTALL_PREFIX}" PATTERN __pycache__ EXCLUDE)
   endif()
