@@ -144,6 +144,17 @@ TEST_CASE("gemm's tiles keep an H100 at least 0.8 full") {
   CHECK(fill(256, 256, 65536) >= 0.8);
 }
 
+TEST_CASE("the tiles that gemm remembers for a shape are those that a search finds") {
+  // Each round has more shapes, and the last have more than are remembered. Neighbours differ in one number.
+  for (int shapes = 1; shapes <= 48; ++shapes) {
+    for (int i = 0; i < shapes; ++i) {
+      const kernels::detail::GemmProblem problem{64 << i % 3 * 3, 256 << i / 3 % 2 * 4, 512 << i / 6 % 2 * 5,
+                                                 132 >> i / 12};
+      REQUIRE(kernels::detail::choose_specialized_tiles(problem) == kernels::detail::search_specialized_tiles(problem));
+    }
+  }
+}
+
 TEST_CASE("every tiling of gemm that it chooses or tunes is right") {
   const tp::Device device = tp::Device::simulator(sm_90);
   for (const bool specialized : {false, true}) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <tuple>
@@ -19,6 +20,8 @@ struct GemmProblem {
   std::int64_t n = 0;
   std::int64_t k = 0;
   int sm_count = 1;
+
+  friend bool operator==(const GemmProblem&, const GemmProblem&) = default;
 };
 
 /// How a GEMM's tiles, or their parts of k, fall on the multiprocessors, which take one each in a wave.
@@ -93,12 +96,9 @@ inline constexpr std::array<GemmTiles, 11> specialized_tiles{{{true, 128, 256, 6
                                                               {true, 64, 32, 128, 8}}};
 
 /// The tiles, the cluster and the split of k that are estimated to be fastest.
-inline GemmTiles choose_specialized_tiles(const GemmProblem& problem) {
-  // Calls mostly repeat a shape, and weighing the choices takes longer than a launch.
-  thread_local std::array<std::int64_t, 4> last_problem{};
-  thread_local GemmTiles best = specialized_tiles.back();
-  const std::array<std::int64_t, 4> key{problem.m, problem.n, problem.k, problem.sm_count};
-  if (std::exchange(last_problem, key) == key || problem.m == 0 || problem.n == 0) return best;
+inline GemmTiles search_specialized_tiles(const GemmProblem& problem) {
+  GemmTiles best = specialized_tiles.back();
+  if (problem.m == 0 || problem.n == 0) return best;
   double least = std::numeric_limits<double>::infinity();
   for (GemmTiles tiles : specialized_tiles) {
     for (tiles.cluster = 1; tiles.cluster <= (problem.m > tiles.m && problem.sm_count > 1 ? 2 : 1); ++tiles.cluster) {
@@ -112,6 +112,23 @@ inline GemmTiles choose_specialized_tiles(const GemmProblem& problem) {
   return best;
 }
 
+/// The same, remembered for the last 32 shapes that this thread searched. A model goes round a few shapes, and a search
+/// takes longer than a launch.
+inline GemmTiles choose_specialized_tiles(const GemmProblem& problem) {
+  struct Choice {
+    GemmProblem problem{.sm_count = 0};  // No device has none, so an unused entry matches nothing.
+    GemmTiles tiles;
+  };
+  thread_local std::array<Choice, 32> memo{};
+  thread_local std::size_t searches = 0;
+  for (const Choice& known : memo) {
+    if (known.problem == problem) return known.tiles;
+  }
+  Choice& oldest = memo[searches++ % memo.size()];
+  oldest = {problem, search_specialized_tiles(problem)};
+  return oldest.tiles;
+}
+
 /// Large tiles load less for each product, if there are enough of them. Small ones split k where they leave the device
 /// half empty.
 inline GemmTiles choose_general_tiles(const GemmProblem& problem, Target target) {
@@ -123,7 +140,7 @@ inline GemmTiles choose_general_tiles(const GemmProblem& problem, Target target)
   return small;
 }
 
-/// What tuning tries, each with the split of k that fills the device.
+/// What tuning tries, each with the split of k that fills the device. Tuning records depend on this order.
 inline std::vector<GemmTiles> promising_gemm_tiles(bool specialized) {
   if (!specialized)
     return {{false, 128, 128, 32, 4},
@@ -131,15 +148,12 @@ inline std::vector<GemmTiles> promising_gemm_tiles(bool specialized) {
             {false, 128, 128, 64, 3},
             {false, 64, 128, 64, 3},
             {false, 64, 64, 64, 3}};
-  std::vector<GemmTiles> all{{true, 128, 256, 64, 4, 2, 4}, {true, 64, 64, 128, 6}};
-  for (GemmTiles tiles : specialized_tiles) {
-    // Between the largest and the smallest, a cluster is the better guess.
-    const int sums = tiles.m * tiles.n;
-    if (sums >= 128 * 256 || sums <= 128 * 128) all.push_back(tiles);
-    tiles.cluster = 2;
-    if (tiles.m != 256 && sums >= 128 * 128) all.push_back(tiles);
-  }
-  return all;
+  // Between the largest and the smallest, a cluster is the better guess.
+  return {
+      {true, 128, 256, 64, 4, 2, 4}, {true, 64, 64, 128, 6, 1},  {true, 128, 256, 64, 4, 1}, {true, 128, 256, 64, 4, 2},
+      {true, 256, 128, 64, 4, 1},    {true, 192, 192, 64, 3, 1}, {true, 192, 192, 64, 3, 2}, {true, 128, 224, 64, 4, 2},
+      {true, 128, 192, 64, 4, 2},    {true, 192, 128, 64, 4, 2}, {true, 128, 160, 64, 5, 2}, {true, 128, 128, 64, 6, 1},
+      {true, 128, 128, 64, 6, 2},    {true, 64, 128, 64, 8, 1},  {true, 64, 64, 64, 12, 1},  {true, 64, 32, 128, 8, 1}};
 }
 
 }  // namespace tirpp::kernels::detail
