@@ -18,7 +18,8 @@ namespace tirpp::detail {
 
 class ParamUses {
  public:
-  explicit ParamUses(Program& program) : program_(program), params_(program.function.params()) {}
+  explicit ParamUses(Program& program)
+      : program_(program), params_(program.function.params()), environment_(launch_environment(program.function)) {}
 
   void find() {
     program_.params.resize(params_.size());
@@ -148,7 +149,7 @@ class ParamUses {
 
   void note_column(const ir::Call& copy, const ir::BufferNode& buffer) {
     const ir::Expr residue = column_residue(copy, facts_);
-    if (is_integer(residue, 0) || !is_host_computable(residue, launch_environment(program_.function))) return;
+    if (is_integer(residue, 0) || !is_host_computable(residue, environment_)) return;
     (constant_of(residue) ? program_.checks : column_checks_)
         .push_back(ir::make<ir::AssertStmt>(
             copy.span, index_op(ir::Kind::EQ, residue, 0),
@@ -180,6 +181,7 @@ class ParamUses {
 
   Program& program_;
   const std::vector<ir::Param>& params_;
+  Environment environment_;         // What the host knows.
   NodeMap<std::size_t> positions_;  // By data pointer.
   Facts facts_;
   std::unordered_set<std::size_t> stored_;  // The parameters that TMA writes.
