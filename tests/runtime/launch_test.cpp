@@ -3,8 +3,13 @@
 #include <cmath>
 #include <cstdint>
 #include <list>
+#include <random>
+#include <set>
+#include <string>
 
 #include "devices.hpp"
+#include "tirpp/detail/lower/lower.hpp"
+#include "tirpp/detail/runtime/bind.hpp"
 
 namespace {
 
@@ -208,6 +213,66 @@ DEVICE_TEST("what one call was given, accepted or not, says nothing about the ne
   run(1, y.view({0}));
   run(1, y);
   CHECK(y.to_vector() == Ints{4, 4, 5, 5, 2, 2});
+}
+
+TEST_CASE("a call that changes one thing gets the verdict and the sizes that a first call would") {
+  namespace detail = tp::detail;
+  const tp::ir::Source kernel = tp::kernel(
+      "pairs(spare, x, y)",
+      [](const tp::Expr<int>& spare, const tp::Strided<const int, "m", "n">& x, const tp::Buffer<int, "m", "n">& y) {
+        const auto i = tp::cta_id(x.extent(0));
+        const auto j = tp::thread_id(x.extent(1) / 2) * 2;
+        const auto row = tp::alloc_shared<int>({spare + 4}, "row");
+        row(lanes<2>(j)) = x(i, lanes<2>(j));
+        y(i, lanes<2>(j)) = row(lanes<2>(j));
+      });
+  const tp::Device device = tp::Device::simulator();
+  const detail::Program program = detail::lower(kernel(device.target()), device.target(), detail::Pipeline::optimized);
+  const detail::checks::List list = detail::checks::list_of(program);
+  const detail::LoadFacts facts;
+  const Matrix memory(device, {64});
+  const tp::Tensor<float> floats(device, {2, 4});
+  const tp::Tensor<const int> constant(memory.view({2, 4}, {}, 32));
+  const std::array views{memory.view({2, 4}),
+                         memory.view({2, 4}, {}, 32),
+                         memory.view({2, 4}, {}, 17),
+                         memory.view({2, 4}, {6, 1}, 48),
+                         memory.view({2, 4}, {5, 1}, 48),
+                         memory.view({2, 4}, {8, 2}, 48),
+                         memory.view({3, 4}, {}, 16),
+                         memory.view({0, 4}),
+                         memory.view({8}, {}, 32)};
+  std::vector<detail::LaunchArgument> tensors(views.begin(), views.end());
+  tensors.insert(tensors.end(), {floats, constant});
+  const std::array<detail::LaunchArgument, 5> scalars{0, 9, -5, 1 << 20, 0.5};
+
+  std::array<detail::LaunchArgument, 3> accepted{scalars[0], tensors[0], tensors[1]};
+  detail::Binder used(program, list, device, facts);
+  std::mt19937 random(1);
+  std::set<std::string> verdicts;
+  for (int round = 0; round < 1000; ++round) {
+    auto arguments = accepted;
+    const std::size_t i = random() % 3;
+    arguments[i] = i == 0 ? scalars[random() % scalars.size()] : tensors[random() % tensors.size()];
+    const auto verdict = [&](detail::Binder& binder) -> std::string {
+      try {
+        const detail::LaunchSize& size = binder.bind(arguments).sizes[0];
+        accepted = arguments;
+        return detail::concat("runs ", detail::join(size.extents), " with ", size.shared_bytes);
+      } catch (const tp::LaunchError& error) {
+        return error.cause();
+      }
+    };
+    // Half of the calls follow one that passed.
+    if (round % 2 == 0) used.bind(accepted);
+    detail::Binder fresh(program, list, device, facts);
+    const std::string expected = verdict(fresh);
+    REQUIRE(verdict(used) == expected);
+    verdicts.insert(expected);
+  }
+  test::check_has(detail::join(verdicts), {"with 16", "with 64", "does not fit", "'row' has the extent", "a CTA needs",
+                                           "must hold", "const memory", "2 dimensions", "the shape (m = ",
+                                           "the stride 1", "compact", "must be aligned", "rows aligned", "overlaps"});
 }
 
 DEVICE_TEST("borrowed memory is used in place, and must be the device's") {

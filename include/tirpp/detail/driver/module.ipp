@@ -108,8 +108,8 @@ class LoadedModule {
       const KernelEntry& kernel = emitted_.kernels[i];
       const LaunchSize& size = bound.sizes[i];
       if (size.ctas() == 0) continue;
-      for (EncodedTensorMap* next = maps; const TensorMap& map : program_->launches[i].tensor_maps)
-        std::construct_at(next++, encode(map, bound));
+      for (std::size_t j = 0; j < size.tensor_maps.size(); ++j)
+        std::construct_at(maps + j, encode(program_->launches[i].tensor_maps[j], size.tensor_maps[j], bound));
       for (const void** next = values; const KernelArgument& argument : kernel.arguments)
         *next++ = argument.from == KernelArgument::From::tensor_map ? &maps[argument.position]
                                                                     : value_of(argument, bound, size);

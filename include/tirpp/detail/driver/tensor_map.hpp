@@ -8,7 +8,6 @@
 #include <cstdint>
 
 #include "tirpp/detail/lower/program.hpp"
-#include "tirpp/detail/lower/tensor_map.hpp"
 #include "tirpp/detail/toolkit/driver_api.hpp"
 
 namespace tirpp::detail::cuda {
@@ -36,9 +35,8 @@ inline int swizzle_code(const TensorMap& map) {
   return codes.at(std::bit_width(static_cast<unsigned>(map.swizzle / 32)));
 }
 
-inline EncodedTensorMap encode(const TensorMap& map, const BoundArguments& bound) {
+inline EncodedTensorMap encode(const TensorMap& map, const TensorLayout& layout, const BoundArguments& bound) {
   const Driver& driver = Driver::get();
-  const TensorLayout layout = measure_tensor(map, bound.environment);
   constexpr std::array<unsigned, 5> every_element{1, 1, 1, 1, 1};
   std::array<unsigned, 5> box{};
   std::ranges::reverse_copy(map.box, box.begin());

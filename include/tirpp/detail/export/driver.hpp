@@ -1,4 +1,4 @@
-// The C in which an exported source opens the driver, loads a binary, sizes its launches and starts them.
+// The C in which an exported source opens the driver, loads a binary and starts its launches.
 #pragma once
 
 #include <string>
@@ -171,48 +171,10 @@ static void tirpp_check_device(const tirpp_gpu* gpu, void* stream, const tirpp_a
   }
 }
 
-/* The grid, then the CTA. */
-typedef struct { unsigned extents[6]; int64_t shared_bytes; } tirpp_size;
-
-static unsigned tirpp_axis(const char* tag, tirpp_int extent, int limit) {
-  if (extent >= 0 && extent <= limit) return (unsigned)extent;
-  tirpp_fail("with these arguments, %s has the extent %s, but it must be from 0 to %d", tag, tirpp_show_int(extent).text, limit);
-  return 0;
-}
-
-static int tirpp_has_threads(const tirpp_size* size) {
-  const unsigned threads = size->extents[3] * size->extents[4] * size->extents[5];
-  if (threads > tirpp_max_threads)
-    tirpp_fail("with these arguments, a CTA has %u threads, but the limit is %d", threads, tirpp_max_threads);
-  return threads > 0;
-}
-
-static void tirpp_check_cluster(const tirpp_size* size, unsigned cluster) {
-  if (size->extents[0] % cluster == 0) return;
-  tirpp_fail("with these arguments, the grid has %u CTAs along x, which is not a multiple of a cluster's %u",
-             size->extents[0], cluster);
-}
-
-/* Adds a buffer to the CTA's shared memory, and gives its offset. */
-static int64_t tirpp_share(const tirpp_gpu* gpu, int launch, tirpp_size* size, const char* name, tirpp_int bytes, int alignment) {
-  const int64_t offset = (size->shared_bytes + alignment - 1) / alignment * alignment;
-  const int taken = gpu->static_shared_bytes[launch];
-  size->shared_bytes = offset + (int64_t)bytes;
-  if ((size->shared_bytes + 15) / 16 * 16 + taken > gpu->shared_limit) {
-    char beside[64] = "";
-    if (taken > 0) snprintf(beside, sizeof beside, " beside the %d that its device functions declare", taken);
-    tirpp_fail("with '%s', a CTA needs %lld bytes of shared memory%s, but device %d has %d", name,
-               (long long)size->shared_bytes, beside, gpu->ordinal, gpu->shared_limit);
-  }
-  return offset;
-}
-
-static void tirpp_start(void* function, const tirpp_size* size, void* stream, void** values) {
-  const unsigned* e = size->extents;
-  if (tirpp_message[0] || !(e[0] && e[1] && e[2] && e[3] && e[4] && e[5])) return;
-  /* Three neighbouring loads may have been joined into one of 16 bytes, which reads past the last buffer. */
-  const unsigned shared = (unsigned)(size->shared_bytes + 15) / 16 * 16;
-  tirpp_went_well(tirpp_cuda.cuLaunchKernel(function, e[0], e[1], e[2], e[3], e[4], e[5], shared, stream, values, NULL),
+/* `e` has the extents of the grid and of the CTA, and then the bytes of shared memory. */
+static void tirpp_start(void* function, const unsigned* e, void* stream, void** values) {
+  if (tirpp_message[0] || e[0] == 0) return;
+  tirpp_went_well(tirpp_cuda.cuLaunchKernel(function, e[0], e[1], e[2], e[3], e[4], e[5], e[6], stream, values, NULL),
                   "launching");
 }
 )c";

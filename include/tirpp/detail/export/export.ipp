@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "tirpp/detail/driver/workspace_pool.hpp"
-#include "tirpp/detail/export/checks.hpp"
 #include "tirpp/detail/export/driver.hpp"
 #include "tirpp/detail/export/launcher.hpp"
 #include "tirpp/detail/export/memory.hpp"
 #include "tirpp/detail/export/numbers.hpp"
+#include "tirpp/detail/export/tensors.hpp"
 #include "tirpp/detail/lower/lower.hpp"
 #include "tirpp/detail/nvrtc/nvrtc_release.hpp"
 #include "tirpp/detail/support/names.hpp"
@@ -108,9 +108,7 @@ extern "C"
       return ranges::any_of(program.launches, [](const Launch& launch) { return !launch.tensor_maps.empty(); });
     };
     if (ranges::any_of(programs_, has_maps)) {
-      code += concat("\nstatic const long long tirpp_most_map_extent = ", max_tensor_map_extent,
-                     ", tirpp_most_map_stride = ", max_tensor_map_stride,
-                     ";\nenum { tirpp_last_driver_with_wrong_bit = ", cuda::last_driver_with_wrong_bit,
+      code += concat("\nenum { tirpp_last_driver_with_wrong_bit = ", cuda::last_driver_with_wrong_bit,
                      ", tirpp_wrong_bit = ", cuda::wrong_bit, ", tirpp_large_tensor_bytes = ", cuda::large_tensor_bytes,
                      " };\n", tensor_maps_text);
     }
@@ -133,7 +131,8 @@ extern "C"
       binaries += concat("NULL}, {", query.launch, ", ", query.cluster, ", {", join(query.threads), "}, ",
                          query.shared_bytes, "}},\n");
     }
-    std::string text = concat(opening(most_kernels), numbers_text, tensors_text, driver_text(code), code);
+    std::string text =
+        concat(opening(most_kernels), numbers_text, arithmetic_text(), tensors_text, driver_text(code), code);
     for (std::size_t t = 0; t < programs_.size(); ++t) {
       const std::vector<char>& cubin = binaries_[t].cubin();
       text += byte_array("tirpp_cubin_" + programs_[t].target.name(), {cubin.data(), cubin.size()});
@@ -210,13 +209,12 @@ extern "C"
     for (const char* warning : {"unused-function", "unused-variable", "unused-but-set-variable", "unused-parameter",
                                 "overlength-strings", "tautological-compare"})
       text += concat("#pragma GCC diagnostic ignored \"-W", warning, "\"\n");
-    text +=
-        concat("\nstatic const char tirpp_kernel[] = ", c_string(programs_[0].function.name()),
-               ";\nstatic const char tirpp_compiler[] = ", c_string(cuda::NvrtcRelease::get().name()),
-               ";\nstatic const char tirpp_targets[] = ",
-               c_string(join(programs_, [](const Program& program) { return program.target.name(); })),
-               ";\nenum { tirpp_most_kernels = ", most_kernels, ", tirpp_max_rank = ", max_rank,
-               ", tirpp_max_threads = ", max_cta_threads, " };\n\nstatic const char* tirpp_scalar_name(int type) {\n");
+    text += concat("\nstatic const char tirpp_kernel[] = ", c_string(programs_[0].function.name()),
+                   ";\nstatic const char tirpp_compiler[] = ", c_string(cuda::NvrtcRelease::get().name()),
+                   ";\nstatic const char tirpp_targets[] = ",
+                   c_string(join(programs_, [](const Program& program) { return program.target.name(); })),
+                   ";\nenum { tirpp_most_kernels = ", most_kernels, ", tirpp_max_rank = ", max_rank,
+                   " };\n\nstatic const char* tirpp_scalar_name(int type) {\n");
     for (const DataType dtype : scalar_types)
       text += concat("  if (type == ", type_constant(dtype), ") return ", c_string(dtype.name()), ";\n");
     return text + "  return NULL;\n}\n";

@@ -39,10 +39,9 @@ static void* tirpp_pool(const tirpp_gpu* gpu) {
   return *pool;
 }
 
-static unsigned long long tirpp_take_workspace(const tirpp_gpu* gpu, const char* name, tirpp_int bytes, void* stream) {
+static unsigned long long tirpp_take_workspace(const tirpp_gpu* gpu, const char* name, int64_t bytes, void* stream) {
   unsigned long long address = 0;
   int status = 0, mode = tirpp_cu_relaxed_capture;
-  if (bytes >> 40 != 0) tirpp_fail("its workspace '%s' needs 1 TB or more", name);
   if (bytes == 0 || tirpp_message[0]) return 0;
   tirpp_cuda.cuThreadExchangeStreamCaptureMode(&mode);
   if (gpu->has_pools) {
@@ -73,7 +72,7 @@ static void tirpp_drop_workspace(const tirpp_gpu* gpu, unsigned long long addres
 }
 )c";
 
-/// Only for a kernel that has tensor maps. It follows detail/lower/tensor_map.hpp and detail/driver/tensor_map.hpp.
+/// Only for a kernel that has tensor maps. It follows detail/driver/tensor_map.hpp.
 inline constexpr std::string_view tensor_maps_text = R"c(
 /* The last dimension comes first, and strides are in bytes. */
 typedef struct {
@@ -82,31 +81,9 @@ typedef struct {
   unsigned box[5], rank;
 } tirpp_map;
 
-/* Adds the next dimension outwards. `stride` is in elements, or negative in a compact buffer. */
-static void tirpp_measure(tirpp_map* map, const char* name, int d, int element, tirpp_int extent, tirpp_int stride,
-                          unsigned box) {
-  const unsigned i = map->rank++;
-  const tirpp_int packed = i == 0 ? element : (tirpp_int)map->strides[i - 1] * map->extents[i - 1];
-  /* A stride that leads to no other element can be anything, but the driver still checks it. */
-  const tirpp_int bytes = i > 0 && extent == 1 ? (packed + 15) / 16 * 16 : stride < 0 ? packed : stride * element;
-  if (extent < 1 || extent > tirpp_most_map_extent) {
-    tirpp_fail("with these arguments, '%s' has the extent %s in dimension %d, but a tensor map takes from 1 to %lld",
-               name, tirpp_show_int(extent).text, d, tirpp_most_map_extent);
-  }
-  if (bytes < 1 || bytes > tirpp_most_map_stride) {
-    tirpp_fail("with these arguments, '%s' has a stride of %s bytes in dimension %d, but a tensor map takes from 1 to "
-               "%lld", name, tirpp_show_int(bytes).text, d, tirpp_most_map_stride);
-  }
-  if (tirpp_message[0]) return;
-  map->extents[i] = (uint64_t)extent;
-  map->strides[i] = (uint64_t)bytes;
-  map->box[i] = box;
-}
-
-/* The map of an empty launch has no dimensions. */
 static void tirpp_encode(const tirpp_gpu* gpu, tirpp_map* map, uint64_t address, int element, int type, int swizzle) {
   static const unsigned every_element[] = {1, 1, 1, 1, 1};
-  if (tirpp_message[0] || map->rank == 0) return;
+  if (tirpp_message[0]) return;
   tirpp_went_well(tirpp_cuda.cuTensorMapEncodeTiled(map->encoded, type, map->rank, (void*)(uintptr_t)address,
                                                     map->extents, map->strides + 1, map->box, every_element,
                                                     tirpp_cu_not_interleaved, swizzle, tirpp_cu_promoted_to_128,

@@ -57,6 +57,12 @@ static tirpp_text tirpp_show_type(int type) {
   return shown;
 }
 
+static tirpp_text tirpp_show_device(int ordinal) {
+  tirpp_text shown;
+  snprintf(shown.text, sizeof shown.text, "device %d", ordinal);
+  return shown;
+}
+
 static tirpp_int tirpp_fault(const char* what) {
   tirpp_fail("with these arguments, working out the launch meets %s", what);
   return 0;
@@ -111,20 +117,16 @@ static double tirpp_double(uint64_t bits) {
 }
 
 /* A scalar argument, as the host computes with it and as the kernel is given it. */
-typedef struct { tirpp_int integer; double real; uint64_t bits; } tirpp_scalar;
+typedef struct { tirpp_int integer; double real; uint64_t bits; int fits; } tirpp_scalar;
 
-static tirpp_scalar tirpp_take_int(const char* name, tirpp_int value, int type, int is_extent) {
-  const tirpp_scalar taken = {tirpp_wrap(value, type), 0, (uint64_t)value};
-  if (taken.integer != value || (is_extent && value < 0)) {
-    tirpp_fail("'%s' is given %s, which does not fit %s%s", name, tirpp_show_int(value).text,
-               is_extent ? "an extent of " : "", tirpp_show_type(type).text);
-  }
+static tirpp_scalar tirpp_take_int(tirpp_int value, int type) {
+  const tirpp_scalar taken = {tirpp_wrap(value, type), 0, (uint64_t)value, tirpp_wrap(value, type) == value};
   return taken;
 }
 
 /* Rounds to nearest even, in a format of `fraction` bits whose largest finite number is encoded as `largest`. */
-static tirpp_scalar tirpp_take_float(const char* name, double value, int type, int fraction, uint64_t largest) {
-  tirpp_scalar taken = {0, value, 0};
+static tirpp_scalar tirpp_take_float(double value, int type, int fraction, uint64_t largest) {
+  tirpp_scalar taken = {0, value, 0, 1};
   memcpy(&taken.bits, &value, sizeof value);
   if (type == TIRPP_FLOAT64) return taken;
   const uint64_t sign = taken.bits >> 63 << (tirpp_bits(type) - 1);
@@ -141,7 +143,7 @@ static tirpp_scalar tirpp_take_float(const char* name, double value, int type, i
   uint64_t whole = (uint64_t)units;
   whole += units - (double)whole > 0.5 || (units - (double)whole == 0.5 && whole % 2 == 1);
   const uint64_t magnitude = ((uint64_t)(exponent - least) << fraction) + whole;
-  if (magnitude > largest) tirpp_fail("'%s' is given %g, which does not fit %s", name, value, tirpp_show_type(type).text);
+  taken.fits = magnitude <= largest;
   taken.real = (sign ? -unit : unit) * (double)whole;
   taken.bits = sign | magnitude;
   return taken;

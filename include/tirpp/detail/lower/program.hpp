@@ -87,12 +87,18 @@ struct LoadFacts {
   std::vector<int> static_shared_bytes{};
 };
 
+/// A tensor as the driver takes it for a tensor map: the last dimension first, and the strides in bytes.
+struct TensorLayout {
+  std::array<std::uint64_t, 5> extents{};
+  std::array<std::uint64_t, 5> strides{};
+};
+
 /// A launch with its sizes worked out.
 struct LaunchSize {
   PerAxis<std::int64_t> extents{};
   std::vector<std::int64_t> shared_offsets{};
   std::int64_t shared_bytes = 0;
-  int static_shared_bytes = 0;  ///< Beside those. No argument changes it.
+  std::vector<TensorLayout> tensor_maps{};
 
   [[nodiscard]] std::int64_t ctas() const { return extents[0] * extents[1] * extents[2]; }
   [[nodiscard]] int threads() const { return static_cast<int>(extents[3] * extents[4] * extents[5]); }
@@ -114,9 +120,6 @@ struct BoundArguments {
 
 /// Reads the launches off what the passes have made of `original`.
 Program describe_program(const ir::PrimFunc& original, const ir::PrimFunc& function, Target target);
-
-/// Sets `size`, in the memory that it has. Throws `LaunchError` past the target's limits.
-void size_launch(const Launch& launch, const Environment& environment, Target target, LaunchSize& size);
 
 }  // namespace tirpp::detail
 

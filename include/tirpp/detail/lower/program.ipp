@@ -1,4 +1,4 @@
-// From a shaped function to its launches, and from a launch to its sizes.
+// From a shaped function to its launches.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,6 @@
 #include "tirpp/detail/lower/param_use.hpp"
 #include "tirpp/detail/lower/program.hpp"
 #include "tirpp/detail/lower/refuse.hpp"
-#include "tirpp/detail/lower/tensor_map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -125,46 +124,6 @@ TIRPP_INLINE Program describe_program(const ir::PrimFunc& original, const ir::Pr
     if (use.is_pointer && !var->type.parts.empty()) use.pointee = var->type.parts[0].dtype;
   }
   return program;
-}
-
-TIRPP_INLINE void size_launch(const Launch& launch, const Environment& environment, Target target, LaunchSize& size) {
-  size.shared_offsets.clear();
-  size.shared_bytes = 0;
-  for (std::size_t axis = 0; axis < axis_limits.size(); ++axis) {
-    const ir::Expr& extent = launch.extents[axis];
-    size.extents[axis] = extent ? evaluate(extent, environment).integer() : 1;
-    // An empty grid runs nothing, whatever else it asks for.
-    if (axis < 3 && size.extents[axis] == 0) return size.extents.fill(0);
-  }
-  for (std::size_t axis = 0; axis < axis_limits.size(); ++axis) {
-    if (size.extents[axis] >= 0 && size.extents[axis] <= axis_limits[axis]) continue;
-    throw LaunchError(launch.axes[axis]->span,
-                      concat("with these arguments, ", ir::name_of(thread_tags[axis]), " has the extent ",
-                             size.extents[axis], ", but it must be from 0 to ", axis_limits[axis]));
-  }
-  if (size.threads() > max_cta_threads) {
-    throw LaunchError(launch.span, concat("with these arguments, a CTA has ", size.threads(),
-                                          " threads, but the limit is ", max_cta_threads));
-  }
-  if (size.threads() == 0) return size.extents.fill(0);
-  if (size.extents[0] % launch.cluster != 0) {
-    throw LaunchError(launch.span, concat("with these arguments, the grid has ", size.extents[0],
-                                          " CTAs along x, which is not a multiple of a cluster's ", launch.cluster));
-  }
-  for (const TensorMap& map : launch.tensor_maps) measure_tensor(map, environment);
-  for (const SharedBuffer& shared : launch.shared) {
-    size.shared_offsets.push_back(align_up(size.shared_bytes, shared.alignment));
-    size.shared_bytes = size.shared_offsets.back() + allocation_bytes(*shared.buffer, environment);
-    if (align_up(size.shared_bytes, 16) + size.static_shared_bytes <= target.max_shared_bytes()) continue;
-    const std::string beside = size.static_shared_bytes > 0 ? concat(" beside the ", size.static_shared_bytes,
-                                                                     " that its device functions declare")
-                                                            : "";
-    throw LaunchError(shared.buffer->span, concat("with '", shared.buffer->name, "', a CTA needs ", size.shared_bytes,
-                                                  " bytes of shared memory", beside, ", but ", target.name(), " has ",
-                                                  target.max_shared_bytes()));
-  }
-  // NVRTC may join three neighbouring loads into one of 16 bytes, which then reads past the last buffer.
-  size.shared_bytes = align_up(size.shared_bytes, 16);
 }
 
 }  // namespace tirpp::detail

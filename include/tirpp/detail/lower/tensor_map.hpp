@@ -1,7 +1,6 @@
 // The tensor maps that a launch needs, and the rules that their arguments must meet.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -40,39 +39,6 @@ inline ir::Expr column_residue(const ir::Call& copy, const Facts& facts) {
   });
   constexpr DataType wide = dtype_of<std::int64_t>;
   return index_op(ir::Kind::FloorMod, column.to_expr(wide), make_integer(wide, static_cast<std::int64_t>(unit), {}));
-}
-
-/// A tensor as the driver takes it: the last dimension first, and the strides in bytes.
-struct TensorLayout {
-  std::array<std::uint64_t, 5> extents{};
-  std::array<std::uint64_t, 5> strides{};
-};
-
-/// Throws `LaunchError` if no tensor map can describe the argument.
-inline TensorLayout measure_tensor(const TensorMap& map, const Environment& environment) {
-  const ir::BufferNode& buffer = *map.buffer;
-  const auto require = [&](bool holds, const auto&... what) {
-    if (!holds) throw LaunchError(buffer.span, concat("with these arguments, '", buffer.name, "' has ", what...));
-  };
-  TensorLayout layout;
-  std::int64_t packed = buffer.dtype.bytes();
-  for (std::size_t i = 0; i < map.box.size(); ++i) {
-    const std::size_t d = map.box.size() - 1 - i;
-    const std::int64_t extent = evaluate(buffer.shape[d], environment).integer();
-    require(extent >= 1 && extent <= max_tensor_map_extent, "the extent ", extent, " in dimension ", d,
-            ", but a tensor map takes from 1 to ", max_tensor_map_extent);
-    // A stride that leads to no other element can be anything, but the driver still checks it.
-    const std::int64_t stride = i > 0 && extent == 1 ? (packed + tensor_map_alignment - 1) & -tensor_map_alignment
-                                : buffer.strides.empty()
-                                    ? packed
-                                    : evaluate(buffer.strides[d], environment).integer() * buffer.dtype.bytes();
-    require(stride >= 1 && stride <= max_tensor_map_stride, "a stride of ", stride, " bytes in dimension ", d,
-            ", but a tensor map takes from 1 to ", max_tensor_map_stride);
-    layout.extents[i] = extent;
-    layout.strides[i] = stride;
-    packed = stride * extent;
-  }
-  return layout;
 }
 
 }  // namespace tirpp::detail

@@ -1,6 +1,9 @@
-// Checks a launch's arguments against its program, before anything runs.
+// Runs a program's list of checks on the arguments of a launch, before anything else runs.
 #pragma once
 
+#include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -8,12 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/detail/lower/addressing.hpp"
-#include "tirpp/detail/lower/program.hpp"
-#include "tirpp/detail/support/ranges.hpp"
-#include "tirpp/ir/walk.hpp"
+#include "tirpp/detail/lower/launch_checks.hpp"
 #include "tirpp/runtime/argument.hpp"
-#include "tirpp/script/script.hpp"
 
 namespace tirpp::detail {
 
@@ -40,277 +39,197 @@ inline bool may_overlap(const Array& a, const Array& b) {
   return shift < run_a || shift + run_b > period;
 }
 
-/// Works out once what a program asks of its arguments, so that a call only compares numbers and allocates nothing.
-/// One thread uses it at a time.
+/// A call only compares numbers, and allocates nothing. One thread uses it at a time.
 class Binder {
  public:
-  Binder(const Program& program, const Device& device, const LoadFacts& facts)
-      : program_(program), params_(std::span(program.function.params()).first(program.given)), device_(device) {
+  Binder(const Program& program, const checks::List& list, const Device& device, const LoadFacts& facts)
+      : program_(program), list_(list), facts_(facts), device_(device), numbers_(list.numbers) {
     bound_.environment.sm_count = device.sm_count();
     bound_.environment.max_active_clusters = facts.max_active_clusters;
-    bound_.environment.values.reserve(program.variables.size());
-    bound_.buffers.resize(program.function.params().size());
-    for (const Launch& launch : program.launches)
-      bound_.sizes.emplace_back().shared_offsets.reserve(launch.shared.size());
-    for (std::size_t i = 0; i < facts.static_shared_bytes.size(); ++i)
-      bound_.sizes[i].static_shared_bytes = facts.static_shared_bytes[i];
-    // In the order of `launch_variables`.
-    for (std::size_t i = 0; i < params_.size(); ++i) {
-      if (!params_[i].buffer) scalars_.push_back({i, params_[i].var.get(), &define(*params_[i].var)});
-    }
-    for (std::size_t i = 0; i < params_.size(); ++i) {
-      if (params_[i].buffer) buffers_.push_back(plan_buffer(i));
-    }
+    for (const auto& variable : program.variables) bound_.environment.values.emplace_back(variable.get(), 0);
+    bound_.buffers.resize(program.params.size());
+    bound_.sizes = list.launches;
   }
-  Binder(const Binder&) = delete;
-  Binder& operator=(const Binder&) = delete;
-  ~Binder() = default;
 
   /// The result lasts until the next call, and its workspaces have no memory yet. Throws `LaunchError`.
   BoundArguments& bind(std::span<const LaunchArgument> arguments) {
-    if (arguments.size() != params_.size()) {
-      refuse("it takes ", params_.size(), " arguments (",
-             join(params_, [](const ir::Param& param) { return param.name(); }), "), but is given ", arguments.size());
+    if (arguments.size() != program_.given) refuse_count(arguments.size());
+    arguments_ = arguments.data();
+    Changes changes{std::exchange(passed_, false) ? 0 : 1};
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      std::int64_t* const facts = &numbers_[list_.arguments[i]];
+      list_.ranks[i] < 0 ? read_scalar(i, facts, changes) : read_tensor(i, facts, changes);
     }
-    arguments_ = arguments;
-    for (const ScalarPlan& plan : scalars_) bind_scalar(plan);
-    for (const BufferPlan& plan : buffers_) bind_buffer(plan);
-    for (const BufferPlan& plan : buffers_) check_layout(plan);
-    if (!sized_) size_launches();
-    for (const BufferPlan& plan : buffers_) check_memory(plan);
+    if ((changes.forms | changes.sizes) == 0) {
+      run(list_.after_moving);
+    } else {
+      for (std::size_t k = 0; k < list_.variables.size(); ++k)
+        bound_.environment.values[k].second = numbers_[list_.variables[k]];
+      run(changes.forms != 0 ? list_.steps : list_.after_resizing);
+      collect_sizes();
+    }
+    passed_ = true;
     return bound_;
   }
 
  private:
-  struct ScalarPlan {
-    std::size_t param;
-    const ir::Var* var;
-    Bits* value;
+  using Op = checks::Op;
+
+  /// The bits in which some fact differs from that of the last call.
+  struct Changes {
+    std::int64_t forms = 0;
+    std::int64_t sizes = 0;
   };
 
-  /// An extent or a stride of a parameter.
-  struct Size {
-    const ir::Expr* expr;
-    std::size_t dimension;
-    bool is_stride;
-    Bits* variable = nullptr;  ///< Its value, if it is a variable,
-    Bits largest = 0;          ///< and the most that fits there.
-    std::optional<std::int64_t> constant{};
-  };
+  static void update(std::int64_t& fact, std::int64_t value, std::int64_t& changes) {
+    changes |= fact ^ value;
+    fact = value;
+  }
 
-  struct BufferPlan {
-    std::size_t param;
-    const ParamUse* use;
-    DataType dtype;  ///< Void if any will do.
-    std::size_t rank;
-    bool compact;
-    std::vector<Size> gives{};         ///< The variables that are named here first,
-    std::vector<Size> matches{};       ///< and its other sizes.
-    std::vector<std::size_t> apart{};  ///< The parameters that it may not overlap.
-  };
+  // These two are inlined so that `changes` stays in registers.
 
-  Bits& define(const ir::Var& var) { return bound_.environment.values.emplace_back(&var, 0).second; }
+  [[gnu::always_inline]] void read_scalar(std::size_t i, std::int64_t* facts, Changes& changes) const {
+    const LaunchArgument& argument = arguments_[i];
+    if (argument.array != nullptr) refuse_kind(i);
+    const DataType dtype = param(i).var->dtype;
+    const auto value = argument.scalar.dtype == dtype ? argument.scalar : fit(argument.scalar, dtype);
+    constexpr checks::ScalarSlots slot;
+    update(facts[slot.value()], value ? value->integer() : 0, changes.sizes);
+    update(facts[slot.fits()], value ? 1 : 0, changes.sizes);
+  }
 
-  BufferPlan plan_buffer(std::size_t i) {
-    const ir::BufferNode& buffer = *params_[i].buffer;
-    const ParamUse& use = program_.params[i];
-    BufferPlan plan{i, &use, use.is_pointer ? use.pointee : buffer.dtype, buffer.shape.size(), buffer.strides.empty()};
-    const auto add = [&](Size size) {
-      if (const auto* var = size.expr->as<ir::Var>()) {
-        size.variable = const_cast<Bits*>(bound_.environment.find(*var));
-        if (size.variable == nullptr) {
-          size.variable = &define(*var);
-          size.largest = ~Bits{0} >> (64 - var->dtype.bits() + (var->dtype.is_signed() ? 1 : 0));
-          return plan.gives.push_back(size);
+  [[gnu::always_inline]] void read_tensor(std::size_t i, std::int64_t* facts, Changes& changes) {
+    const LaunchArgument& argument = arguments_[i];
+    if (argument.array == nullptr || DeviceAccess::gpu(argument.array->device) != DeviceAccess::gpu(device_))
+      refuse_kind(i);
+    const Array& array = *argument.array;
+    const auto rank = static_cast<int>(array.shape.size());
+    const std::int64_t element = array.dtype.bytes();
+    const std::int64_t bytes = array.reach * element;
+    bound_.buffers[i] = {array.data, bytes, argument.address};
+    constexpr checks::TensorSlots slot;
+    update(facts[slot.type()], std::bit_cast<std::uint32_t>(array.dtype), changes.forms);
+    update(facts[slot.rank()], rank, changes.forms);
+    update(facts[slot.writable()], argument.read_only ? 0 : 1, changes.forms);
+    update(facts[slot.compact()], array.compact ? 1 : 0, changes.sizes);
+    update(facts[slot.distinct()], array.distinct ? 1 : 0, changes.sizes);
+    facts[slot.address()] = static_cast<std::int64_t>(argument.address);
+    update(facts[slot.bytes()], bytes, changes.sizes);
+    for (int d = std::min(rank, list_.ranks[i]); d-- > 0;) {
+      const std::int64_t extent = array.shape[d];
+      const bool matters = bytes > 0 && extent > 1;
+      const std::int64_t stride = matters ? array.strides[d] : 0;
+      update(facts[slot.extent(d)], extent, changes.sizes);
+      update(facts[slot.stride(d)], stride, changes.sizes);
+      // These follow from the others.
+      facts[slot.stride_matters(d)] = matters ? 1 : 0;
+      facts[slot.stride_bytes(d)] = stride * element;
+    }
+  }
+
+  void run(const std::vector<checks::Step>& steps) {
+    std::int64_t* const numbers = numbers_.data();
+    for (const checks::Step& step : steps) {
+      // Most steps are checks of these two kinds that pass, whatever their guards are.
+      const auto gives_zero = [&](Op op) { return step.op == op && compute(op, step, numbers) == 0; };
+      if (gives_zero(Op::outside) || gives_zero(Op::excess)) [[likely]] {
+        numbers[step.result] = 0;
+        continue;
+      }
+      const std::int64_t result = numbers[step.result] = numbers[step.guard] != 0 ? perform(step, numbers) : 0;
+      if (result != 0 && step.refusal >= 0) refuse(step);
+    }
+  }
+
+  std::int64_t perform(const checks::Step& step, const std::int64_t* numbers) const {
+    switch (step.op) {
+      case Op::evaluate: return evaluate(list_.expressions[step.a], bound_.environment).integer();
+      case Op::overlap: return may_overlap(*arguments_[step.a].array, *arguments_[step.b].array) ? 1 : 0;
+      case Op::shared_limit: return program_.target.max_shared_bytes();
+      case Op::static_shared: return facts_.static_shared_bytes.empty() ? 0 : facts_.static_shared_bytes[step.a];
+      default: return compute(step.op, step, numbers);
+    }
+  }
+
+  void collect_sizes() {
+    const std::int64_t* const numbers = numbers_.data();
+    for (std::size_t k = 0; k < bound_.sizes.size(); ++k) {
+      const LaunchSize& slots = list_.launches[k];
+      LaunchSize& size = bound_.sizes[k];
+      const bool runs = numbers[slots.extents[0]] != 0;
+      for (std::size_t axis = 0; axis < size.extents.size(); ++axis)
+        size.extents[axis] = runs ? numbers[slots.extents[axis]] : 0;
+      size.shared_bytes = numbers[slots.shared_bytes];
+      for (std::size_t j = 0; j < size.shared_offsets.size(); ++j)
+        size.shared_offsets[j] = numbers[slots.shared_offsets[j]];
+      for (std::size_t j = 0; j < size.tensor_maps.size(); ++j) {
+        for (std::size_t i = 0; i < program_.launches[k].tensor_maps[j].box.size(); ++i) {
+          size.tensor_maps[j].extents[i] = numbers[slots.tensor_maps[j].extents[i]];
+          size.tensor_maps[j].strides[i] = numbers[slots.tensor_maps[j].strides[i]];
         }
       }
-      if (const auto constant = constant_of(*size.expr)) size.constant = constant->integer();
-      if (!use.is_pointer) plan.matches.push_back(size);
-    };
-    for (std::size_t d = 0; d < buffer.shape.size(); ++d) add({&buffer.shape[d], d, false});
-    for (std::size_t d = 0; d < buffer.strides.size(); ++d) add({&buffer.strides[d], d, true});
-    for (std::size_t other = 0; use.written && other < params_.size(); ++other) {
-      if (other != i && params_[other].buffer && ranges::count(use.may_alias, other) == 0) plan.apart.push_back(other);
     }
-    return plan;
+    for (std::size_t i = 0; i < list_.workspace_bytes.size(); ++i)
+      bound_.buffers[program_.given + i].bytes = numbers[list_.workspace_bytes[i]];
   }
 
-  template <class... Text>
-  [[noreturn, gnu::noinline]] void refuse(const Text&... text) const {
-    throw LaunchError(program_.function.span(), concat("cannot launch ", program_.function.name(), ": ", text...));
+  [[nodiscard]] const ir::Param& param(std::size_t i) const { return program_.function.params()[i]; }
+  [[nodiscard]] std::string opening() const { return concat("cannot launch ", program_.function.name(), ": "); }
+
+  [[nodiscard]] std::string show(const checks::Field& field, const checks::Step& step) const {
+    using Kind = checks::Field::Kind;
+    switch (field.kind) {
+      case Kind::number: return concat(numbers_[field.index]);
+      case Kind::expression: return to_string(evaluate(list_.expressions[field.index], bound_.environment));
+      case Kind::scalar: return to_string(arguments_[field.index].scalar);
+      case Kind::type: return arguments_[field.index].array->dtype.name();
+      case Kind::shape: return join(arguments_[field.index].array->shape);
+      case Kind::strides: return join(arguments_[field.index].array->strides);
+      case Kind::result: return concat(numbers_[step.result]);
+      case Kind::other: return param(step.b).name();
+      case Kind::device: break;
+    }
+    return program_.target.name();
   }
 
-  template <class... Text>
-  [[noreturn, gnu::noinline]] void refuse_argument(std::size_t i, const Text&... text) const {
-    refuse('\'', params_[i].name(), "' ", text...);
+  [[noreturn, gnu::noinline]] void refuse(const checks::Step& step) const {
+    const checks::Refusal& refusal = list_.refusals[step.refusal];
+    std::string text = refusal.names_kernel ? opening() : "";
+    std::size_t done = 0;
+    for (const checks::Field& field : refusal.message.fields) {
+      text += refusal.message.text.substr(done, field.position - done) + show(field, step);
+      done = field.position;
+    }
+    throw LaunchError(refusal.span, text + refusal.message.text.substr(done), refusal.advice);
   }
 
-  template <class... Text>
-  [[noreturn, gnu::noinline]] void refuse_advising(std::string_view advice, std::size_t i, const Text&... text) const {
+  // The list has neither of these. In an export, the prototype sees to them, and the driver knows an address's device.
+
+  [[noreturn, gnu::noinline]] void refuse_count(std::size_t count) const {
+    std::string names;
+    for (std::size_t i = 0; i < program_.given; ++i) names += concat(i > 0 ? ", " : "", param(i).name());
     throw LaunchError(program_.function.span(),
-                      concat("cannot launch ", program_.function.name(), ": '", params_[i].name(), "' ", text...),
-                      advice);
+                      concat(opening(), "it takes ", program_.given, " arguments (", names, "), but is given ", count));
   }
 
-  void set(Bits& variable, Bits value) {
-    if (variable == value) return;
-    variable = value;
-    sized_ = false;
-  }
-
-  void bind_scalar(const ScalarPlan& plan) {
-    const std::size_t i = plan.param;
-    const ir::Var& var = *plan.var;
-    if (arguments_[i].array != nullptr)
-      refuse_argument(i, "is a scalar of type ", var.dtype.name(), ", but is given a tensor");
-    const Number& given = arguments_[i].scalar;
-    const auto value = given.dtype == var.dtype ? given : fit(given, var.dtype);
-    const bool is_extent = var.is<ir::SizeVar>();
-    if (!value || (is_extent && var.dtype.is_signed() && value->integer() < 0)) {
-      refuse_argument(i, "is given ", to_string(given), ", which does not fit ", is_extent ? "an extent of " : "",
-                      var.dtype.name());
-    }
-    set(*plan.value, value->bits);
-  }
-
-  void bind_buffer(const BufferPlan& plan) {
-    const std::size_t i = plan.param;
+  [[noreturn, gnu::noinline]] void refuse_kind(std::size_t i) const {
     const LaunchArgument& argument = arguments_[i];
-    if (argument.array == nullptr)
-      refuse_argument(i, "is a buffer, but is given the number ", to_string(argument.scalar));
-    const Array& array = *argument.array;
-    if (DeviceAccess::gpu(array.device) != DeviceAccess::gpu(device_)) {
-      refuse_argument(i, "is on ", array.device.name(), ", but the kernel runs on ", device_.name());
-    }
-    if (array.dtype != plan.dtype && !plan.dtype.is_void())
-      refuse_argument(i, "must hold ", plan.dtype.name(), ", but holds ", array.dtype.name());
-    if (argument.read_only && plan.use->written) refuse_argument(i, "is written, but is given const memory");
-    const std::int64_t bytes = array.reach * array.dtype.bytes();
-    bound_.buffers[i] = {array.data, bytes, argument.address};
-    if (!plan.use->is_pointer && array.shape.size() != plan.rank) {
-      refuse_argument(i, "must have ", plan.rank, " dimensions, but has the shape (", join(array.shape),
-                      "); give it a view of that rank");
-    }
-    for (const Size& size : plan.gives) {
-      const std::size_t d = size.dimension;
-      // A stride that leads to no other element can be anything. Zero is aligned, and fits every type.
-      const Bits value = plan.use->is_pointer ? bytes
-                         : !size.is_stride    ? array.shape[d]
-                         : matters(array, d)  ? array.strides[d]
-                                              : 0;
-      if (value > size.largest) {
-        const ir::Var& var = *size.expr->as<ir::Var>();
-        refuse_advising("read that extent with extent64", i, "makes '", var.name, "' ", value, ", which does not fit ",
-                        var.dtype.name());
-      }
-      set(*size.variable, value);
-    }
-  }
-
-  static bool matters(const Array& array, std::size_t dimension) {
-    return array.size > 0 && array.shape[dimension] > 1;
-  }
-
-  /// "8", or "n = 8".
-  [[nodiscard]] std::string show(const ir::Expr& size) const {
-    const std::string value = to_string(evaluate(size, bound_.environment));
-    return size->is<ir::IntImm>()
-               ? value
-               : concat(size->is<ir::Var>() ? size.as<ir::Var>()->name : to_script(size), " = ", value);
-  }
-
-  [[nodiscard]] std::int64_t wanted(const Size& size) const {
-    if (size.variable != nullptr) return static_cast<std::int64_t>(*size.variable);
-    return size.constant ? *size.constant : evaluate(*size.expr, bound_.environment).integer();
-  }
-
-  void check_layout(const BufferPlan& plan) const {
-    const std::size_t i = plan.param;
-    const Array& array = *arguments_[i].array;
-    for (const Size& size : plan.matches) {
-      const std::size_t d = size.dimension;
-      if (size.is_stride && matters(array, d) && wanted(size) != array.strides[d]) {
-        refuse_argument(i, "must have the stride ", show(*size.expr), " in dimension ", d, ", but has the strides (",
-                        join(array.strides), ')');
-      }
-      if (size.is_stride || wanted(size) == array.shape[d]) continue;
-      refuse_argument(i, "must have the shape (",
-                      join(params_[i].buffer->shape, [&](const ir::Expr& extent) { return show(extent); }),
-                      "), but has (", join(array.shape), ')');
-    }
-    if (!plan.compact || array.compact) return;
-    if (plan.use->is_pointer)
-      refuse_argument(i, "is a pointer, so it takes a compact tensor, and not the strides (", join(array.strides), ')');
-    refuse_advising("a tp::Strided parameter takes outer strides", i,
-                    "must be compact and row-major, but has the shape (", join(array.shape), ") and the strides (",
-                    join(array.strides), ')');
-  }
-
-  /// All that depends on the variables alone, and so holds until one of them changes.
-  void size_launches() {
-    for (const auto& check : program_.checks) check_assertion(*check);
-    for (std::size_t i = 0; i < program_.launches.size(); ++i)
-      size_launch(program_.launches[i], bound_.environment, program_.target, bound_.sizes[i]);
-    for (std::size_t i = params_.size(); i < bound_.buffers.size(); ++i) {
-      const ir::BufferNode& workspace = *program_.function.params()[i].buffer;
-      bound_.buffers[i].bytes = allocation_bytes(workspace, bound_.environment);
-      // That is where `allocation_bytes` stops counting.
-      if (bound_.buffers[i].bytes >> 40 != 0) refuse("its workspace '", workspace.name, "' needs 1 TB or more");
-    }
-    sized_ = true;
-  }
-
-  void check_assertion(const ir::AssertStmt& check) const {
-    if (evaluate(check.condition, bound_.environment).bits != 0) return;
-    std::vector<std::string> values;
-    ir::visit(check.condition, [&](const ir::Var& var) {
-      if (std::string value = show(ir::Ptr(&var)); ranges::count(values, value) == 0)
-        values.push_back(std::move(value));
-    });
-    throw LaunchError(check.span, concat("cannot launch ", program_.function.name(), ": an assertion fails",
-                                         values.empty() ? "" : " for ", join(values), check.message.empty() ? "" : ": ",
-                                         check.message));
-  }
-
-  /// `value % alignment`, without a division where it can be avoided.
-  static std::uint64_t excess(std::uint64_t value, std::uint64_t alignment) {
-    return (alignment & (alignment - 1)) == 0 ? value & (alignment - 1) : value % alignment;
-  }
-
-  void check_memory(const BufferPlan& plan) const {
-    const std::size_t i = plan.param;
-    const ParamUse& use = *plan.use;
-    const Array& array = *arguments_[i].array;
-    if (array.size == 0) return;
-    if (const std::uint64_t past = excess(arguments_[i].address, use.alignment); past != 0) {
-      refuse_argument(i, "must be aligned to ", use.alignment, " bytes for the kernel's accesses, but starts ", past,
-                      " bytes past that");
-    }
-    for (std::size_t d = 0; d < plan.rank && !use.is_pointer; ++d) {
-      const int alignment = use.stride_alignment[d];
-      if (alignment == 1 || !matters(array, d) || excess(array.strides[d] * array.dtype.bytes(), alignment) == 0)
-        continue;
-      refuse_argument(i, "must have its rows aligned to ", alignment,
-                      " bytes for the kernel's accesses, but dimension ", d, " has a stride of ",
-                      array.strides[d] * array.dtype.bytes(), " bytes");
-    }
-    if (use.written && !array.distinct)
-      refuse_argument(i, "is written, but its strides (", join(array.strides), ") make its elements overlap");
-    for (const std::size_t other : plan.apart) {
-      if (!may_overlap(array, *arguments_[other].array)) continue;
-      refuse_advising("if the kernel allows that, say so with tp::may_alias", i, "is written, but overlaps '",
-                      params_[other].name(), '\'');
-    }
+    const std::string why =
+        argument.array == nullptr ? concat("is a buffer, but is given the number ", to_string(argument.scalar))
+        : !param(i).buffer
+            ? concat("is a scalar of type ", param(i).var->dtype.name(), ", but is given a tensor")
+            : concat("is on ", argument.array->device.name(), ", but the kernel runs on ", device_.name());
+    throw LaunchError(program_.function.span(), concat(opening(), '\'', param(i).name(), "' ", why));
   }
 
   const Program& program_;
-  std::span<const ir::Param> params_;
+  const checks::List& list_;
+  const LoadFacts& facts_;
   Device device_;
-  std::vector<ScalarPlan> scalars_;
-  std::vector<BufferPlan> buffers_;
-  std::span<const LaunchArgument> arguments_;
-  BoundArguments bound_;  ///< The plans point at its variables, which never move.
-  bool sized_ = false;
+  std::vector<std::int64_t> numbers_;
+  const LaunchArgument* arguments_ = nullptr;
+  BoundArguments bound_;
+  bool passed_ = false;  // The last call did.
 };
 
 }  // namespace tirpp::detail

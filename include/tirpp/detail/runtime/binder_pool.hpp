@@ -12,7 +12,7 @@ namespace tirpp::detail {
 /// A list that only grows, so it needs no lock. A `thread_local` would end before the static objects that may launch.
 class BinderPool {
   struct Node {
-    Node(const Program& program, const Device& device, const LoadFacts& facts) : binder(program, device, facts) {}
+    explicit Node(const BinderPool& pool) : binder(pool.program_, pool.list_, pool.device_, pool.facts_) {}
 
     Binder binder;
     std::atomic<bool> taken = false;
@@ -37,7 +37,7 @@ class BinderPool {
   };
 
   BinderPool(const Program& program, const Device& device, LoadFacts facts)
-      : program_(program), device_(device), facts_(std::move(facts)), first_(program, device, facts_) {}
+      : program_(program), list_(checks::list_of(program)), device_(device), facts_(std::move(facts)), first_(*this) {}
   BinderPool(const BinderPool&) = delete;
   BinderPool& operator=(const BinderPool&) = delete;
   ~BinderPool() {
@@ -48,11 +48,12 @@ class BinderPool {
   Node* after(Node& node) {
     Node* next = node.next;
     if (next != nullptr) return next;
-    auto made = std::make_unique<Node>(program_, device_, facts_);
+    auto made = std::make_unique<Node>(*this);
     return node.next.compare_exchange_strong(next, made.get()) ? made.release() : next;
   }
 
   const Program& program_;
+  checks::List list_;
   Device device_;
   LoadFacts facts_;
   Node first_;
