@@ -13,6 +13,7 @@
 #include "tirpp/lang/expressions.hpp"
 #include "tirpp/lang/external.hpp"
 #include "tirpp/lang/function.hpp"
+#include "tirpp/lang/integer_instructions.hpp"
 #include "tirpp/lang/kernel.hpp"
 #include "tirpp/lang/loops.hpp"
 #include "tirpp/lang/math.hpp"

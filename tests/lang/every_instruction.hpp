@@ -1,4 +1,4 @@
-// A kernel for sm_90 that uses each instruction in earnest.
+// Two kernels for sm_90 that between them use each instruction in earnest.
 #pragma once
 
 #include <cstdint>
@@ -81,5 +81,27 @@ inline constexpr auto every_instruction =
         });
       });
     });
+
+/// Each lane's row of `out` gets a sum of products of ones, from each narrow `mma_sync` and each `dp4a`, then a
+/// `prmt` and a `lop3`, and then each `redux` of the numbers from 1 to 32.
+inline constexpr auto word_instructions = tirpp::kernel("word_instructions(out)", [](tirpp::Buffer<int, 32, 19> out) {
+  namespace tp = tirpp;
+  using s8 = std::int8_t;
+  using u8 = std::uint8_t;
+  const auto lane = tp::thread_id(32);
+  constexpr unsigned ones = 0x01010101;
+  int column = 0;
+  const auto put = [&](const auto&... value) { ((out(lane, column++) = tp::cast<int>(value)), ...); };
+  put(tp::mma_sync<s8>(ones, ones, 0)[0], tp::mma_sync<u8>(ones, ones, 0)[0]);
+  put(tp::mma_sync<tp::f8e4m3>(ones * 0x38, ones * 0x38, 0)[0],
+      tp::mma_sync<tp::f8e5m2>(ones * 0x3C, ones * 0x3C, 0)[0]);
+  put(tp::mma_sync<tp::f16, 8>(0x3C003C00U, 0x3C003C00U, 0)[0]);
+  put(tp::mma_sync<s8, 16>(ones, ones, 0)[0], tp::mma_sync<u8, 16>(ones, ones, 0)[0]);
+  put(tp::dp4a<s8>(ones, ones, 0), tp::dp4a<u8>(ones, ones, 0), tp::dp4a<s8, u8>(ones, ones, 0),
+      tp::dp4a<u8, s8>(ones, ones, 0));
+  put(tp::prmt(7, 9, 0x1114), tp::lop3(12, 6, 1, (0xF0 & 0xCC) | 0xAA));
+  const tp::Expr<int> x = lane + 1;
+  put(tp::redux_add(x), tp::redux_min(x), tp::redux_max(x), tp::redux_and(x), tp::redux_or(x), tp::redux_xor(x));
+});
 
 }  // namespace test

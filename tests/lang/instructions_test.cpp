@@ -1,5 +1,4 @@
-// The instructions of the tensor cores and of asynchrony: what each computes, and what each refuses.
-#include <algorithm>
+// The table of instructions, and those that move data: what each does, and what each refuses.
 #include <cstdint>
 #include <functional>
 #include <set>
@@ -13,105 +12,8 @@
 namespace {
 
 using tp::f16;
-using tp::lanes;
 using Floats = std::vector<float>;
-using Index = tp::Expr<int>;
 const tp::Target sm_90 = tp::Target::sm(90);
-
-/// Small integers, so that every sum is exact, and with no symmetry that a wrong layout could keep.
-template <class I>
-auto a_at(const I& row, const I& k) {
-  return (row * 7 + k * 3 + row * k) % 11 - 5;
-}
-template <class I>
-auto b_at(const I& k, const I& column) {
-  return (k * 5 + column * 2 + column * column * k) % 13 - 6;
-}
-
-Floats product(int m, int n, int k, float added) {
-  Floats c(static_cast<std::size_t>(m) * n, added);
-  for (int i = 0; i < m * n * k; ++i) c[i / k] += static_cast<float>(a_at(i / k / n, i % k) * b_at(i % k, i / k % n));
-  return c;
-}
-
-/// Word `i` of this thread's part of a matrix.
-template <class T, class Matrix>
-tp::Expr<unsigned> word_of(const tp::tile::Fragment& fragment, Matrix matrix, int i) {
-  const auto value = [&](int v) {
-    return tp::cast<T>(matrix(fragment.row(tp::thread_id(), v), fragment.column(tp::thread_id(), v)));
-  };
-  if constexpr (sizeof(T) == 4) {
-    return tp::reinterpret<unsigned>(value(i));
-  } else {
-    return tp::reinterpret<unsigned>(tp::pack(value(2 * i), value(2 * i + 1)));
-  }
-}
-
-template <class T>
-void check_mma(const tp::Device& device) {
-  const auto mma = tp::tile::Mma::of_warp(tp::dtype_of<T>);
-  const tp::Tensor<float> c(device, {mma.m, mma.n});
-  tp::compile(tp::kernel("mma(c)",
-                         [&](tp::Buffer<float, 16, 8> out) {
-                           const auto lane = tp::thread_id(32);
-                           const auto a = [&](int i) { return word_of<T>(mma.a, a_at<Index>, i); };
-                           const auto b = [&](int i) { return word_of<T>(mma.b, b_at<Index>, i); };
-                           const auto d = tp::mma_sync<T>(tp::pack(a(0), a(1), a(2), a(3)), tp::pack(b(0), b(1)), 0.5F);
-                           for (int i = 0; i < 4; ++i) out(mma.c.row(lane, i), mma.c.column(lane, i)) = d[i];
-                         }),
-              device)(c);
-  CHECK(c.to_vector() == product(mma.m, mma.n, mma.k, 0.5F));
-}
-
-/// Writes `rows` of one instruction's depth in a canonical layout, whose blocks have gaps between them.
-template <class T, class Matrix>
-tp::SharedMatrix laid_out(int rows, int swizzle, bool transposed, Matrix matrix) {
-  constexpr int depth = 32 / sizeof(T);
-  constexpr int chunk = 16 / sizeof(T);
-  constexpr int near = 1024;
-  constexpr int far = 9 * near;
-  const int width = std::max(swizzle, 16) / static_cast<int>(sizeof(T));
-  auto memory = tp::alloc_shared<T>({2 * far / sizeof(T)}, "matrix");
-  for (auto i : tp::serial(tp::thread_id(), rows * depth, 128)) {
-    const Index line = transposed ? i % depth : i / depth;
-    const Index along = transposed ? i / depth : i % depth;
-    // Blocks of 8 lines are `near` apart along m or n, and `far` along k.
-    const Index block = line / 8 * (transposed ? far : near) + along / width * (transposed ? near : far);
-    const Index key = line % 8 * (width / chunk) / 8;
-    memory(block / static_cast<int>(sizeof(T)) + line % 8 * width + (along % width ^ (key * chunk))) =
-        tp::cast<T>(matrix(i / depth, i % depth));
-  }
-  const bool swapped = transposed && swizzle != 0;
-  return {memory(0), swizzle, swapped ? far : near, swapped ? near : far, transposed};
-}
-
-template <class T>
-void check_wgmma(const tp::Device& device, int n, int swizzle, bool transposed, bool in_registers) {
-  INFO(tp::dtype_of<T>.name(), " n ", n, " swizzle ", swizzle, " transposed ", transposed, " registers ", in_registers);
-  const auto mma = tp::tile::Mma::of_warpgroup(tp::dtype_of<T>, n);
-  const tp::Tensor<float> c(device, {mma.m, n});
-  tp::compile(tp::kernel("wgmma(c)",
-                         [&](tp::Buffer<float, 64, "n"> out) {
-                           const auto t = tp::thread_id(128);
-                           const auto a = laid_out<T>(mma.m, swizzle, transposed, a_at<Index>);
-                           const auto b = laid_out<T>(n, swizzle, transposed, [](const Index& column, const Index& k) {
-                             return b_at(k, column);
-                           });
-                           auto words = tp::alloc_local<unsigned>({4}, "words");
-                           auto d = tp::alloc_local<float>({n / 2}, "d");
-                           for (int i = 0; i < 4; ++i) words(i) = word_of<T>(mma.a, a_at<Index>, i);
-                           for (auto i : tp::unroll(n / 2)) d(i) = 0.5F;
-                           tp::fence_proxy_async();
-                           tp::cta_sync();
-                           tp::wgmma_fence();
-                           in_registers ? tp::wgmma(n, d(0), words(0), b) : tp::wgmma(n, d(0), a, b);
-                           tp::wgmma_commit();
-                           tp::wgmma_wait(0);
-                           for (auto i : tp::unroll(n / 2)) out(mma.c.row(t, i), mma.c.column(t, i)) = d(i);
-                         }),
-              device)(c);
-  CHECK(c.to_vector() == product(mma.m, n, mma.k, 0.5F));
-}
 
 /// The kernel `y = x`, by a box from `corner` and to `corner + 1` in all but the last dimension. `raw` gets the tile.
 template <class T, std::size_t Rank>
@@ -184,7 +86,8 @@ tp::ir::PrimFunc with_memory(
 
 DEVICE_TEST("every instruction of the table runs") {
   std::set<tp::ir::Intrinsic> used;
-  tp::ir::visit(test::every_instruction.ir(), [&](const tp::ir::Call& call) { used.insert(call.op); });
+  for (const auto& kernel : {test::every_instruction.ir(), test::word_instructions.ir()})
+    tp::ir::visit(kernel, [&](const tp::ir::Call& call) { used.insert(call.op); });
   for (const auto& row : tp::detail::intrinsic_table)
     CHECK_MESSAGE((used.contains(row.id) || !tp::detail::is_instruction(row.id)), std::string(row.name));
   for (const tp::Device& device : test::devices(90, 90)) {
@@ -196,25 +99,13 @@ DEVICE_TEST("every instruction of the table runs") {
     Floats expected;
     for (int thread = 0; thread < 256; ++thread) expected.insert(expected.end(), {16, 32, 16, 16, 8, 0.25, 1, 0});
     CHECK(out.to_vector() == expected);
-  }
-}
 
-DEVICE_TEST("mma_sync has the layouts that tile::Mma gives, in each type") {
-  for (const tp::Device& device : test::devices(80)) {
-    check_mma<f16>(device);
-    check_mma<tp::bf16>(device);
-    check_mma<float>(device);
-  }
-}
-
-DEVICE_TEST("wgmma reads every canonical layout, in each type, and takes its first operand from registers") {
-  for (const tp::Device& device : test::devices(90, 90)) {
-    for (const int swizzle : {0, 32, 64, 128}) {
-      check_wgmma<f16>(device, 24, swizzle, false, swizzle == 64);
-      check_wgmma<tp::bf16>(device, 64, swizzle, true, false);
-    }
-    check_wgmma<float>(device, 8, 128, false, false);
-    check_wgmma<float>(device, 40, 0, false, true);
+    const tp::Tensor<int> words(device, {32, 19});
+    tp::compile(test::word_instructions, device)(words);
+    std::vector<int> sums;
+    for (int lane = 0; lane < 32; ++lane)
+      sums.insert(sums.end(), {32, 32, 32, 32, 8, 16, 16, 4, 4, 4, 4, 9, 5, 528, 1, 32, 0, 63, 32});
+    CHECK(words.to_vector() == sums);
   }
 }
 
@@ -304,6 +195,9 @@ TEST_CASE("an instruction that the target lacks is an error at the author's line
   };
   refused(75, "cp_async_commit for sm_75: it needs sm_80 or later", [] { tp::cp_async_commit(); });
   refused(75, "mma_bf16 for sm_75", [] { tp::mma_sync<tp::bf16>(0, 0, 0); });
+  refused(75, "redux_add for sm_75: it needs sm_80 or later", [] { tp::redux_add(1); });
+  refused(75, "mma_s8 for sm_75", [] { tp::mma_sync<std::int8_t>(0, 0, 0); });
+  refused(86, "mma_e4m3 for sm_86: it needs sm_89 or later", [] { tp::mma_sync<tp::f8e4m3>(0, 0, 0); });
   refused(89, "elect for sm_89: it needs sm_90 or later", [] { tp::elect(); });
   refused(80, "a cluster for sm_80", [] { tp::cluster_rank(2); });
   refused(100, "wgmma_fence for sm_100: it needs sm_90;", [] { tp::wgmma_fence(); });
@@ -336,6 +230,19 @@ TEST_CASE("an operand that breaks a rule of its instruction is refused while tra
   refused("not 12", with([](auto&, auto& s) { tp::wgmma(12, tp::alloc_local<float>({8})(0), {s(0), 0, 16}, {s(0)}); }));
   refused("multiples of 16, not 8",
           with([](auto&, auto& s) { tp::wgmma(8, tp::alloc_local<float>({4})(0), {s(0), 0, 8}, {s(0)}); }));
+  const auto product = [&]<class T, class Sum>(T /*operand*/, Sum /*sum*/, int n, bool transposed = false) {
+    return with([=](auto&, auto&) {
+      const auto s = tp::alloc_shared<T>({4096}, "s");
+      tp::wgmma(n, tp::alloc_local<Sum>({128}, "d")(0), tp::SharedMatrix{s(0)}, {s(0), 0, 0, 0, transposed});
+    });
+  };
+  refused("for integers of 16 above 32, not 40", product(std::int8_t{}, 0, 40));
+  refused("sums uint8 in int32, but 'd' holds float32", product(std::uint8_t{}, 0.0F, 8));
+  refused("in float32, but 'd' holds int32", product(tp::f8e4m3{}, 0, 8));
+  refused("transposes only f16 and bf16", product(tp::f8e5m2{}, 0.0F, 8, true));
+  refused("but 's' holds int16", product(std::int16_t{}, 0, 8));
+  refused("a table from 0 to 255, not -241",
+          with([](auto& x, auto&) { x(0, 0) = tp::cast<f16>(tp::lop3(1, 2, 3, ~0xF0)); }));
   refused("from 1 to 15", with([](auto&, auto&) { tp::barrier_sync(0, 32); }));
   refused("whole warps, not 48", with([](auto&, auto&) { tp::barrier_arrive(1, 48); }));
   refused("from 24 to 256, not 100", with([](auto&, auto&) { tp::setmaxnreg_inc(100); }));

@@ -20,6 +20,8 @@ void mistakes(const Floats& x, const Matrix& matrix, const Halves& halves, const
   x(tp::lanes<4>(i)) = x(tp::lanes<2>(i));  // error: the_target_must_have_as_many_lanes_as_the_vector
   x(tp::lanes<4>(i)) + x(tp::lanes<2>(i));  // error: vectors_must_have_the_same_number_of_lanes
   x(i + u) = 0;                             // error: these_types_need_a_tp_cast
+  tp::mma_sync<tp::bf16, 8>(u, u, 0);       // error: mma_sync_has_no_such_type_and_depth
+  tp::redux_add(x(i));                      // error: redux_takes_an_int_or_an_unsigned
   x[i] = 0;                                 // error: indexed with parentheses
   x(0) = static_cast<float>(i);             // error: use tp::cast
 

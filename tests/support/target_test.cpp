@@ -51,7 +51,7 @@ TEST_CASE("a portable feature is on every later target, and the others only on t
   };
   using enum Feature;
   for (const Feature feature : {base, ldmatrix, mma_turing}) from(75, feature);
-  for (const Feature feature : {mma_ampere, cp_async, redux, bf16, packed_cvt, packed_min_max}) from(80, feature);
+  for (const Feature feature : {mma_ampere, cp_async, redux, bfloat16, packed_cvt, packed_min_max}) from(80, feature);
   for (const Feature feature : {fp8, mma_fp8}) from(89, feature);
   for (const Feature feature : {bf16_arithmetic, stmatrix, elect, mbarrier, tma, clusters}) from(90, feature);
   CHECK(those_with(wgmma) == "_90");

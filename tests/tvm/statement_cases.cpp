@@ -264,6 +264,7 @@ void add_statements(Cases& cases) {
   statements(cases);
   text(cases);
   cases.print(test::every_instruction);
+  cases.print(test::word_instructions);
 }
 
 }  // namespace witness

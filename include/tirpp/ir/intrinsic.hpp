@@ -158,6 +158,11 @@ constexpr bool is_ordered(ir::Intrinsic op) {
 
 constexpr bool is_instruction(ir::Intrinsic op) { return row_of(op).signature == Signature::instruction; }
 
+/// One that may use memory, barriers or the state of a warp, unlike those that count as arithmetic or as a shuffle.
+constexpr bool is_stateful_instruction(ir::Intrinsic op) {
+  return is_instruction(op) && row_of(op).effect == Effect::writes;
+}
+
 /// Whether the GPU has this atomic for this type.
 constexpr bool has_atomic(ir::Intrinsic op, DataType dtype) {
   if (dtype.is_vector() || dtype.bits() < 16) return false;

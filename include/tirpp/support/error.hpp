@@ -56,7 +56,7 @@ enum class Fault : std::uint8_t {
   misaligned,             ///< A vector access at an address that does not suit its size.
   data_race,              ///< Two accesses conflict, and nothing orders them.
   uninitialized_read,     ///< A read of what nothing has written.
-  barrier_divergence,     ///< A barrier, a shuffle or a ballot that not all of its threads reach.
+  barrier_divergence,     ///< A barrier, a shuffle, a ballot or a redux that not all of its threads reach.
   deadlock,               ///< Threads wait in loops for what no thread will do.
   step_limit,             ///< A loop has not ended within the limit.
   signed_overflow,        ///< Of 32 or 64 bits.

@@ -13,7 +13,7 @@ enum class Feature : std::uint8_t {
   mma_ampere,       ///< `mma.sync` as m16n8 and 32 bytes deep, on f16, bf16, tf32 and 8-bit integers. From sm_80.
   cp_async,         ///< From sm_80.
   redux,            ///< From sm_80.
-  bf16,             ///< Conversion to bf16, and its `fma`. From sm_80.
+  bfloat16,         ///< Conversion to bf16, and its `fma`. From sm_80.
   packed_cvt,       ///< One conversion of two floats to f16x2 or bf16x2. From sm_80.
   packed_min_max,   ///< `min` and `max` on f16x2 and bf16x2. From sm_80.
   fp8,              ///< Conversions to and from e4m3 and e5m2. From sm_89.

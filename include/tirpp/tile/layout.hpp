@@ -70,7 +70,7 @@ struct Mma {
   Fragment b;  ///< The right operand. It has no threads if it is in shared memory.
   Fragment c;  ///< The accumulator.
 
-  /// `mma_sync` on f16, bf16 or float.
+  /// `mma_sync` on any of its types, 32 bytes deep.
   static Mma of_warp(DataType dtype);
   /// `wgmma` on f16, bf16 or float, with `n` columns.
   static Mma of_warpgroup(DataType dtype, int n);

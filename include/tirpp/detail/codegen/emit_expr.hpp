@@ -27,6 +27,8 @@ class ExprEmitter {
  protected:
   /// A `Reduce` needs statements.
   virtual Text reduced(const ir::Reduce& reduce) = 0;
+  /// The call of an instruction's helper.
+  virtual Text instruction(const ir::Call& node) = 0;
 
   explicit ExprEmitter(Prelude& prelude) : prelude_(prelude), scalars_(prelude), lane_{table_.fresh("l")} {}
 
@@ -170,6 +172,7 @@ class ExprEmitter {
     if (const auto* shuffle = expr.as<ir::Shuffle>()) return shuffled(*shuffle);
     if (const auto* reduce = expr.as<ir::Reduce>()) return reduced(*reduce);
     const auto& called = *expr.as<ir::Call>();
+    if (is_instruction(called.op)) return instruction(called);
     if (row_of(called.op).signature == Signature::query) {
       std::string& hidden = called.op == ir::Intrinsic::sm_count ? sm_count_ : clusters_;
       return {hidden.empty() ? hidden = table_.fresh(std::string(row_of(called.op).name)) : hidden};

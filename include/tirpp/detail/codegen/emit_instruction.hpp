@@ -28,14 +28,9 @@ class InstructionEmitter : protected EffectEmitter {
   /// Any call that has an effect. `result`, which may be null, gets its value.
   void perform(const ir::Call& node, const ir::Var* result) {
     if (!is_instruction(node.op)) return effect(node, result);
-    std::vector<std::string> arguments;
-    for (std::size_t i = 0; i < node.args.size(); ++i) {
-      if (!operand_spec(node.op, i).is_constant()) arguments.push_back(operand(node, i));
-    }
-    const std::string function = InstructionCode(prelude_, node, facts_, launch_.mixes_proxies).function();
+    const Text code = instruction(node);
     if (node.op == ir::Intrinsic::wgmma_fence) pin_registers();
-    line(result != nullptr ? concat("const ", prelude_.type(node.dtype), ' ', define(*result), " = ") : "",
-         call(function, join(arguments)), ';');
+    line(result != nullptr ? concat("const ", prelude_.type(node.dtype), ' ', define(*result), " = ") : "", code, ';');
     if (node.op == ir::Intrinsic::wgmma_wait) pin_registers();
   }
 
@@ -57,6 +52,14 @@ class InstructionEmitter : protected EffectEmitter {
   std::vector<const ir::BufferNode*> wgmma_arrays_;  // and the local arrays of those that are in scope.
 
  private:
+  Text instruction(const ir::Call& node) override {
+    std::vector<std::string> arguments;
+    for (std::size_t i = 0; i < node.args.size(); ++i) {
+      if (!operand_spec(node.op, i).is_constant()) arguments.push_back(operand(node, i));
+    }
+    return call(InstructionCode(prelude_, node, facts_, launch_.mixes_proxies).function(), join(arguments));
+  }
+
   std::string operand(const ir::Call& node, std::size_t i) {
     const OperandKind kind = operand_spec(node.op, i).kind;
     if (kind == OperandKind::box) return tensor(node);
@@ -100,8 +103,8 @@ class InstructionEmitter : protected EffectEmitter {
       const bool floats = array->dtype == dtype_of<float>;
       each_lane(static_cast<int>(allocation_bytes(*array, {}) / 4), R"(asm volatile("" : "+)", floats ? 'f' : 'r',
                 "\"(",
-                floats || array->dtype == dtype_of<unsigned> ? name(*array) : "((unsigned*)" + name(*array) + ')', '[',
-                lane_, "]) :: \"memory\");");
+                floats || isa::is_32_bit_integer(array->dtype) ? name(*array) : "((unsigned*)" + name(*array) + ')',
+                '[', lane_, "]) :: \"memory\");");
     }
   }
 };

@@ -39,7 +39,8 @@ class InstructionCode {
     const std::string type = gives ? prelude_.type(call_.dtype) : "void";
     return prelude_.function(
         type, name_, join(parameters_),
-        concat(gives ? concat("  ", call_.dtype.is_bool() ? "unsigned" : type, " result;\n") : "", "  asm volatile(",
+        concat(gives ? concat("  ", call_.dtype.is_bool() ? "unsigned" : type, " result;\n") : "",
+               row_of(call_.op).effect == Effect::none ? "  asm(" : "  asm volatile(",
                call_.op == ir::Intrinsic::tma_load ? into_own_cta(code) : string_literal(code),
                "\n      : ", join(outputs_), " : ", join(inputs_),
                instruction_.touches_memory ? " : \"memory\");" : ");", gives ? "\n  return result;" : ""));
@@ -102,6 +103,7 @@ class InstructionCode {
     const DataType dtype = call_.args[i]->dtype;
     switch (spec.kind) {
       case OperandKind::value:
+      case OperandKind::member_mask:
       case OperandKind::fragment: return registers(parameter(prelude_.type(dtype), spec.name), dtype, spec.kind);
       case OperandKind::predicate: return bind("r", parameter("int", spec.name));
       case OperandKind::source_size:
@@ -148,6 +150,7 @@ class InstructionCode {
         name_ += everywhere_ ? "" : "_shared";
         spell("space", everywhere_ ? "" : ".shared::cta");
         break;
+      case Family::warp_reduction: spell("type", call_.dtype.is_signed() ? "s32" : "u32"); break;
       case Family::named_barrier: return named_barrier();
     }
     return filled();

@@ -74,7 +74,7 @@ struct alignas(Size % 16 == 0 ? 16 : Size & -Size) Vec {
 
   [[nodiscard]] std::string from_float(DataType dtype) const {
     if (dtype.bits() == 16) {
-      if (dtype.code() != TypeCode::bfloat || target.has(Feature::bf16)) {
+      if (dtype.code() != TypeCode::bfloat || target.has(Feature::bfloat16)) {
         return concat("    asm(\"cvt.rn.", scalar_name(dtype), R"(.f32 %0, %1;" : "=h"(bits) : "f"(x));)");
       }
       return "    const unsigned wide = __float_as_uint(x);\n"

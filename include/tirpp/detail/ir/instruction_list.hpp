@@ -8,11 +8,31 @@
 #define TIRPP_MMA_VARIANTS(X) \
   X(mma_f16, 16, 8, 16, f16, float, mma_ampere, "f32.f16.f16.f32") \
   X(mma_bf16, 16, 8, 16, bf16, float, mma_ampere, "f32.bf16.bf16.f32") \
-  X(mma_tf32, 16, 8, 8, float, float, mma_ampere, "f32.tf32.tf32.f32")
+  X(mma_tf32, 16, 8, 8, float, float, mma_ampere, "f32.tf32.tf32.f32") \
+  X(mma_s8, 16, 8, 32, std::int8_t, int, mma_ampere, "s32.s8.s8.s32") \
+  X(mma_u8, 16, 8, 32, std::uint8_t, int, mma_ampere, "s32.u8.u8.s32") \
+  X(mma_e4m3, 16, 8, 32, f8e4m3, float, mma_fp8, "f32.e4m3.e4m3.f32") \
+  X(mma_e5m2, 16, 8, 32, f8e5m2, float, mma_fp8, "f32.e5m2.e5m2.f32") \
+  X(mma_f16_k8, 16, 8, 8, f16, float, mma_turing, "f32.f16.f16.f32") \
+  X(mma_s8_k16, 8, 8, 16, std::int8_t, int, mma_turing, "s32.s8.s8.s32") \
+  X(mma_u8_k16, 8, 8, 16, std::uint8_t, int, mma_turing, "s32.u8.u8.s32")
 
 // The others: X(name, effect, descriptor), which instruction_table.hpp explains. In the PTX, `$x` is the operand `x`.
 #define TIRPP_INSTRUCTIONS(X) \
   X(ex2, writes, arithmetic("ex2.approx.ftz.f32 $result, $x;", dtype_of<float>, {value("x", dtype_of<float>)})) \
+  X(dp4a_s8, none, dot_product("dp4a.s32.s32 $result, $a, $b, $c;")) \
+  X(dp4a_u8, none, dot_product("dp4a.u32.u32 $result, $a, $b, $c;")) \
+  X(dp4a_s8_u8, none, dot_product("dp4a.s32.u32 $result, $a, $b, $c;")) \
+  X(dp4a_u8_s8, none, dot_product("dp4a.u32.s32 $result, $a, $b, $c;")) \
+  X(prmt, none, arithmetic("prmt.b32 $result, $a, $b, $c;", dtype_of<unsigned>, {word("a"), word("b"), word("c")})) \
+  X(lop3, none, arithmetic("lop3.b32 $result, $a, $b, $c, $table;", dtype_of<unsigned>, \
+                           {word("a"), word("b"), word("c"), truth_table})) \
+  X(redux_add, synchronizes, warp_reduction("redux.sync.add.$type $result, $x, $mask;")) \
+  X(redux_min, synchronizes, warp_reduction("redux.sync.min.$type $result, $x, $mask;")) \
+  X(redux_max, synchronizes, warp_reduction("redux.sync.max.$type $result, $x, $mask;")) \
+  X(redux_and, synchronizes, warp_reduction("redux.sync.and.b32 $result, $x, $mask;")) \
+  X(redux_or, synchronizes, warp_reduction("redux.sync.or.b32 $result, $x, $mask;")) \
+  X(redux_xor, synchronizes, warp_reduction("redux.sync.xor.b32 $result, $x, $mask;")) \
   X(ldmatrix, writes, matrix_move(Feature::ldmatrix, "ldmatrix.sync.aligned.m8n8$form.shared.b16 $result, [$row];", \
                                   {shared("row", 16), transposed}, matrix_words)) \
   X(stmatrix, writes, matrix_move(Feature::stmatrix, "stmatrix.sync.aligned.m8n8$form.shared.b16 [$row], $words;", \

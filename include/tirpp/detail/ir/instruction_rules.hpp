@@ -30,6 +30,7 @@ class InstructionRules {
         return check_same_type();
       case Family::wgmma: return check_wgmma();
       case Family::tensor_copy: return check_box();
+      case Family::warp_reduction: return require(call_.dtype == call_.args[0]->dtype, "gives the type that it takes");
       case Family::named_barrier:
         return require(constant_of(call_.args[0]).value_or(1).bits - 1 < 15,
                        "takes a barrier from 1 to 15; 0 is cta_sync's");
@@ -98,7 +99,8 @@ class InstructionRules {
             "' holds ", b.dtype.name());
     const WgmmaRow& row = wgmma_row(call_);
     const int n = constant_at(call_, WgmmaOperand::n);
-    require(row.allows(n), "takes an n that is a multiple of 8 from 8 to 256, not ", n);
+    require(row.allows(n), "takes an n that is a multiple of 8 from 8 to 256",
+            row.sum.is_integer() ? ", and for integers of 16 above 32" : "", ", not ", n);
     const ir::BufferLoad& sums = element(WgmmaOperand::accumulator);
     require(sums.dtype == row.sum, "sums ", b.dtype.name(), " in ", row.sum.name(), ", but '", sums.buffer->name,
             "' holds ", sums.dtype.name());

@@ -20,6 +20,7 @@ enum class OperandKind : std::uint8_t {
   predicate,    ///< A bool.
   source_size,  ///< A bool, which says whether a copy reads all of its bytes or none.
   cta_mask,     ///< An int32, of which it takes 16 bits.
+  member_mask,  ///< A uint32, with a bit for each lane that takes part.
   immediate,    ///< A constant int32, as it is.
   option,       ///< A constant int32 that goes into the opcode, a matrix descriptor or a tensor map.
   // The IR gives each of the others as the `address_of` an element.
@@ -81,6 +82,7 @@ enum class Family : std::uint8_t {
   tensor_copy,  ///< After its listed operands come the sides of its box.
   proxy_fence,
   named_barrier,
+  warp_reduction,
 };
 
 struct Instruction {
@@ -99,6 +101,7 @@ namespace isa {
 constexpr OperandSpec value(std::string_view name, DataType dtype = dtype_of<int>) {
   return {.name = name, .dtype = dtype};
 }
+constexpr OperandSpec word(std::string_view name) { return value(name, dtype_of<unsigned>); }
 constexpr OperandSpec fragment(std::string_view name, DataType dtype) { return {name, OperandKind::fragment, dtype}; }
 constexpr OperandSpec immediate(std::string_view name, bool (*allows)(int), std::string_view rule) {
   return {.name = name, .kind = OperandKind::immediate, .dtype = dtype_of<int>, .allows = allows, .rule = rule};
@@ -121,18 +124,21 @@ constexpr OperandSpec written(OperandSpec address) {
 }
 
 constexpr bool is_flag(int x) { return x == 0 || x == 1; }
+constexpr bool is_byte(int x) { return x >= 0 && x <= 255; }
 constexpr bool is_group_count(int x) { return x >= 0 && x <= 63; }
 constexpr bool is_register_count(int x) { return x >= 24 && x <= 256 && x % 8 == 0; }
 constexpr bool is_swizzle(int x) { return x == 0 || x == 32 || x == 64 || x == 128; }
 constexpr bool is_copy_size(int x) { return x == 4 || x == 8 || x == 16; }
 constexpr bool is_byte_offset(int x) { return x >= 0 && x < 1 << 18 && x % 16 == 0; }
 constexpr bool is_whole_warps(int x) { return x > 0 && x <= max_cta_threads && x % warp_size == 0; }
+constexpr bool is_32_bit_integer(DataType x) { return x == dtype_of<int> || x == dtype_of<unsigned>; }
 constexpr bool is_1_2_or_4_words(DataType x) {
   return x == dtype_of<unsigned> || x == dtype_of<Vec<unsigned, 2>> || x == dtype_of<Vec<unsigned, 4>>;
 }
 
 inline constexpr OperandSpec transposed = option(is_flag, "is transposed or not, by 1 or 0");
 inline constexpr OperandSpec swizzle = option(is_swizzle, "takes a swizzle of 0, 32, 64 or 128 bytes");
+inline constexpr OperandSpec truth_table = immediate("table", is_byte, "takes a table from 0 to 255");
 inline constexpr OperandSpec box_side = option();
 inline constexpr OperandSpec groups = immediate("groups", is_group_count, "lets from 0 to 63 groups stay in flight");
 inline constexpr OperandSpec registers =
@@ -157,6 +163,20 @@ constexpr Instruction plain(Feature feature, std::string_view ptx, OperandList o
 
 constexpr Instruction arithmetic(std::string_view ptx, DataType result, OperandList operands) {
   return {Family::plain, Feature::base, ptx, operands, value("result", result), false};
+}
+
+constexpr Instruction dot_product(std::string_view ptx) {
+  return arithmetic(ptx, dtype_of<int>, {word("a"), word("b"), value("c")});
+}
+
+constexpr Instruction warp_reduction(std::string_view ptx) {
+  const OperandSpec integer{.name = "x", .has_type = is_32_bit_integer};
+  return {Family::warp_reduction,
+          Feature::redux,
+          ptx,
+          {integer, {"mask", OperandKind::member_mask, dtype_of<unsigned>}},
+          integer,
+          false};
 }
 
 constexpr Instruction warp_mma(ir::Intrinsic op) {

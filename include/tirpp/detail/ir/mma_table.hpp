@@ -1,8 +1,9 @@
 // The shapes and the types that the tensor cores multiply: `d[m, n] = a[m, k] b[k, n] + c[m, n]`. A float operand
-// counts as tf32.
+// counts as tf32, and integer sums wrap.
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string_view>
 
 #include "tirpp/ir/intrinsic.hpp"
@@ -50,13 +51,16 @@ struct WgmmaRow {
   [[nodiscard]] constexpr int k() const { return 32 / operand.bytes(); }
   /// Whether m or n, and not k, may be the contiguous dimension of a shared matrix.
   [[nodiscard]] constexpr bool transposes() const { return operand.bits() == 16; }
-  [[nodiscard]] static constexpr bool allows(int n) { return n >= 8 && n <= 256 && n % 8 == 0; }
+  [[nodiscard]] constexpr bool allows(int n) const {
+    return n >= 8 && n <= 256 && n % (sum.is_integer() && n > 32 ? 16 : 8) == 0;
+  }
 };
 
 inline constexpr std::array wgmma_table{
-    WgmmaRow{dtype_of<f16>, dtype_of<float>, "f16"},
-    WgmmaRow{dtype_of<bf16>, dtype_of<float>, "bf16"},
-    WgmmaRow{dtype_of<float>, dtype_of<float>, "tf32"},
+    WgmmaRow{dtype_of<f16>, dtype_of<float>, "f16"},       WgmmaRow{dtype_of<bf16>, dtype_of<float>, "bf16"},
+    WgmmaRow{dtype_of<float>, dtype_of<float>, "tf32"},    WgmmaRow{dtype_of<f8e4m3>, dtype_of<float>, "e4m3"},
+    WgmmaRow{dtype_of<f8e5m2>, dtype_of<float>, "e5m2"},   WgmmaRow{dtype_of<std::int8_t>, dtype_of<int>, "s8"},
+    WgmmaRow{dtype_of<std::uint8_t>, dtype_of<int>, "u8"},
 };
 
 /// Null if `wgmma` does not take that type.

@@ -16,7 +16,7 @@ inline bool has_axis(const ir::Stmt& stmt) {
 inline bool has_barrier(const ir::Stmt& stmt) {
   return any_node(stmt, [](const ir::Node& node) {
     const auto* call = node.as<ir::Call>();
-    return call != nullptr && (call->op == ir::Intrinsic::cta_sync || is_instruction(call->op));
+    return call != nullptr && (call->op == ir::Intrinsic::cta_sync || is_stateful_instruction(call->op));
   });
 }
 

@@ -110,7 +110,7 @@ class ParamUses {
       program_.params[b].may_alias.push_back(a);
     }
     if (!is_ordered(call.op) || row.signature == Signature::shuffle || row.signature == Signature::vote ||
-        row.signature == Signature::print)
+        row.signature == Signature::print || instruction_of(call.op).family == Family::warp_reduction)
       return;
     launch.synchronizes = true;
     if (is_instruction(call.op)) return note_instruction(launch, call);

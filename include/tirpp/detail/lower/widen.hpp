@@ -153,7 +153,7 @@ class Widener {
     }
     if (const auto* let = expr.as<ir::Let>()) return bound(*let);
     const auto* call = expr.as<ir::Call>();
-    if (call == nullptr) return by_lanes(expr);
+    if (call == nullptr || is_instruction(call->op)) return by_lanes(expr);
     if (call->op == ir::Intrinsic::if_then_else) return guarded(*call);
     std::vector<ir::Expr> arguments;
     for (const ir::Expr& argument : call->args) arguments.push_back(vector(argument));

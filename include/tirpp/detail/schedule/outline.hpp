@@ -287,7 +287,7 @@ class Outline {
       guarded(call.args[0], true, call.args[1], walk);
       return guarded(call.args[0], false, call.args[2], walk);
     }
-    by_hand = by_hand || row.effect == Effect::synchronizes || is_instruction(call.op);
+    by_hand = by_hand || row.effect == Effect::synchronizes || is_stateful_instruction(call.op);
     for (const ir::Expr& argument : call.args) {
       const ir::BufferLoad* element = addressed(argument);
       if (call.op == ir::Intrinsic::may_alias) aliased_.insert(argument.get());

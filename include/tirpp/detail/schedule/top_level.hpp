@@ -230,8 +230,9 @@ inline bool has_free_nests(const ir::PrimFunc& function) {
     bool found = false;
     ir::visit(stmt, [&](const ir::Node& node, ir::Visitor& walk) {
       const auto* call = node.as<ir::Call>();
-      found = found || has_key(node, ir::AttrKey::device_entry) ||
-              (call != nullptr && (row_of(call->op).effect == Effect::synchronizes || is_instruction(call->op)));
+      found =
+          found || has_key(node, ir::AttrKey::device_entry) ||
+          (call != nullptr && (row_of(call->op).effect == Effect::synchronizes || is_stateful_instruction(call->op)));
       if (node.is<ir::StmtNode>() && !has_threads(*node.as<ir::StmtNode>())) walk.children(node);
     });
     return found;

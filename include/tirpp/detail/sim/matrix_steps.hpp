@@ -14,47 +14,62 @@
 
 namespace tirpp::detail::sim {
 
-/// A row of `a`, or a column of `b`: the 32 bytes along k that one instruction takes.
-using KSlice = std::array<float, 16>;
+/// A row of `a`, or a column of `b`: the elements along k that one instruction takes, which are at most 32 bytes. A
+/// float holds each of them exactly.
+using KSlice = std::array<float, 32>;
 
-/// The value of each f16. This is no lambda, which g++ would spend seconds trying to run while it compiles.
-inline std::vector<float> every_half() {
+/// The value of each code of a type of 8 or 16 bits. This is no lambda, which g++ would spend seconds trying to run
+/// while it compiles.
+inline std::vector<float> every_value(DataType dtype) {
   std::vector<float> all;
-  for (Bits bits = 0; bits < 1 << 16; ++bits) all.push_back(static_cast<float>(decode(f16_format, bits)));
+  for (Bits bits = 0; bits < Bits{1} << dtype.bits(); ++bits)
+    all.push_back(static_cast<float>(float_value(dtype, bits)));
   return all;
 }
 
-/// Puts the elements of `word` at its `position` among the eight of a row. tf32 ignores the low 13 bits of a float.
-inline void unpack(DataType dtype, std::uint32_t word, int position, KSlice& row) {
-  static const std::vector<float> halves = every_half();
-  const bool is_f16 = dtype == dtype_of<f16>;
-  if (dtype.bits() == 32) {
-    row[2 * position] = std::bit_cast<float>(word & ~0x1FFFU);
-    row[2 * position + 1] = 0;
-  } else {
-    row[2 * position] = is_f16 ? halves[word & 0xFFFF] : std::bit_cast<float>(word << 16);
-    row[2 * position + 1] = is_f16 ? halves[word >> 16] : std::bit_cast<float>(word & 0xFFFF0000);
+/// The element in the low bits of `bits`. tf32 ignores the low 13 bits of a float.
+inline float element_value(DataType dtype, std::uint32_t bits) {
+  if (dtype == dtype_of<f16>) {
+    static const std::vector<float> halves = every_value(dtype);
+    return halves[bits & 0xFFFF];
   }
+  if (dtype == dtype_of<bf16>) return std::bit_cast<float>(bits << 16);
+  if (dtype == dtype_of<float>) return std::bit_cast<float>(bits & ~0x1FFFU);
+  if (dtype == dtype_of<std::int8_t>) return static_cast<std::int8_t>(bits);
+  if (dtype == dtype_of<std::uint8_t>) return static_cast<std::uint8_t>(bits);
+  static const std::array fp8{every_value(dtype_of<f8e4m3>), every_value(dtype_of<f8e5m2>)};
+  return fp8[dtype == dtype_of<f8e4m3> ? 0 : 1][bits & 0xFF];
 }
 
-/// PTX leaves the order and the rounding of this sum open. Here it is rounded once.
-inline float multiply_add(const KSlice& a, const KSlice& b, float c) {
-  std::array<double, 4> sums{c};
-  for (std::size_t k = 0; k < a.size(); k += 4) {
+/// Puts the elements of `word` at its `position` among the words of a row.
+inline void unpack(DataType dtype, std::uint32_t word, int position, KSlice& row) {
+  const int count = 32 / dtype.bits();
+  for (int i = 0; i < count; ++i) row[count * position + i] = element_value(dtype, word >> i * dtype.bits());
+}
+
+/// The bits of `c` plus the first `depth` products. An int32 wraps. For floats PTX leaves the order and the rounding
+/// open, and here the sum is rounded once.
+inline std::uint32_t multiply_add(const KSlice& a, const KSlice& b, int depth, DataType sum, std::uint32_t c) {
+  const bool is_float = sum.is_float();
+  std::array<double, 4> sums{is_float ? std::bit_cast<float>(c) : 0.0};
+  for (int k = 0; k < depth; k += 4) {
     sums[0] += double{a[k]} * b[k];
     sums[1] += double{a[k + 1]} * b[k + 1];
     sums[2] += double{a[k + 2]} * b[k + 2];
     sums[3] += double{a[k + 3]} * b[k + 3];
   }
-  return static_cast<float>(sums[0] + sums[1] + (sums[2] + sums[3]));
+  const double total = sums[0] + sums[1] + (sums[2] + sums[3]);
+  return is_float ? std::bit_cast<std::uint32_t>(static_cast<float>(total)) : c + static_cast<std::int32_t>(total);
 }
 
-/// The 16 rows of `a` that a warp holds: its four words go down first, and then along k.
+/// The 8 or 16 rows of `a` that a warp holds: a lane's words go down first, and then along k.
 template <class WordOf>
-std::array<KSlice, 16> rows_in_registers(DataType dtype, WordOf word_of) {
+std::array<KSlice, 16> rows_in_registers(DataType dtype, int m, int words, WordOf word_of) {
   std::array<KSlice, 16> rows{};
+  const int down = m / 8;
   for (int lane = 0; lane < warp_size; ++lane) {
-    for (int i = 0; i < 4; ++i) unpack(dtype, word_of(lane, i), i / 2 * 4 + lane % 4, rows[i % 2 * 8 + lane / 4]);
+    for (int i = 0; i < words; ++i)
+      unpack(dtype, word_of(lane, i), i / down * 4 + lane % 4, rows[i % down * 8 + lane / 4]);
   }
   return rows;
 }
@@ -65,20 +80,21 @@ constexpr int accumulator_column(int lane, int i) { return i / 4 * 8 + lane % 4 
 
 inline void mma_sync(Active& lanes, const Step& step) {
   const Operands in(lanes, step);
-  const DataType dtype = instruction_of(in.call.op).mma->operand;
+  const MmaRow& mma = *instruction_of(in.call.op).mma;
   const auto word = [&](std::size_t operand, int lane, int i) {
     return static_cast<std::uint32_t>(lanes.in(in.registers(operand)[i])[lane]);
   };
-  const auto a = rows_in_registers(dtype, [&](int lane, int i) { return word(0, lane, i); });
+  const auto a =
+      rows_in_registers(mma.operand, mma.m, mma.a_words(), [&](int lane, int i) { return word(0, lane, i); });
   std::array<KSlice, 8> b{};
   for (int lane = 0; lane < warp_size; ++lane) {
-    for (int i = 0; i < 2; ++i) unpack(dtype, word(1, lane, i), i * 4 + lane % 4, b[lane / 4]);
+    for (int i = 0; i < mma.b_words(); ++i) unpack(mma.operand, word(1, lane, i), i * 4 + lane % 4, b[lane / 4]);
   }
-  for (int i = 0; i < 4; ++i) {
+  for (int i = 0; i < mma.sums(); ++i) {
     Lanes& result = lanes.out(in.results()[i]);
     for (int lane = 0; lane < warp_size; ++lane) {
-      result[lane] = std::bit_cast<std::uint32_t>(multiply_add(
-          a[accumulator_row(lane, i)], b[accumulator_column(lane, i)], std::bit_cast<float>(word(2, lane, i))));
+      result[lane] = from_memory(mma.sum, multiply_add(a[accumulator_row(lane, i)], b[accumulator_column(lane, i)],
+                                                       mma.k, mma.sum, word(2, lane, i)));
     }
   }
 }

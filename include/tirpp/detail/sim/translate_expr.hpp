@@ -25,6 +25,7 @@ class ExprTranslator {
  protected:
   /// A `Reduce` needs statements.
   virtual Registers reduced(const ir::Reduce& reduce) = 0;
+  virtual Registers instruction(const ir::Call& call) = 0;
 
   explicit ExprTranslator(const Program& program)
       : sm_count_(~static_cast<Register>(program.variables.size())),
@@ -223,6 +224,7 @@ class ExprTranslator {
   }
 
   Registers pure_call(const ir::Call& call) {
+    if (is_instruction(call.op)) return instruction(call);
     if (call.op == ir::Intrinsic::sm_count) return {sm_count_};
     if (call.op == ir::Intrinsic::max_active_clusters) return {max_active_clusters_};
     if (call.op == ir::Intrinsic::if_then_else) return guarded(call, call.args[0], call.args[1], call.args[2]);

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "tirpp/detail/sim/barrier_steps.hpp"
 #include "tirpp/detail/sim/copy_steps.hpp"
+#include "tirpp/detail/sim/integer_steps.hpp"
 #include "tirpp/detail/sim/translate_expr.hpp"
 #include "tirpp/detail/sim/wgmma_steps.hpp"
 
@@ -16,7 +18,7 @@ namespace tirpp::detail::sim {
 struct Recipe {
   using Run = void (*)(Active&, const Step&);
 
-  Run meet = nullptr;  ///< Runs once the warp has come together.
+  Run meet = nullptr;  ///< Runs once the warp has come together, or the lanes of its member mask have.
   Run run = nullptr;
   Run wait = nullptr;
 };
@@ -28,10 +30,17 @@ inline Recipe recipe_of(const ir::Call& call) {
     case Family::mma: return {whole_warp, &mma_sync};
     case Family::wgmma: return {whole_warp, &start_wgmma};
     case Family::tensor_copy: return {.run = &copy_box};
+    case Family::warp_reduction: return {&reduce_warp};
     default: break;
   }
   switch (call.op) {
     case ex2: return {.run = &power_of_two};
+    case dp4a_s8: return {.run = &on_words<dot_product<std::int8_t, std::int8_t>>};
+    case dp4a_u8: return {.run = &on_words<dot_product<std::uint8_t, std::uint8_t>>};
+    case dp4a_s8_u8: return {.run = &on_words<dot_product<std::int8_t, std::uint8_t>>};
+    case dp4a_u8_s8: return {.run = &on_words<dot_product<std::uint8_t, std::int8_t>>};
+    case prmt: return {.run = &on_words<permute_bytes>};
+    case lop3: return {.run = &on_words<look_up_bits>};
     case ldmatrix: return {whole_warp, &load_matrices};
     case stmatrix: return {whole_warp, &store_matrices};
     case cp_async: return {.run = &start_copy};
@@ -63,8 +72,8 @@ class InstructionTranslator : protected ExprTranslator {
  protected:
   using ExprTranslator::ExprTranslator;
 
-  Registers instruction(const ir::Call& call) {
-    code_.needs_clocks = code_.has_instructions = true;
+  Registers instruction(const ir::Call& call) override {
+    if (is_stateful_instruction(call.op)) code_.needs_clocks = code_.has_instructions = true;
     code_.has_wgmma = code_.has_wgmma || is_wgmma(call.op);
     if (call.op == ir::Intrinsic::setmaxnreg_inc)
       code_.most_registers = std::max(code_.most_registers.value_or(0), constant_at(call, 0));
@@ -77,13 +86,16 @@ class InstructionTranslator : protected ExprTranslator {
     const auto target = static_cast<int>(code_.lists.size());
     code_.lists.insert(code_.lists.end(), lists.begin(), lists.end());
     code_.lists.push_back(result);
-    if (recipe.meet != nullptr)
-      add({.run = recipe.meet, .node = &call, .a = constant(all_lanes), .flow = Flow::together});
+    if (recipe.meet != nullptr) {
+      const bool has_mask = !lists.empty() && operand_spec(call.op, lists.size() - 1).kind == OperandKind::member_mask;
+      const Register mask = has_mask ? lists.back()[0] : constant(all_lanes);
+      add({.run = recipe.meet, .node = &call, .a = mask, .target = target, .flow = Flow::together});
+    }
     if (recipe.run != nullptr) {
       add({.run = recipe.run,
            .node = &call,
            .target = target,
-           .arithmetic = {dtype_of<float>},
+           .arithmetic = {is_wgmma(call.op) ? wgmma_row(call).sum : call.dtype.scalar()},
            .operations = operations(call)});
     }
     if (recipe.wait != nullptr) add({.run = recipe.wait, .node = &call, .target = target, .flow = Flow::wait});
@@ -92,10 +104,10 @@ class InstructionTranslator : protected ExprTranslator {
   }
 
  private:
-  /// Each lane's share of 2mnk.
+  /// For a product, each lane's share of 2mnk.
   static int operations(const ir::Call& call) {
     if (const MmaRow* mma = instruction_of(call.op).mma) return 2 * mma->sums() * mma->k;
-    if (!is_wgmma(call.op)) return call.op == ir::Intrinsic::ex2 ? 1 : 0;
+    if (!is_wgmma(call.op)) return instruction_of(call.op).touches_memory ? 0 : 1;
     return constant_at(call, WgmmaOperand::n) * wgmma_row(call).k();
   }
 

@@ -163,7 +163,7 @@ class WarpRunner {
     lanes_.each([&](int lane) {
       if (((masks[lane] >> lane) & 1) != 0) return;
       lanes_.fail(Fault::barrier_divergence, step, lane,
-                  concat("lane ", lane, " runs a shuffle, a ballot or a warp_sync whose mask leaves it out"));
+                  concat("lane ", lane, " runs a shuffle, a ballot, a redux or a warp_sync whose mask leaves it out"));
     });
     return meet(lanes_.mask, masks, step.run == nullptr) == lanes_.mask;
   }

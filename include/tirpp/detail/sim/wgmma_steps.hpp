@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -33,11 +34,13 @@ class Wgmma {
     take_registers(d, n_ / 2, true);
     if (accumulates) require_written(d);
     mark_written(d);
+    const int depth = wgmma_row(in_.call).k();
+    const DataType sums = wgmma_row(in_.call).sum;
     for (int lane = 0; lane < warp_size; ++lane) {
       for (int i = 0; i < n_ / 2; ++i) {
         std::byte* const sum = d[lane] + 4 * i;
-        const float next = multiply_add(a[accumulator_row(lane, i)], b[accumulator_column(lane, i)],
-                                        accumulates ? load_as<float>(sum) : 0.0F);
+        const std::uint32_t next = multiply_add(a[accumulator_row(lane, i)], b[accumulator_column(lane, i)], depth,
+                                                sums, accumulates ? load_as<std::uint32_t>(sum) : 0);
         std::memcpy(sum, &next, sizeof next);
       }
     }
@@ -90,9 +93,9 @@ class Wgmma {
       readers.each([&](int lane) {
         KSlice chunk{};
         for (int i = 0; i < 4; ++i) unpack(dtype_, load_as<std::uint32_t>(chunks[lane] + 4 * i), i, chunk);
-        for (int i = 0; i < 8; ++i) {
-          (matrix.transposed ? rows[row_of_chunk(lane) + i][lane % 16] : rows[row_of_chunk(lane)][lane % 2 * 8 + i]) =
-              chunk[i];
+        for (int i = 0; i < 16 / dtype_.bytes(); ++i) {
+          (matrix.transposed ? rows[row_of_chunk(lane) + i][lane % 16]
+                             : rows[row_of_chunk(lane)][k_of_chunk(lane) + i]) = chunk[i];
         }
       });
     }
@@ -104,7 +107,7 @@ class Wgmma {
     take_registers(words, 4, false);
     require_written(words);
     const auto rows =
-        rows_in_registers(dtype_, [&](int lane, int i) { return load_as<std::uint32_t>(words[lane] + 4 * i); });
+        rows_in_registers(dtype_, 16, 4, [&](int lane, int i) { return load_as<std::uint32_t>(words[lane] + 4 * i); });
     return {rows.begin(), rows.end()};
   }
 

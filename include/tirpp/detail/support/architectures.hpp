@@ -33,7 +33,7 @@ constexpr FeatureSet features(std::initializer_list<Feature> list) {
 
 inline constexpr FeatureSet turing_features = features({Feature::base, Feature::ldmatrix, Feature::mma_turing});
 inline constexpr FeatureSet ampere_features =
-    turing_features | features({Feature::mma_ampere, Feature::cp_async, Feature::redux, Feature::bf16,
+    turing_features | features({Feature::mma_ampere, Feature::cp_async, Feature::redux, Feature::bfloat16,
                                 Feature::packed_cvt, Feature::packed_min_max});
 inline constexpr FeatureSet ada_features = ampere_features | features({Feature::fp8, Feature::mma_fp8});
 inline constexpr FeatureSet hopper_features =

@@ -189,13 +189,18 @@ TIRPP_INLINE Handle instruction(ir::Intrinsic op, DataType result, Items<Argumen
   const Compute in(span);
   std::vector<int> given;
   for (const Argument& operand : operands) {
-    const DataType wanted = operand_spec(op, given.size()).dtype;
-    given.push_back(wanted == dtype_of<bool>  ? in.condition(operand)
-                    : wanted == dtype_of<int> ? in.widen(operand, wanted)
-                                              : in.value(operand));
+    const OperandSpec& spec = operand_spec(op, given.size());
+    given.push_back(spec.kind == OperandKind::member_mask ? lane_mask(in, operand)
+                    : spec.dtype == dtype_of<bool>        ? in.condition(operand)
+                    : spec.dtype == dtype_of<int>         ? in.widen(operand, spec.dtype)
+                                                          : in.value(operand));
   }
   in.trace.needs_verifying = true;
-  return effect(in, op, result, std::move(given));
+  if (row_of(op).effect != Effect::none) return effect(in, op, result, std::move(given));
+  const int value = in.call(op, result, std::move(given));
+  // The host computes no instruction, so it cannot size a launch.
+  in.trace.values[value].uniform = false;
+  return in.handle(value);
 }
 
 TIRPP_INLINE void cta_sync(Span span) { effect(Compute(span), ir::Intrinsic::cta_sync, {}, {}); }
