@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/codegen/packed_code.hpp"
 #include "tirpp/detail/codegen/scalar_code.hpp"
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/addressing.hpp"
@@ -158,15 +159,21 @@ class ExprEmitter {
 
  private:
   /// Whether `expr` is computed as a whole, and not from the same lane of each operand.
-  static bool is_indivisible(const ir::Expr& expr) {
+  [[nodiscard]] bool is_indivisible(const ir::Expr& expr) const {
+    if (is_packed(expr)) return true;
     if (const auto* load = expr.as<ir::BufferLoad>()) return is_one_object(*load->buffer, load->indices);
     if (const auto* called = expr.as<ir::Call>()) return !is_arithmetic(called->op);
     return expr->is<ir::Var>() || expr->is<ir::Shuffle>() || expr->is<ir::Reduce>();
   }
 
-  static bool is_lanewise(const ir::Expr& expr) { return expr->dtype.is_vector() && !is_indivisible(expr); }
+  [[nodiscard]] bool is_packed(const ir::Expr& expr) const { return packed_form(expr, prelude_.target) != nullptr; }
+
+  [[nodiscard]] bool is_lanewise(const ir::Expr& expr) const {
+    return expr->dtype.is_vector() && !is_indivisible(expr);
+  }
 
   Text indivisible(const ir::Expr& expr) {
+    if (is_packed(expr)) return scalars_.reinterpret(packed(expr), expr->dtype);
     if (expr->is<ir::Var>()) return {name(*expr)};
     if (const auto* load = expr.as<ir::BufferLoad>()) return object(*load->buffer, load->indices, "const ");
     if (const auto* shuffle = expr.as<ir::Shuffle>()) return shuffled(*shuffle);
@@ -193,12 +200,7 @@ class ExprEmitter {
         is_one_object(*load->buffer, load->indices)) {
       return {concat("*(const ", prelude_.type(to), "*)&", element(*load->buffer, load->indices)), Level::prefix};
     }
-    if (const auto* cast = value.as<ir::Cast>(); cast != nullptr && cast->value->dtype == dtype_of<Vec<float, 2>> &&
-                                                 is_small_float(from) && to == dtype_of<unsigned> &&
-                                                 prelude_.target.has(Feature::packed_cvt)) {
-      const Text pair = variable(cast->value);
-      return call(scalars_.packing(from.scalar()), concat(pair, ".lane[0]"), concat(pair, ".lane[1]"));
-    }
+    if (is_packed(value) && to == pairs_of(from)) return packed(value);
     if (!from.is_unsigned() || from.bits() <= to.bits()) return scalars_.reinterpret(whole(value), to);
     const Text source = variable(value);
     const Text parts{concat(from.bits() / to.bits())};
@@ -210,6 +212,39 @@ class ExprEmitter {
     each_lane(to.lanes(), result, ".lane[", lane_,
               "] = ", to.is_unsigned() ? part : scalars_.reinterpret(part, to.scalar()), ';');
     return {result};
+  }
+
+  /// The pairs of an expression that has a packed form.
+  Text packed(const ir::Expr& expr) {
+    const DataType pairs = pairs_of(expr->dtype);
+    Text value = pair(expr);
+    if (!pairs.is_vector()) return value;
+    const std::string result = table_.fresh("pairs");
+    line(prelude_.type(pairs), ' ', result, ';');
+    each_lane(pairs.lanes(), result, ".lane[", lane_, "] = ", value, ';');
+    return {result};
+  }
+
+  /// Pair `l` of a vector of small floats, or its only one.
+  Text pair(const ir::Expr& expr) {
+    const DataType pairs = pairs_of(expr->dtype);
+    const PackedForm* form = packed_form(expr, prelude_.target);
+    if (form == nullptr) {
+      const Text bits = reinterpreted(expr, pairs);
+      const std::string saved = table_.fresh("pairs");
+      line("const ", prelude_.type(pairs), ' ', saved, " = ", bits, ';');
+      return {pairs.is_vector() ? concat(saved, ".lane[", lane_, ']') : saved};
+    }
+    const std::vector<ir::Expr> operands = packed_operands(expr);
+    std::string arguments;
+    if (is_small_float(form->from)) {
+      arguments = join(operands, [&](const ir::Expr& operand) { return pair(operand).code; });
+    } else {
+      const Text floats = variable(operands[0]);
+      arguments = pairs.is_vector() ? concat(floats, ".lane[2 * ", lane_, "], ", floats, ".lane[2 * ", lane_, " + 1]")
+                                    : concat(floats, ".lane[0], ", floats, ".lane[1]");
+    }
+    return call(packed_function(prelude_, *form, static_cast<int>(operands.size())), arguments);
   }
 
   Text shuffled(const ir::Shuffle& node) {
@@ -249,8 +284,12 @@ class ExprEmitter {
     }
     if (const auto* called = expr.as<ir::Call>()) return operation(called->op, called->args);
     if (const auto* negation = expr.as<ir::Not>()) return operation(ir::Kind::Not, {negation->a});
-    if (const auto* cast = expr.as<ir::Cast>())
-      return scalars_.convert(lane(cast->value, which), cast->value->dtype.scalar(), dtype);
+    if (const auto* cast = expr.as<ir::Cast>()) {
+      // An f16 holds every fp8, and a pair widens to it at once.
+      const ir::Expr halves = ir::make<ir::Cast>(dtype_of<f16>.with_lanes(expr->dtype.lanes()), cast->value);
+      const ir::Expr& value = cast->value->dtype.bits() == 8 && is_packed(halves) ? halves : cast->value;
+      return scalars_.convert(lane(value, which), value->dtype.scalar(), dtype);
+    }
     if (const auto* broadcast = expr.as<ir::Broadcast>()) return whole(broadcast->value);
     if (const auto* load = expr.as<ir::BufferLoad>()) return scattered(*load->buffer, load->indices, which);
     if (const auto* select = expr.as<ir::Select>()) {

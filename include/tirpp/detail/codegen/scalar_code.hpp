@@ -49,13 +49,6 @@ class ScalarCode {
     return call("__builtin_bit_cast", prelude_.complete_type(to), value);
   }
 
-  /// Rounds two floats to a 16-bit type, and packs them in a word, in one instruction.
-  std::string packing(DataType to) {
-    return prelude_.function("unsigned", "pack_" + scalar_name(to), "float low, float high",
-                             concat("  unsigned word;\n  asm(\"cvt.rn.", scalar_name(to),
-                                    R"(x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));)", "\n  return word;"));
-  }
-
  private:
   Text node(ir::Kind kind, DataType dtype, const std::vector<Text>& x) {
     using enum ir::Kind;
