@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(tirpp VERSION 0.1.0 DESCRIPTION "A C++20 language for GPU kernels" LANGUAGES CXX)
+file(STRINGS include/tirpp/version.hpp _tirpp_version REGEX "^#define TIRPP_VERSION_[A-Z]+ ")
+list(TRANSFORM _tirpp_version REPLACE ".* " "")
+list(JOIN _tirpp_version . _tirpp_version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/tirpp/version.hpp)
+project(tirpp VERSION ${_tirpp_version} DESCRIPTION "A C++20 language for GPU kernels" LANGUAGES CXX)
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(Threads REQUIRED)

@@ -9,6 +9,6 @@ install(EXPORT tirpp NAMESPACE tirpp:: FILE tirpp-targets.cmake DESTINATION ${pa
 
 configure_package_config_file(cmake/tirpp-config.cmake.in tirpp-config.cmake INSTALL_DESTINATION ${package}
                               PATH_VARS CMAKE_INSTALL_INCLUDEDIR NO_SET_AND_CHECK_MACRO)
-write_basic_package_version_file(tirpp-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+write_basic_package_version_file(tirpp-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(FILES cmake/export.cmake cmake/prebuilt.cmake ${PROJECT_BINARY_DIR}/tirpp-config.cmake
               ${PROJECT_BINARY_DIR}/tirpp-config-version.cmake DESTINATION ${package})

@@ -7,7 +7,7 @@ if(NOT MPI_CXX_FOUND)
   list(REMOVE_ITEM gathered examples/mpi.cpp)
 endif()
 list(JOIN gathered "|/" covered)
-file(CONFIGURE OUTPUT tidy/covered CONTENT "/prebuilt/|/unity/|header_only_kernel|/${covered}")
+file(CONFIGURE OUTPUT tidy/covered CONTENT "/prebuilt/|/unity/|packaging/implementation|/${covered}")
 
 set(half 0)
 foreach(file IN LISTS gathered)

@@ -35,6 +35,6 @@ def measure(_program: Path) -> list[Table]:
         beside_standard.append(Row(f"`{level}`", own, standard))
         beside_halide.append(Row(f"`{level}`", own, halide))
     return [
-        Table("a user's file, prebuilt", ("tirpp", "ten standard headers"), "s", beside_standard, at_most=3),
+        Table("a user's file, prebuilt", ("tirpp", "ten standard headers"), "s", beside_standard, at_most=2.5),
         Table("a user's file, prebuilt", ("tirpp", "Halide"), "s", beside_halide, at_most=0.6),
     ]

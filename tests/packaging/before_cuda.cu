@@ -1,5 +1,5 @@
 // CUDA's headers compile under nvcc after tirpp's, which have declared some of their names. Of the bodies, which take
-// long to read, only the two tables do that. header_only_main.cpp has all the bodies in this order.
+// long to read, only the two tables do that. header_only.cpp has all the bodies in this order.
 #define TIRPP_PREBUILT
 #include <tirpp/detail/toolkit/driver_api.hpp>
 #include <tirpp/detail/toolkit/nvrtc_api.hpp>

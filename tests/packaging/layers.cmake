@@ -1,6 +1,7 @@
 # Fails if a header under ROOT includes a layer that its own may not, or if its path misstates whether it is public.
 # A layer is a folder, with its twin under detail/. Each names those just below it.
 cmake_minimum_required(VERSION 3.25)
+set(support version)
 set(ir support)
 set(script ir)
 set(arith ir)

@@ -14,7 +14,8 @@ elseif(TIRPP_ARCHIVE)
   FetchContent_Declare(tirpp URL "${TIRPP_ARCHIVE}")
   FetchContent_MakeAvailable(tirpp)
 else()
-  find_package(tirpp 0.1 REQUIRED)
+  find_package(tirpp 0.1 REQUIRED) # As a project that was written for an earlier release asks.
+  find_package(tirpp 0.2 REQUIRED)
   find_package(tirpp REQUIRED)
 endif()
 

@@ -49,7 +49,7 @@ struct Gpu {
   /// Zero if there is no driver.
   static int count();
   /// It lives until the process ends, and is one for all of its shared libraries.
-  [[gnu::visibility("default")]] static const Gpu& open(int ordinal, Span span);
+  static const Gpu& open(int ordinal, Span span);
 
   /// Memory that is zero for work on every stream.
   [[nodiscard]] std::shared_ptr<std::byte> allocate(std::size_t bytes) const;

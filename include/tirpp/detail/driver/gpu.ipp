@@ -62,6 +62,17 @@ inline int wait_for(const Gpu& gpu) {
 
 TIRPP_INLINE int Gpu::count() { return Driver::get().device_count; }
 
+struct OpenGpus {
+  /// Inline in every kind of build, so that files with the bodies and files without them share the one list.
+  [[gnu::visibility("default")]] static OpenGpus& get() {
+    static auto& all = *new OpenGpus;
+    return all;
+  }
+
+  std::mutex mutex;
+  std::map<int, Gpu> by_ordinal;
+};
+
 TIRPP_INLINE const Gpu& Gpu::open(int ordinal, Span span) {
   const Driver& driver = Driver::get();
   if (!driver.problem.empty()) {
@@ -71,8 +82,7 @@ TIRPP_INLINE const Gpu& Gpu::open(int ordinal, Span span) {
   if (ordinal < 0 || ordinal >= driver.device_count) {
     throw LaunchError(span, concat("there is no CUDA device ", ordinal, ": the driver has ", driver.device_count));
   }
-  static std::mutex mutex;
-  static auto& opened = *new std::map<int, Gpu>;
+  auto& [mutex, opened] = OpenGpus::get();
   const std::scoped_lock lock(mutex);
   if (const auto known = opened.find(ordinal); known != opened.end()) return known->second;
 

@@ -1,4 +1,5 @@
-// Traces a kernel and makes a tensor in one file, which header_only_main.cpp uses in another.
+// Holds the library's bodies. It also traces a kernel and makes a tensor, which header_only.cpp uses.
+#define TIRPP_IMPLEMENTATION
 #include <tirpp/tirpp.hpp>
 
 namespace tp = tirpp;

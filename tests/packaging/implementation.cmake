@@ -1,0 +1,32 @@
+# What the preprocessor of COMPILER makes of TIRPP_IMPLEMENTATION, with the headers under ROOT.
+cmake_minimum_required(VERSION 3.25)
+macro(preprocess)
+  execute_process(COMMAND ${COMPILER} -std=c++20 -E -I ${ROOT} ${ARGN} ${CMAKE_CURRENT_LIST_DIR}/implementation.cpp
+                  OUTPUT_VARIABLE output ERROR_VARIABLE errors RESULT_VARIABLE failed)
+endmacro()
+
+preprocess(-M)
+string(REGEX REPLACE "[][*?]" "[\\0]" pattern "${ROOT}")
+file(GLOB_RECURSE bodies RELATIVE ${ROOT} ${pattern}/*.ipp)
+if(failed OR NOT bodies)
+  message(FATAL_ERROR "there are no bodies under ${ROOT}: ${errors}")
+endif()
+foreach(body IN LISTS bodies)
+  if(NOT output MATCHES ${body})
+    message(SEND_ERROR "TIRPP_IMPLEMENTATION lacks ${body}: include its header at the end of tirpp.hpp")
+  endif()
+endforeach()
+
+preprocess(-P)
+set(alone "${output}")
+preprocess(-P -DTIRPP_PREBUILT)
+if(failed OR NOT output STREQUAL alone)
+  message(SEND_ERROR "TIRPP_PREBUILT changes the file that defines TIRPP_IMPLEMENTATION: ${errors}")
+endif()
+
+foreach(earlier tirpp.hpp lang.hpp)
+  preprocess(-M -DTIRPP_PREBUILT -include tirpp/${earlier})
+  if(NOT failed OR NOT errors MATCHES "define TIRPP_IMPLEMENTATION before the first tirpp header")
+    message(SEND_ERROR "TIRPP_IMPLEMENTATION is not refused after ${earlier}: ${errors}")
+  endif()
+endforeach()
