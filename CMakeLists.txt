@@ -34,7 +34,7 @@ _tirpp_add_prebuilt("${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/prebu
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   if(TIRPP_SANITIZE)
-    # As one file, what the components share is instrumented once. The plain build shows that each compiles alone.
+    # As one file, what the objects share is instrumented once.
     set_target_properties(tirpp_prebuilt PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   else()
     add_subdirectory(examples)
