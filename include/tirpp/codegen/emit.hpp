@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/function.hpp"
 
 namespace tirpp {
@@ -39,12 +39,12 @@ struct KernelArgument {
 
 struct KernelEntry {
   std::string name;
-  std::vector<KernelArgument> arguments;
+  Vector<KernelArgument> arguments;
 };
 
 struct Module {
   std::string source;
-  std::vector<KernelEntry> kernels;  ///< One for each launch.
+  Vector<KernelEntry> kernels;  ///< One for each launch.
 };
 
 Module emit(const Program& program, CompileOptions options);

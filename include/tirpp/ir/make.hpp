@@ -3,7 +3,6 @@
 
 #include <concepts>
 #include <optional>
-#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -11,6 +10,7 @@
 
 #include "tirpp/detail/ir/number.hpp"
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/ir/function.hpp"
 #include "tirpp/support/error.hpp"
 
@@ -78,7 +78,7 @@ Ptr<N> make(N node) {
 /// A node at `span`, from its members in order: `make<Add>(span, a, b)`. A `DataType` comes first where the operands
 /// do not tell it: for a variable, a number, a cast, a call, a producer load and a buffer.
 template <std::derived_from<Node> N, class... Fields>
-Ptr<N> make(Span span, Fields&&... fields) {
+[[gnu::always_inline]] inline Ptr<N> make(Span span, Fields&&... fields) {
   static_assert(N::kinds.size() == 1 || std::same_as<N, Var>, "make takes one kind of node, not a family");
   if constexpr (detail::NeedsDataType<N>) {
     return detail::make_typed<N>(span, std::forward<Fields>(fields)...);
@@ -161,7 +161,7 @@ inline const ir::BufferLoad* addressed(const ir::Expr& expr) {
 }
 
 /// The statements of a sequence, or the one statement that is not one.
-std::span<const ir::Stmt> statements_of(const ir::Stmt& stmt);
+Items<ir::Stmt> statements_of(const ir::Stmt& stmt);
 
 /// The extent of a loop that runs from `min` to `stop`, in the form that `loop_stop` undoes.
 ir::Expr loop_extent(const ir::Expr& min, const ir::Expr& stop);

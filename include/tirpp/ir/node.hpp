@@ -173,12 +173,14 @@ class Ptr {
   /// Shares a node that `ir::make` made, such as the one a handler is given.
   explicit Ptr(const N* node) : node_(node) { retain(); }
   /// Shares the other's node.
-  Ptr(const Ptr& other) : node_(other.node_) { retain(); }
+  Ptr(const Ptr& other) noexcept : node_(other.node_) { retain(); }
   /// Takes the other's node, and leaves it null.
   Ptr(Ptr&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
   /// Converts from a pointer to a more specific node.
   template <std::derived_from<N> Derived>
-  Ptr(Ptr<Derived> other) : node_(std::exchange(other.node_, nullptr)) {}
+  Ptr(Ptr<Derived> other) : node_(other.node_) {
+    other.node_ = nullptr;
+  }
   /// Points at the other's node.
   Ptr& operator=(Ptr other) noexcept {
     std::swap(node_, other.node_);

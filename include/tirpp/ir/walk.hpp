@@ -5,11 +5,11 @@
 #include <concepts>
 #include <cstddef>
 #include <optional>
-#include <span>
 #include <type_traits>
 #include <utility>
 
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/ir/make.hpp"
 
 namespace tirpp {
@@ -53,7 +53,7 @@ namespace ir {
 class Visitor {
  public:
   /// Internal: `ir::visit` makes the walker.
-  explicit Visitor(std::span<const detail::Handler<Visitor>> handlers) : handlers_(handlers) {}
+  explicit Visitor(detail::Items<detail::Handler<Visitor>> handlers) : handlers_(handlers) {}
 
   /// Visits one node, which may be null, with the handlers.
   template <class N>
@@ -67,14 +67,14 @@ class Visitor {
  private:
   void dispatch(const Node& node);
 
-  std::span<const detail::Handler<Visitor>> handlers_;
+  detail::Items<detail::Handler<Visitor>> handlers_;
 };
 
 /// The walk in progress, for a handler of `rewrite` that takes it as a second parameter.
 class Rewriter {
  public:
   /// Internal: `ir::rewrite` makes the walker.
-  explicit Rewriter(std::span<const detail::Handler<Rewriter>> handlers) : handlers_(handlers) {}
+  explicit Rewriter(detail::Items<detail::Handler<Rewriter>> handlers) : handlers_(handlers) {}
   Rewriter(const Rewriter&) = delete;
   Rewriter& operator=(const Rewriter&) = delete;
   ~Rewriter();
@@ -98,7 +98,7 @@ class Rewriter {
   detail::AnyNode dispatch(const Node& node);
   detail::AnyNode rebuild(const Node& node);
 
-  std::span<const detail::Handler<Rewriter>> handlers_;
+  detail::Items<detail::Handler<Rewriter>> handlers_;
   Buffers* buffers_ = nullptr;  // Owned, and made at the first buffer.
 };
 
@@ -107,8 +107,8 @@ class Rewriter {
 namespace detail {
 
 template <class N, class F>
-AnyNode handle(F& handler, const N& node, ir::Visitor& walk) {
-  if constexpr (std::invocable<F&, const N&, ir::Visitor&>) {
+[[gnu::always_inline]] inline AnyNode handle(F& handler, const N& node, ir::Visitor& walk) {
+  if constexpr (requires { handler(node, walk); }) {
     handler(node, walk);
   } else {
     handler(node);
@@ -119,17 +119,17 @@ AnyNode handle(F& handler, const N& node, ir::Visitor& walk) {
 
 template <class N, class Result>
 AnyNode replacement(Result result, const N& unchanged) {
-  using Family = ir::Ptr<family_t<N>>;
+  using Replacement = ir::Ptr<family_t<N>>;
   static_assert(
-      std::convertible_to<Result, std::optional<Family>>,
+      std::convertible_to<Result, std::optional<Replacement>>,
       "a rewrite handler returns ir::Expr for an expression and ir::Stmt for a statement, or an optional one");
-  std::optional<Family> chosen = std::move(result);
+  std::optional<Replacement> chosen = std::move(result);
   return chosen && *chosen ? AnyNode(std::move(*chosen)) : AnyNode(&unchanged);
 }
 
 template <class N, class F>
 AnyNode handle(F& handler, const N& node, ir::Rewriter& walk) {
-  if constexpr (std::invocable<F&, const N&, ir::Rewriter&>) {
+  if constexpr (requires { handler(node, walk); }) {
     return replacement(handler(node, walk), node);
   } else {
     const ir::Ptr<N> rebuilt = walk.children(node);
@@ -137,13 +137,14 @@ AnyNode handle(F& handler, const N& node, ir::Rewriter& walk) {
   }
 }
 
-template <class Result, class Closure, class N, class... Walker>
-N* handled_type(Result (Closure::*)(const N&, Walker...) const);
-template <class Result, class Closure, class N, class... Walker>
-N* handled_type(Result (Closure::*)(const N&, Walker...));
+template <class Result, class Lambda, class N, class... Walker>
+N* handled_type(Result (Lambda::*)(const N&, Walker...) const);
+template <class Result, class Lambda, class N, class... Walker>
+N* handled_type(Result (Lambda::*)(const N&, Walker...));
 
 template <class F, class N, class Walker>
-concept Accepts = std::invocable<F&, const N&> || std::invocable<F&, const N&, Walker&>;
+concept Accepts = requires(F& handler, const N& node) { handler(node); } ||
+                  requires(F& handler, const N& node, Walker& walk) { handler(node, walk); };
 
 template <class N, class F, class Walker>
 AnyNode call_handler(void* closure, const ir::Node& node, Walker& walk) {
@@ -152,7 +153,7 @@ AnyNode call_handler(void* closure, const ir::Node& node, Walker& walk) {
 }
 
 template <class Walker, class F>
-Handler<Walker> erase(F& handler) {
+[[gnu::always_inline]] inline Handler<Walker> erase(F& handler) {
   if constexpr (requires { handled_type(&F::operator()); }) {
     using N = std::remove_pointer_t<decltype(handled_type(&F::operator()))>;
     static_assert(Accepts<F, N, Walker>,

@@ -6,13 +6,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "tirpp/codegen/emit.hpp"
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/driver/resources.hpp"
 #include "tirpp/runtime/argument.hpp"
 #include "tirpp/sim/report.hpp"
@@ -36,9 +36,9 @@ namespace detail {
 struct Loaded;
 
 std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, const Device& device, CompileOptions options);
-void launch(const Loaded& loaded, std::span<const LaunchArgument> arguments, Stream stream);
-std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments);
-Report simulate(const ir::PrimFunc& function, std::span<LaunchArgument> arguments, SimulationOptions options = {});
+void launch(const Loaded& loaded, Items<LaunchArgument> arguments, Stream stream);
+std::vector<Resources> resources(const Loaded& loaded, Items<LaunchArgument> arguments);
+Report simulate(const ir::PrimFunc& function, ArrayView<LaunchArgument> arguments, SimulationOptions options = {});
 
 template <class X>
 concept must_be_a_contiguous_range_a_tp_view_or_a_number =

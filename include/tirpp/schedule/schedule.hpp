@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/schedule/error.hpp"
 
 namespace tirpp {
@@ -84,7 +85,7 @@ class ScheduleTrace {
 
  private:
   friend detail::Scheduler;
-  std::vector<std::shared_ptr<const detail::ScheduleStep>> steps_;
+  detail::Vector<std::shared_ptr<const detail::ScheduleStep>> steps_;
 };
 
 /// For `compute_at` and `reverse_compute_at`.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/support/remark.hpp"
 #include "tirpp/support/span.hpp"
 
@@ -34,7 +35,7 @@ class Report {
   /// A report in which every count is zero.
   Report() = default;
   /// Internal: `tp::simulate` makes one.
-  explicit Report(std::vector<detail::LineCounts> counts, detail::Remarks remarks = {});
+  explicit Report(detail::Vector<detail::LineCounts> counts, detail::Remarks remarks = {});
 
   /// How many times a warp's access to shared memory is replayed, because its lanes want several words of one bank.
   [[nodiscard]] std::int64_t bank_conflicts() const { return total_.bank_conflicts; }

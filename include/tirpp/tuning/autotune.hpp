@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/runtime/closeness.hpp"
 #include "tirpp/runtime/executable.hpp"
 
@@ -54,7 +55,7 @@ namespace detail {
 struct TuningRequest {
   std::vector<std::string> names;  ///< An empty one gives way to the candidate's number.
   std::function<ir::PrimFunc(std::size_t, Target)> trace;
-  std::span<const LaunchArgument> arguments;
+  Items<LaunchArgument> arguments;
   /// If there is none, it is the first candidate, and all run on `SyntheticArguments`.
   std::function<void()> reference{};
   Stream stream{};  ///< It must not be capturing when anything has to run.
@@ -65,7 +66,7 @@ struct TuningRequest {
 Tuned<std::size_t> tune(TuningRequest request, const TuneOptions& options);
 
 /// All about the arguments, but their values, that can change which candidate runs, or runs best.
-std::string describe_arguments(std::span<const LaunchArgument> arguments);
+std::string describe_arguments(Items<LaunchArgument> arguments);
 
 /// "tolerance=default", or "relative=0.01 absolute=0".
 std::string describe_tolerance(Tolerance tolerance);

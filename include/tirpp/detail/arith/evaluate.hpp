@@ -2,16 +2,16 @@
 #pragma once
 
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/make.hpp"
 
 namespace tirpp::detail {
 
 /// The values of some variables, and of `sm_count()` and `max_active_clusters()`.
 struct Environment {
-  std::vector<std::pair<const ir::Var*, Bits>> values;
+  Vector<std::pair<const ir::Var*, Bits>> values;
   int sm_count = 0;
   int max_active_clusters = 0;
 

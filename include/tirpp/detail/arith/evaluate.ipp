@@ -30,8 +30,7 @@ inline Bits apply_node(const ir::ExprNode& node, DataType operand, const std::ar
     return values[values[0] != 0 ? 1 : 2];
   if (operation.intrinsic == ir::Intrinsic::reinterpret) return from_memory(node.dtype, values[0]);
   OperationContext context = context_for(operation, operand);
-  Bits (*function)(Bits, Bits, Bits, OperationContext&) = nullptr;
-  with_operation(operation, operand, [&](auto row) { function = row; });
+  const ScalarFunction function = function_of(operation, operand);
   if (function == nullptr)
     throw BuildError(node.span, concat(name_of(node.kind), " has no meaning for ", operand.name()));
   const Bits result = function(values[0], values[1], values[2], context);

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/make.hpp"
 
 namespace tirpp::detail {
@@ -76,7 +76,7 @@ class Facts {
 
   // An entry keeps its variable, so that no other can take its address.
   NodeMap<std::pair<ir::Ptr<ir::Var>, ValueRange>> variables_;
-  std::vector<std::pair<ValueRange*, ValueRange>> undo_;
+  Vector<std::pair<ValueRange*, ValueRange>> undo_;
 };
 
 }  // namespace tirpp::detail

@@ -5,18 +5,18 @@
 #include <cstdint>
 #include <initializer_list>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/arith/inequalities.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
 /// Inequalities that all hold, and choices of which at least one branch each holds.
 struct Formula {
-  using Choice = std::vector<Formula>;
+  using Choice = Vector<Formula>;
 
-  std::vector<Polynomial> all{};  ///< Each is at least zero.
-  std::vector<Choice> choices{};
+  Vector<Polynomial> all{};  ///< Each is at least zero.
+  Vector<Choice> choices{};
 
   Formula& order(const Polynomial& smaller, const Polynomial& larger, std::int64_t gap = 0) {
     all.push_back(larger - smaller);
@@ -40,18 +40,18 @@ class BoundSearch {
   /// The choices of the last formula are tried first.
   Bounds run(std::initializer_list<const Formula*> formulas) {
     Inequalities system;
-    std::vector<const Formula::Choice*> pending;
+    Vector<const Formula::Choice*> pending;
     for (const Formula* formula : formulas) add(*formula, system, pending);
     return search(system, std::move(pending));
   }
 
  private:
-  static void add(const Formula& formula, Inequalities& system, std::vector<const Formula::Choice*>& pending) {
+  static void add(const Formula& formula, Inequalities& system, Vector<const Formula::Choice*>& pending) {
     for (const Polynomial& value : formula.all) system.add(value);
     for (const Formula::Choice& choice : formula.choices) pending.push_back(&choice);
   }
 
-  Bounds search(const Inequalities& system, std::vector<const Formula::Choice*> pending) {
+  Bounds search(const Inequalities& system, Vector<const Formula::Choice*> pending) {
     Inequalities solved = system;
     solved.eliminate([&](Monomial each) { return each != unknown_; }, Shadow::real);
     const Bounds found = solved.bounds_of(unknown_);
@@ -61,7 +61,7 @@ class BoundSearch {
     Bounds hull{Bounds{}.high, Bounds{}.low};
     for (const Formula& branch : choice) {
       Inequalities narrower = system;
-      std::vector<const Formula::Choice*> more = pending;
+      Vector<const Formula::Choice*> more = pending;
       add(branch, narrower, more);
       const Bounds part = search(narrower, std::move(more));
       if (!part.empty()) hull = {std::min(hull.low, part.low), std::max(hull.high, part.high)};

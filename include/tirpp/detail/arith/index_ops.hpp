@@ -3,10 +3,11 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
-#include <unordered_map>
 
 #include "tirpp/detail/arith/evaluate.hpp"
+#include "tirpp/detail/ir/node_map.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/ir/walk.hpp"
 
@@ -37,11 +38,11 @@ bool mentions(const ir::Ptr<N>& tree, const ir::Node& var) {
   return any_node(tree, [&](const ir::Node& node) { return &node == &var; });
 }
 
-inline bool same_indices(std::span<const ir::Expr> a, std::span<const ir::Expr> b) {
-  return std::ranges::equal(a, b, [](const ir::Expr& x, const ir::Expr& y) { return structural_equal(x, y); });
+inline bool same_indices(Items<ir::Expr> a, Items<ir::Expr> b) {
+  return ranges::equal(a, b, [](const ir::Expr& x, const ir::Expr& y) { return structural_equal(x, y); });
 }
 
-using Substitution = std::unordered_map<const ir::Node*, ir::Expr>;
+using Substitution = NodeMap<ir::Expr>;
 
 template <class N>
 ir::Ptr<N> substitute(const ir::Ptr<N>& tree, const Substitution& values) {

@@ -8,16 +8,16 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-#include <functional>
 #include <limits>
 #include <numeric>
 #include <optional>
-#include <set>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/arith/polynomial.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -36,7 +36,7 @@ enum class Shadow : std::uint8_t { real, dark };
 
 class Inequalities {
  public:
-  using Removable = std::function<bool(Monomial unknown)>;
+  using Removable = Closure<bool(Monomial unknown)>;
 
   /// Adds `value >= 0`.
   void add(Polynomial value) {
@@ -65,7 +65,7 @@ class Inequalities {
     while (!empty_ && rows_.size() < max_rows) {
       const bool products = ranges::any_of(rows_, [](const Row& row) { return is_product(row.terms.back().monomial); });
       if (solve_an_equation(removable, products)) continue;
-      Monomial next = cheapest(std::cref(removable), products);
+      Monomial next = cheapest(removable, products);
       if (next == 0 && products && shadow == Shadow::real) {
         if (!std::exchange(multiplied, true)) multiply();
         next = cheapest([&](Monomial each) { return is_product(each) || removable(each); }, false);
@@ -92,22 +92,22 @@ class Inequalities {
   /// What a row of that one unknown says. It is empty if the whole system is.
   [[nodiscard]] Bounds bounds_of(Monomial unknown) const {
     if (empty_) return {1, 0};
-    const auto row = ranges::find(rows_, std::vector<Term>{{unknown, 1}}, &Row::terms);
+    const auto row = ranges::find(rows_, Vector<Term>{{unknown, 1}}, &Row::terms);
     return row == rows_.end() ? Bounds{} : row->bounds;
   }
 
   /// Each is at least zero.
-  [[nodiscard]] std::vector<Polynomial> all() const { return sides(rows_); }
+  [[nodiscard]] Vector<Polynomial> all() const { return sides(rows_); }
 
  private:
   /// The terms have no common divisor, and the first is positive.
   struct Row {
-    std::vector<Term> terms;
+    Vector<Term> terms;
     Bounds bounds;
   };
 
-  static std::vector<Polynomial> sides(std::vector<Row> rows) {
-    std::vector<Polynomial> result;
+  static Vector<Polynomial> sides(Vector<Row> rows) {
+    Vector<Polynomial> result;
     for (Row& row : rows) {
       Polynomial sum;
       sum.terms = std::move(row.terms);
@@ -134,9 +134,9 @@ class Inequalities {
 
   /// Removes the rows that have a wanted monomial, and gives their inequalities.
   template <class Predicate>
-  std::vector<Polynomial> take(Predicate wanted) {
+  Vector<Polynomial> take(Predicate wanted) {
     const auto first = std::partition(rows_.begin(), rows_.end(), [&](const Row& row) { return !has(row, wanted); });
-    std::vector<Row> taken(std::make_move_iterator(first), std::make_move_iterator(rows_.end()));
+    Vector<Row> taken(std::make_move_iterator(first), std::make_move_iterator(rows_.end()));
     rows_.erase(first, rows_.end());
     return sides(std::move(taken));
   }
@@ -167,13 +167,13 @@ class Inequalities {
   /// The monomial whose removal loses the least, and then makes the fewest rows. Or zero. One that has the factor 1 on
   /// a whole side loses nothing, and of the modes of a number the lowest should go first.
   template <class Predicate>
-  [[nodiscard]] Monomial cheapest(Predicate wanted, bool spare_products) const {
+  [[nodiscard]] Monomial cheapest(const Predicate& wanted, bool spare_products) const {
     struct Count {
       Monomial monomial;
       std::array<int, 2> sides{};
       std::array<std::int64_t, 2> scale{1, 1};
     };
-    std::vector<Count> counts;
+    Vector<Count> counts;
     for (const Row& row : rows_) {
       for (const auto& [monomial, factor] : row.terms) {
         auto count = ranges::find(counts, monomial, &Count::monomial);
@@ -196,7 +196,7 @@ class Inequalities {
   }
 
   void project(Monomial monomial, Shadow shadow) {
-    const std::vector<Polynomial> taken = take([&](Monomial each) { return each == monomial; });
+    const Vector<Polynomial> taken = take([&](Monomial each) { return each == monomial; });
     const auto factor = [&](const Polynomial& side) {
       return ranges::find(side.terms, monomial, &Term::monomial)->factor;
     };
@@ -213,9 +213,9 @@ class Inequalities {
 
   /// From `x < m` and `n >= 0` comes `x * n + n <= m * n`, which is added if it speaks of no new product.
   void multiply() {
-    std::set<Monomial> products;
-    std::set<Monomial> multipliers;
-    const std::function<void(Monomial)> note_parts = [&](Monomial whole) {
+    Set<Monomial> products;
+    Set<Monomial> multipliers;
+    const Closure<void(Monomial)> note_parts = [&](Monomial whole) {
       any_factor(whole, [&](Monomial unknown) {
         const Monomial part = without(whole, unknown);
         const bool is_signed = any_factor(part, [&](Monomial each) { return bounds_of(each).low < 0; });
@@ -240,7 +240,7 @@ class Inequalities {
     }
   }
 
-  std::vector<Row> rows_;
+  Vector<Row> rows_;
   bool empty_ = false;
   bool dropped_ = false;
 };

@@ -8,6 +8,7 @@
 
 #include "tirpp/detail/arith/loops.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -23,10 +24,10 @@ class InverseMap {
       if (is_integer(axis.domain.extent, 1) && ranges::none_of(indices, is_it))
         solved_[axis.var.get()] = axis.domain.min;
     }
-    std::vector<std::pair<ir::Expr, ir::Expr>> equations;
+    Vector<std::pair<ir::Expr, ir::Expr>> equations;
     for (std::size_t d = 0; d < indices.size(); ++d) equations.emplace_back(indices[d], values[d]);
     while (!equations.empty() || join_modes(equations)) {
-      const auto next = std::ranges::min_element(equations, {}, [&](const auto& each) { return unknowns(each.first); });
+      const auto next = ranges::min_element(equations, {}, [&](const auto& each) { return unknowns(each.first); });
       const auto [index, value] = *next;
       equations.erase(next);
       equate(index, value);
@@ -70,7 +71,7 @@ class InverseMap {
     using enum ir::Kind;
     const auto number = [&](std::int64_t value) { return Linear{{}, value}.to_expr(index->dtype); };
     const Linear sum = Linear::of(index);
-    std::vector<StridedTerm> places;
+    Vector<StridedTerm> places;
     Linear known{{}, sum.constant};
     for (const auto& [atom, factor] : sum.terms) {
       if (unknowns(atom) == 0) {
@@ -96,7 +97,7 @@ class InverseMap {
       rest = index_op(place.down ? Add : Sub, rest, offset);
     }
     // A weight that is known only at run time counts as larger than any constant, and a longer one as larger still.
-    std::ranges::sort(places, std::greater(), [](const StridedTerm& place) {
+    ranges::sort(places, std::greater(), [](const StridedTerm& place) {
       return std::pair(place.weight->is<ir::IntImm>() ? 0 : place.weight->ownership.depth,
                        constant_of(place.weight).value_or(0).integer());
     });
@@ -132,14 +133,14 @@ class InverseMap {
                          : void(same->second = index_op(ir::Kind::Add, same->second, value));
   }
 
-  bool join_modes(std::vector<std::pair<ir::Expr, ir::Expr>>& equations) {
+  bool join_modes(Vector<std::pair<ir::Expr, ir::Expr>>& equations) {
     equations = std::exchange(modes_, {});
     return !equations.empty();
   }
 
   const std::vector<ir::IterVar>& axes_;
   Substitution solved_;
-  std::vector<std::pair<ir::Expr, ir::Expr>> modes_;
+  Vector<std::pair<ir::Expr, ir::Expr>> modes_;
 };
 
 /// `expr`, with `(q * n + r) / n` as `q` and its remainder as `r` wherever `proves` that `0 <= r < n`. The prover

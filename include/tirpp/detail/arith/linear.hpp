@@ -4,16 +4,16 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/arith/index_ops.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
 /// `constant + factor * atom + ...`, which equals its expression exactly: only arithmetic that cannot wrap is opened.
 struct Linear {
-  std::vector<std::pair<ir::Expr, std::int64_t>> terms{};
+  Vector<std::pair<ir::Expr, std::int64_t>> terms{};
   std::int64_t constant = 0;
 
   static Linear of(const ir::Expr& expr) {
@@ -36,7 +36,7 @@ struct Linear {
     for (const auto& [atom, times] : other.terms) {
       auto same = ranges::find_if(
           sum.terms, [&](const auto& term) { return term.first.same_as(atom) || structural_equal(term.first, atom); });
-      if (same == sum.terms.end()) same = sum.terms.emplace(same, atom, 0);
+      if (same == sum.terms.end()) same = sum.terms.insert(same, {atom, 0});
       if (!add(same->second, times)) return std::nullopt;
       if (same->second == 0) sum.terms.erase(same);
     }

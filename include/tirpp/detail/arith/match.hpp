@@ -3,15 +3,15 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <numeric>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/arith/evaluate.hpp"
 #include "tirpp/detail/arith/facts.hpp"
 #include "tirpp/detail/arith/pattern.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/equal.hpp"
 
 namespace tirpp::detail::algebra {
@@ -52,7 +52,7 @@ inline Operands operands_as(const Term& term, const ir::ExprNode& node) {
 class Matcher {
  public:
   /// What becomes of each node that a rule makes, operands first.
-  using Finish = std::function<ir::Expr(const ir::Expr&)>;
+  using Finish = Closure<ir::Expr(const ir::Expr&)>;
 
   Matcher(const ir::Expr& root, const Facts& facts, const Finish& finish)
       : root_(&root), facts_(&facts), finish_(&finish) {}
@@ -188,7 +188,7 @@ class Matcher {
   const Finish* finish_;
   const Rule* rule_ = nullptr;
   std::array<const ir::Expr*, slot_count> slots_{};
-  std::vector<std::pair<const ir::ExprNode*, ValueRange>> asked_;
+  Vector<std::pair<const ir::ExprNode*, ValueRange>> asked_;
 };
 
 }  // namespace tirpp::detail::algebra

@@ -231,6 +231,15 @@ void with_operation(Operation operation, DataType dtype, Use use) {
   with_family_operation<SmallFloatFamily>(operation, use);
 }
 
+using ScalarFunction = Bits (*)(Bits, Bits, Bits, OperationContext&);
+
+/// That function as a pointer, or null. Each use of `with_operation` instantiates all the rows anew.
+inline ScalarFunction function_of(Operation operation, DataType dtype) {
+  ScalarFunction function = nullptr;
+  with_operation(operation, dtype, [&](auto row) { function = row; });
+  return function;
+}
+
 inline OperationContext context_for(Operation operation, DataType dtype) {
   return {dtype.scalar(), math_function(operation.intrinsic)};
 }

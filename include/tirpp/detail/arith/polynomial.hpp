@@ -4,11 +4,10 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <tuple>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -42,7 +41,7 @@ struct Term {
   std::int64_t factor = 0;
   bool operator==(const Term& other) const { return monomial == other.monomial && factor == other.factor; }
   bool operator<(const Term& other) const {
-    return std::pair(monomial, factor) < std::pair(other.monomial, other.factor);
+    return monomial != other.monomial ? monomial < other.monomial : factor < other.factor;
   }
 };
 
@@ -91,7 +90,8 @@ struct Polynomial {
   }
   /// An order for sorting, which says nothing about values.
   bool operator<(const Polynomial& other) const {
-    return std::tie(terms, constant, lost) < std::tie(other.terms, other.constant, other.lost);
+    if (terms != other.terms) return terms < other.terms;
+    return constant != other.constant ? constant < other.constant : !lost && other.lost;
   }
 
   /// The polynomial that gives this one when multiplied by `divisor`, which is not zero.
@@ -135,7 +135,7 @@ struct Polynomial {
   /// No number is larger than this, so each can be negated.
   static constexpr std::int64_t limit = std::int64_t{1} << 62;
 
-  std::vector<Term> terms;  ///< In order, and none is zero.
+  Vector<Term> terms;  ///< In order, and none is zero.
   std::int64_t constant;
   bool lost;  ///< A number or a degree grew too large, so the value means nothing.
 

@@ -6,26 +6,25 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 #include <optional>
-#include <ranges>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/arith/facts.hpp"
 #include "tirpp/detail/arith/formula.hpp"
 #include "tirpp/detail/arith/linear.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
 /// The values of a program's variables at one moment of a run. Any other variable may be anything.
 struct Frame {
-  std::vector<std::pair<const ir::Node*, Polynomial>> values;
+  Vector<std::pair<const ir::Node*, Polynomial>> values;
 
   [[nodiscard]] const Polynomial* find(const ir::Node& var) const {
-    for (const auto& [name, value] : values | std::views::reverse) {
+    for (const auto& [name, value] : ranges::reversed(values)) {
       if (name == &var) return &value;
     }
     return nullptr;
@@ -130,24 +129,24 @@ class Prover {
   /// `describe` says what is wanted, and the unknowns that it makes may be chosen freely. The result is what, beyond
   /// the known, makes sure that such a choice exists: each is at least zero. It becomes known.
   template <class Describe>
-  std::optional<std::vector<Polynomial>> conditions_for(Describe describe) {
+  std::optional<Vector<Polynomial>> conditions_for(Describe describe) {
     Formula wanted;
-    std::tie(seeking_, exact_) = std::pair(true, true);
+    seeking_ = exact_ = true;
     modes_.clear();
     describe(wanted);
     seeking_ = false;
-    std::erase_if(results_, [&](const auto& entry) { return is_chosen(entry.second); });
+    results_.erase_if([&](const auto& entry) { return is_chosen(entry.second); });
     if (!exact_) return std::nullopt;
-    std::optional<std::vector<Polynomial>> needed = needs(wanted, false);
+    std::optional<Vector<Polynomial>> needed = needs(wanted, false);
     if (!modes_.empty()) {
       const auto is_proved = [&](const Polynomial& each) { return proves_order(0, each); };
-      if (needed && ranges::all_of(*needed, is_proved)) return std::vector<Polynomial>{};
+      if (needed && ranges::all_of(*needed, is_proved)) return Vector<Polynomial>{};
       if (auto finer = needs(wanted, true)) needed = std::move(finer);
     }
     if (!needed) return std::nullopt;
-    std::vector<Polynomial> open = std::move(*needed);
+    Vector<Polynomial> open = std::move(*needed);
     const auto weight = [](const Polynomial& each) { return each.terms.size(); };
-    std::ranges::sort(open, [&](auto& a, auto& b) { return weight(a) != weight(b) ? weight(a) < weight(b) : a < b; });
+    ranges::sort(open, [&](auto& a, auto& b) { return weight(a) != weight(b) ? weight(a) < weight(b) : a < b; });
     ranges::erase_if(open, [&](const Polynomial& each) {
       if (proves_order(0, each)) return true;
       known.all.push_back(each);
@@ -233,7 +232,7 @@ class Prover {
   }
 
   /// What a choice needs, beyond the known. `by_modes` chooses the modes of a fused loop's counter, one by one.
-  [[nodiscard]] std::optional<std::vector<Polynomial>> needs(const Formula& wanted, bool by_modes) const {
+  [[nodiscard]] std::optional<Vector<Polynomial>> needs(const Formula& wanted, bool by_modes) const {
     Inequalities system;
     add_first_branches(wanted, system);
     const auto chosen = [&](Monomial each) { return unknowns_[each].chosen; };
@@ -358,7 +357,7 @@ class Prover {
     if (kind == ir::Kind::Div || kind == ir::Kind::FloorDiv) return quotient;
     Polynomial rest = result_of(floors ? ir::Kind::FloorMod : ir::Kind::Mod, a, b, floors, b.terms.empty(), into,
                                 [&](const Polynomial& result, Formula& out) { out.equal(result, a - quotient * b); });
-    if (floors && is_chosen(rest) && !is_chosen(b)) modes_.emplace(quotient, Mode{a, b, rest});
+    if (floors && is_chosen(rest) && !is_chosen(b)) modes_.try_emplace(quotient, Mode{a, b, rest});
     return rest;
   }
 
@@ -375,9 +374,18 @@ class Prover {
     return BoundSearch(0).run({&known, &context == &known ? &none : &context, &outside}).empty();
   }
 
-  std::vector<Unknown> unknowns_{Unknown{}};
-  std::map<std::tuple<ir::Kind, Polynomial, Polynomial>, Polynomial> results_;
-  std::map<Polynomial, Mode> modes_;  // By their quotients, so the lowest comes first.
+  Vector<Unknown> unknowns_{Unknown{}};
+  struct Application {
+    ir::Kind kind;
+    Polynomial a;
+    Polynomial b;
+    bool operator<(const Application& other) const {
+      if (kind != other.kind) return kind < other.kind;
+      return a != other.a ? a < other.a : b < other.b;
+    }
+  };
+  Map<Application, Polynomial> results_;
+  Map<Polynomial, Mode> modes_;  // By their quotients, so the lowest comes first.
   bool seeking_ = false;
   bool exact_ = true;
 };

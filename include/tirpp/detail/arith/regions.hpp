@@ -2,15 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
-#include <map>
 #include <optional>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/arith/linear.hpp"
 #include "tirpp/detail/ir/node_map.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -18,8 +17,7 @@ namespace tirpp::detail {
 class RegionFinder {
  public:
   /// `owner_of` gives the buffer that first showed a data pointer, for views that the block itself declares.
-  RegionFinder(const ir::Block& block, std::function<ir::Buffer(const ir::Var&)> owner_of)
-      : owner_of_(std::move(owner_of)) {
+  RegionFinder(const ir::Block& block, Closure<ir::Buffer(const ir::Var&)> owner_of) : owner_of_(std::move(owner_of)) {
     for (const ir::Buffer& buffer : block.alloc_buffers) own_data_.insert(buffer->data.get());
     for (const ir::MatchBuffer& match : block.match_buffers) matches_[match.buffer->data.get()] = &match;
     for (const ir::Stmt& part : {block.init, block.body}) {
@@ -32,7 +30,7 @@ class RegionFinder {
       const auto same = [](const ir::Range& a, const ir::Range& b) {
         return structural_equal(a.min, b.min) && structural_equal(a.extent, b.extent);
       };
-      return written != writes.end() && std::ranges::equal(read.region, written->region, same);
+      return written != writes.end() && ranges::equal(read.region, written->region, same);
     });
   }
 
@@ -169,12 +167,12 @@ class RegionFinder {
     known == regions.end() ? regions.push_back(std::move(access)) : void(*known = std::move(access));
   }
 
-  std::function<ir::Buffer(const ir::Var&)> owner_of_;
+  Closure<ir::Buffer(const ir::Var&)> owner_of_;
   NodeMap<ir::Range> inner_;  // The variables that the block's body defines.
   NodeMap<const ir::MatchBuffer*> matches_;
-  std::map<std::pair<const Regions*, const ir::BufferNode*>, std::ptrdiff_t> positions_;
-  std::unordered_set<const ir::Node*> own_data_;
-  std::unordered_set<const ir::Node*> own_views_;
+  Map<std::pair<const Regions*, const ir::BufferNode*>, std::ptrdiff_t> positions_;
+  NodeSet own_data_;
+  NodeSet own_views_;
 };
 
 }  // namespace tirpp::detail

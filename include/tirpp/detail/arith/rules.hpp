@@ -9,9 +9,8 @@
 // inwards, so rewriting ends.
 #pragma once
 
-#include <vector>
-
 #include "tirpp/detail/arith/pattern.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::algebra {
 
@@ -30,7 +29,7 @@ class Table {
     any_type();
   }
 
-  [[nodiscard]] const std::vector<Rule>& rules() const { return rules_; }
+  [[nodiscard]] const Vector<Rule>& rules() const { return rules_; }
 
  private:
   [[gnu::noinline]] void rule(const Pattern& before, const Pattern& after, const Pattern& guard = true,
@@ -237,11 +236,11 @@ class Table {
   }
   // NOLINTEND(misc-redundant-expression)
 
-  std::vector<Rule> rules_;
+  Vector<Rule> rules_;
 };
 
 /// Every rule, in order.
-inline const std::vector<Rule>& all_rules() {
+inline const Vector<Rule>& all_rules() {
   // Never destroyed, so that a kernel can be lowered while the program exits.
   static const Table* const table = new Table;
   return table->rules();

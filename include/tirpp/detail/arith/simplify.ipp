@@ -3,7 +3,6 @@
 
 #include <array>
 #include <optional>
-#include <vector>
 
 #include "tirpp/detail/arith/evaluate.hpp"
 #include "tirpp/detail/arith/linear.hpp"
@@ -12,12 +11,13 @@
 #include "tirpp/detail/arith/simplify.hpp"
 #include "tirpp/detail/arith/walk_with_facts.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
 /// The rules whose left side is an expression of this kind.
-inline const std::vector<const algebra::Rule*>& rules_for(ir::Kind kind) {
-  using Index = std::array<std::vector<const algebra::Rule*>, expr_kinds.size()>;
+inline const Vector<const algebra::Rule*>& rules_for(ir::Kind kind) {
+  using Index = std::array<Vector<const algebra::Rule*>, expr_kinds.size()>;
   static const Index* const index = [] {
     auto* made = new Index;
     for (const algebra::Rule& rule : algebra::all_rules())

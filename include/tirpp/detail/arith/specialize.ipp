@@ -2,10 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
 #include "tirpp/arith/specialize.hpp"
 #include "tirpp/detail/arith/evaluate.hpp"
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/ir/walk.hpp"
 
@@ -40,7 +40,7 @@ TIRPP_INLINE ir::PrimFunc specialize(const ir::PrimFunc& function, const std::ve
   using detail::concat;
   const auto variables = detail::launch_variables(function);
   const auto name_of = [](const ir::Ptr<ir::Var>& var) { return var->name; };
-  std::unordered_map<const ir::Node*, ir::Expr> constants;
+  detail::NodeMap<ir::Expr> constants;
   for (const Binding& binding : bindings) {
     const auto refuse = [&](const std::string& why) {
       return BuildError(span, concat("cannot specialize '", binding.name, "' of ", function.name(), ": ", why));

@@ -9,6 +9,7 @@
 #include "tirpp/codegen/emit.hpp"
 #include "tirpp/detail/codegen/emit_stmt.hpp"
 #include "tirpp/detail/lower/lower.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp {
 namespace detail::cuda {
@@ -53,7 +54,8 @@ class KernelEmitter final : StmtEmitter {
   void declare_shared() {
     if (launch_.shared.empty()) return;
     // Every kernel of a module names the same array, so its name carries the alignment that this one needs.
-    const int alignment = std::ranges::max(launch_.shared, {}, &SharedBuffer::alignment).alignment;
+    int alignment = 0;
+    for (const SharedBuffer& each : launch_.shared) alignment = std::max(alignment, each.alignment);
     const std::string arena = concat("_shared", alignment > 16 ? concat(alignment) : "");
     line("extern __shared__ __align__(", alignment, ") unsigned char ", arena, "[];");
     for (std::size_t i = 0; i < launch_.shared.size(); ++i) {
@@ -111,8 +113,8 @@ class KernelEmitter final : StmtEmitter {
   }
 
   const Program& program_;
-  std::vector<std::pair<KernelArgument, std::string>> parameters_;
-  std::vector<std::pair<KernelArgument, std::string>> hidden_;
+  Vector<std::pair<KernelArgument, std::string>> parameters_;
+  Vector<std::pair<KernelArgument, std::string>> hidden_;
 };
 
 TIRPP_INLINE Module emit(const Program& program, CompileOptions options) {

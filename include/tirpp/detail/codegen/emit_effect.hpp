@@ -8,6 +8,7 @@
 #include "tirpp/detail/codegen/emit_expr.hpp"
 #include "tirpp/detail/ir/instruction.hpp"
 #include "tirpp/detail/ir/print_format.hpp"
+#include "tirpp/detail/support/items.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -45,7 +46,7 @@ class EffectEmitter : protected ExprEmitter {
   void call_with(const ir::Call& node, const ir::Var* result, const std::string& function, std::size_t first,
                  std::size_t last) {
     const std::string arguments =
-        join(std::span(node.args).subspan(first, last - first), [&](const ir::Expr& each) { return argument(each); });
+        join(ArrayView(node.args).subspan(first, last - first), [&](const ir::Expr& each) { return argument(each); });
     line(result != nullptr ? concat("const ", prelude_.type(node.dtype), ' ', define(*result), " = ") : "",
          call(function, arguments), ';');
   }
@@ -83,7 +84,7 @@ class EffectEmitter : protected ExprEmitter {
   void inline_ptx(const ir::Call& node, const ir::Var* result) {
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
-    for (const ir::Expr& each : std::span(node.args).subspan(1)) {
+    for (const ir::Expr& each : ArrayView(node.args).subspan(1)) {
       add_operands(addressed(each) != nullptr ? Text{argument(each)} : variable(each), each->dtype, "", inputs);
     }
     if (!node.dtype.is_void()) {

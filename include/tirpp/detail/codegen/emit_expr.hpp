@@ -7,7 +7,6 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -16,6 +15,7 @@
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/addressing.hpp"
 #include "tirpp/detail/support/name_table.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -154,8 +154,8 @@ class ExprEmitter {
   std::string clusters_;
   NodeMap<std::string> names_;
   NodeMap<const ir::BufferNode*> owners_;  // The buffer that names each data pointer.
-  std::unordered_set<const ir::Node*> used_;
-  std::unordered_set<const ir::Node*> plain_variables_;  // Local buffers of one element.
+  NodeSet used_;
+  NodeSet plain_variables_;  // Local buffers of one element.
 
  private:
   /// Whether `expr` is computed as a whole, and not from the same lane of each operand.
@@ -270,7 +270,7 @@ class ExprEmitter {
   Text elementwise(const ir::Expr& expr, const Text& which) {
     const DataType dtype = expr->dtype.scalar();
     const auto operation = [&](Operation op, const std::vector<ir::Expr>& operands) {
-      std::vector<Text> texts;
+      Vector<Text> texts;
       for (const ir::Expr& operand : operands) {
         const bool short_circuits =
             op.kind >= ir::Kind::And && op.kind <= ir::Kind::Or && !texts.empty() && !expr->dtype.is_vector();

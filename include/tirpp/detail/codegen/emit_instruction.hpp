@@ -2,16 +2,17 @@
 #pragma once
 
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "tirpp/detail/arith/facts.hpp"
 #include "tirpp/detail/arith/linear.hpp"
 #include "tirpp/detail/codegen/emit_effect.hpp"
 #include "tirpp/detail/codegen/instruction_code.hpp"
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/program.hpp"
 #include "tirpp/detail/lower/tensor_map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -47,9 +48,9 @@ class InstructionEmitter : protected EffectEmitter {
 
   const Launch& launch_;
   Facts facts_;
-  std::vector<std::string> tensor_maps_;             // The names of the launch's.
-  std::unordered_set<const ir::Node*> in_wgmma_;     // The data pointers that a wgmma has,
-  std::vector<const ir::BufferNode*> wgmma_arrays_;  // and the local arrays of those that are in scope.
+  std::vector<std::string> tensor_maps_;        // The names of the launch's.
+  NodeSet in_wgmma_;                            // The data pointers that a wgmma has,
+  Vector<const ir::BufferNode*> wgmma_arrays_;  // and the local arrays of those that are in scope.
 
  private:
   Text instruction(const ir::Call& node) override {

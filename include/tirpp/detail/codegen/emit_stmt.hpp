@@ -2,14 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "tirpp/detail/codegen/emit_instruction.hpp"
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/expand_reduce.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/ir/walk.hpp"
 
@@ -58,7 +58,7 @@ class StmtEmitter : protected InstructionEmitter {
 
   /// A table is words, since only those can be given any bits by a constant initialiser.
   void table(const ir::AllocateConst& node) {
-    std::vector<std::uint32_t> words(node.data.size() / 4 + 1);
+    Vector<std::uint32_t> words(node.data.size() / 4 + 1);
     for (std::size_t i = 0; i < node.data.size(); ++i) words[i / 4] |= std::uint32_t{node.data[i]} << (i % 4 * 8);
     const ir::BufferNode& buffer = *(owners_[node.buffer->data.get()] = node.buffer.get());
     const std::string storage = table_.fresh(buffer.name + "_words");
@@ -127,7 +127,7 @@ class StmtEmitter : protected InstructionEmitter {
   }
 
   /// Whether `store` reads its own memory anywhere but at `own`, each lane for itself.
-  static bool reads_elsewhere(const ir::BufferStore& store, std::span<const ir::Expr> own) {
+  static bool reads_elsewhere(const ir::BufferStore& store, Items<ir::Expr> own) {
     bool found = false;
     int mixers = 0;  // Under a scalar or a shuffle, one lane can be read for another.
     ir::visit(ir::Ptr(&store), [&](const ir::ExprNode& node, ir::Visitor& walk) {
@@ -214,9 +214,9 @@ class StmtEmitter : protected InstructionEmitter {
   }
 
   bool line_info_;
-  std::unordered_set<const ir::Node*> viewed_;   // Data pointers that have a view.
-  std::unordered_set<const ir::Node*> indexed_;  // Those with any index but a single zero.
-  std::vector<ir::Ptr<ir::Node>> temporaries_;   // Nodes that have names, and that the function does not hold.
+  NodeSet viewed_;                         // Data pointers that have a view.
+  NodeSet indexed_;                        // Those with any index but a single zero.
+  Vector<ir::Ptr<ir::Node>> temporaries_;  // Nodes that have names, and that the function does not hold.
 };
 
 }  // namespace tirpp::detail::cuda

@@ -9,6 +9,8 @@
 #include "tirpp/detail/arith/facts.hpp"
 #include "tirpp/detail/codegen/prelude.hpp"
 #include "tirpp/detail/ir/instruction.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -213,7 +215,7 @@ class InstructionCode {
   const Facts& facts_;
   std::string name_;
   bool everywhere_;
-  std::vector<Spelling> spellings_;  // The latest first.
+  Vector<Spelling> spellings_;  // The latest first.
   std::vector<std::string> parameters_;
   std::vector<std::string> outputs_;
   std::vector<std::string> inputs_;

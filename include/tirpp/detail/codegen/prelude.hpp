@@ -3,9 +3,9 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_set>
 
 #include "tirpp/detail/codegen/syntax.hpp"
+#include "tirpp/detail/support/hash_map.hpp"
 #include "tirpp/support/target.hpp"
 
 namespace tirpp::detail::cuda {
@@ -116,7 +116,7 @@ struct alignas(Size % 16 == 0 ? 16 : Size & -Size) Vec {
                   result, ';');
   }
 
-  std::unordered_set<std::string> defined_;
+  HashSet<std::string> defined_;
   std::string types_;
   std::string functions_;
   std::string sources_;

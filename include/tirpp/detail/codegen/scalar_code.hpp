@@ -4,9 +4,9 @@
 #include <array>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "tirpp/detail/codegen/prelude.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -17,7 +17,7 @@ class ScalarCode {
   explicit ScalarCode(Prelude& prelude) : prelude_(prelude) {}
 
   /// `operation` on operands of the scalar type `dtype`.
-  Text apply(Operation operation, DataType dtype, std::vector<Text> operands) {
+  Text apply(Operation operation, DataType dtype, Vector<Text> operands) {
     // The small floats compute in float, and the small integers in int. Either result is narrowed again.
     const bool tests = operation.kind == ir::Kind::Call ? row_of(operation.intrinsic).signature == Signature::float_test
                                                         : operation.kind >= ir::Kind::EQ;
@@ -50,7 +50,7 @@ class ScalarCode {
   }
 
  private:
-  Text node(ir::Kind kind, DataType dtype, const std::vector<Text>& x) {
+  Text node(ir::Kind kind, DataType dtype, const Vector<Text>& x) {
     using enum ir::Kind;
     switch (kind) {
       case Add: return infix(x[0], "+", x[1], Level::sum);
@@ -77,7 +77,7 @@ class ScalarCode {
     }
   }
 
-  Text intrinsic(ir::Intrinsic op, DataType dtype, const std::vector<Text>& x) {
+  Text intrinsic(ir::Intrinsic op, DataType dtype, const Vector<Text>& x) {
     using enum ir::Intrinsic;
     const char* wide = dtype.bits() == 64 ? "ll" : "";
     switch (op) {
@@ -103,7 +103,7 @@ class ScalarCode {
     }
   }
 
-  Text integer_helper(std::string_view name, DataType dtype, std::string_view formula, const std::vector<Text>& x) {
+  Text integer_helper(std::string_view name, DataType dtype, std::string_view formula, const Vector<Text>& x) {
     const std::string type = scalar_name(dtype);
     return call(prelude_.function(type, name, concat(type, " a, ", type, " b"), concat("  return ", formula, ';')),
                 x[0], x[1]);

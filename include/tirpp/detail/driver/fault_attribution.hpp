@@ -3,12 +3,13 @@
 
 #include <atomic>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "tirpp/detail/support/map.hpp"
+#include "tirpp/detail/support/new_shared.hpp"
 #include "tirpp/detail/support/text.hpp"
 
 namespace tirpp::detail::cuda {
@@ -23,10 +24,10 @@ class FaultAttribution {
   /// The record of a kernel, which outlasts its holders until it is cleared.
   std::shared_ptr<Kernel> enrol(const std::string& name, Span span) {
     const std::scoped_lock lock(mutex_);
-    std::erase_if(kernels_,
-                  [&](const auto& entry) { return entry.second.use_count() == 1 && entry.second->period < cleared_; });
+    kernels_.erase_if(
+        [&](const auto& entry) { return entry.second.use_count() == 1 && entry.second->period < cleared_; });
     std::shared_ptr<Kernel>& kernel = kernels_[concat(name, " (", span, ')')];
-    if (!kernel) kernel = std::make_shared<Kernel>();
+    if (!kernel) kernel = new_shared<Kernel>();
     return kernel;
   }
 
@@ -63,7 +64,7 @@ class FaultAttribution {
   std::atomic<std::uint64_t> period_ = 1;
   std::atomic<std::uint64_t> cleared_ = 1;  ///< The launches of earlier periods have ended well.
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Kernel>> kernels_;
+  Map<std::string, std::shared_ptr<Kernel>> kernels_;
 };
 
 }  // namespace tirpp::detail::cuda

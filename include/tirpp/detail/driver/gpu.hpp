@@ -10,6 +10,7 @@
 #include "tirpp/codegen/emit.hpp"
 #include "tirpp/detail/lower/program.hpp"
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/driver/resources.hpp"
 
 namespace tirpp::detail::cuda {
@@ -58,7 +59,7 @@ struct Gpu {
   void download(std::byte* to, const std::byte* from, const PitchedRegion& rows) const;
   void synchronize() const;
   /// Keeps `memory` for as long as the graph that is capturing `stream` can run.
-  void retain_for_graph(std::vector<std::shared_ptr<std::byte>> memory, void* stream) const;
+  void retain_for_graph(Vector<std::shared_ptr<std::byte>> memory, void* stream) const;
   [[nodiscard]] Accessibility reach(const void* pointer) const;
 
   /// Throws unless `status` is success. If a kernel has faulted, the error names those that it may have been.

@@ -6,7 +6,6 @@
 
 #include <array>
 #include <bit>
-#include <map>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -16,6 +15,8 @@
 #include "tirpp/detail/driver/graph_keep_alive.hpp"
 #include "tirpp/detail/driver/workspace_pool.hpp"
 #include "tirpp/detail/nvrtc/memo.hpp"
+#include "tirpp/detail/support/map.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/toolkit/driver_api.hpp"
 
 namespace tirpp::detail::cuda {
@@ -70,7 +71,7 @@ struct OpenGpus {
   }
 
   std::mutex mutex;
-  std::map<int, Gpu> by_ordinal;
+  Map<int, Gpu> by_ordinal;
 };
 
 TIRPP_INLINE const Gpu& Gpu::open(int ordinal, Span span) {
@@ -166,7 +167,7 @@ TIRPP_INLINE void Gpu::synchronize() const {
   state->keep_alive.collect();
 }
 
-TIRPP_INLINE void Gpu::retain_for_graph(std::vector<std::shared_ptr<std::byte>> memory, void* stream) const {
+TIRPP_INLINE void Gpu::retain_for_graph(Vector<std::shared_ptr<std::byte>> memory, void* stream) const {
   const ContextGuard driver(*this);
   state->keep_alive.retain(std::move(memory), stream);
 }

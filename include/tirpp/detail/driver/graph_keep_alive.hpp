@@ -7,8 +7,8 @@
 #include <memory>
 #include <mutex>
 #include <utility>
-#include <vector>
 
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/toolkit/driver_api.hpp"
 
 namespace tirpp::detail::cuda {
@@ -16,7 +16,7 @@ namespace tirpp::detail::cuda {
 class GraphKeepAlive {
  public:
   /// Holds `memory` for as long as the graph that is capturing `stream`, or any executable graph that is made from it.
-  void retain(std::vector<std::shared_ptr<std::byte>> memory, void* stream) {
+  void retain(Vector<std::shared_ptr<std::byte>> memory, void* stream) {
     static const Calls& calls = *new Calls;
     Retained& retained = [&]() -> Retained& {
       const std::scoped_lock lock(mutex_);
@@ -57,11 +57,11 @@ class GraphKeepAlive {
   };
 
   struct Retained {
-    Retained(GraphKeepAlive& its_lender, std::vector<std::shared_ptr<std::byte>> lent)
+    Retained(GraphKeepAlive& its_lender, Vector<std::shared_ptr<std::byte>> lent)
         : lender(its_lender), memory(std::move(lent)) {}
 
     GraphKeepAlive& lender;
-    std::vector<std::shared_ptr<std::byte>> memory;
+    Vector<std::shared_ptr<std::byte>> memory;
     std::atomic<bool> has_ended = false;
   };
 

@@ -7,7 +7,6 @@
 #include <charconv>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -15,7 +14,10 @@
 #include "tirpp/detail/driver/gpu.ipp"
 #include "tirpp/detail/driver/tensor_map.hpp"
 #include "tirpp/detail/nvrtc/nvrtc_release.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/new_shared.hpp"
 #include "tirpp/detail/support/setting.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/nvrtc/build.hpp"
 
 namespace tirpp::detail::cuda {
@@ -97,7 +99,7 @@ class LoadedModule {
     const ContextGuard driver(gpu_);
     const bool captured = is_capturing(stream);
     if (captured) note_capture();
-    const Workspaces workspaces{gpu_.state->workspaces, std::span(bound.buffers).subspan(program_->given), stream};
+    const Workspaces workspaces{gpu_.state->workspaces, ArrayView(bound.buffers).subspan(program_->given), stream};
     for (std::size_t i = program_->given; i < bound.buffers.size(); ++i) take_workspace(i, bound.buffers[i], stream);
     // CUDA bounds a kernel's parameters, and so these.
     auto* const values = static_cast<const void**>(__builtin_alloca(most_arguments_ * sizeof(void*)));
@@ -161,7 +163,7 @@ class LoadedModule {
     }
 
     const WorkspacePool& pool;
-    std::span<BoundBuffer> buffers;
+    ArrayView<BoundBuffer> buffers;
     void* stream;
   };
 
@@ -181,7 +183,7 @@ class LoadedModule {
     return gpu_.state->code.get(made.key, DiskCache().memory_limit(), [&]() -> Memo<Code>::Made {
       const std::string image(made.cubin.empty() ? made.ptx : made.cubin);  // A copy is aligned, and ends in a zero.
       // The driver does not say what a module costs it. This much keeps at most 256 of them.
-      return {std::make_shared<Code>(gpu_, image, program_->function.span()), 128 << 10};
+      return {new_shared<Code>(gpu_, image, program_->function.span()), 128 << 10};
     });
   }
 
@@ -221,7 +223,7 @@ class LoadedModule {
   Module emitted_;
   std::shared_ptr<Code> code_;
   std::shared_ptr<FaultAttribution::Kernel> record_;
-  std::vector<void*> functions_;
+  Vector<void*> functions_;
   LoadFacts facts_;
   std::size_t most_arguments_ = 1;
   std::size_t most_maps_ = 0;
@@ -229,7 +231,7 @@ class LoadedModule {
 
 TIRPP_INLINE std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<const Program> program,
                                                              CompileOptions options) {
-  return std::make_shared<const LoadedModule>(gpu, std::move(program), options);
+  return new_shared<const LoadedModule>(gpu, std::move(program), options);
 }
 
 TIRPP_INLINE LaunchError no_workspace(const Program& program, std::size_t param, std::int64_t bytes,

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <memory>
 
 #include "tirpp/detail/driver/gpu.hpp"
+#include "tirpp/detail/support/closure.hpp"
 #include "tirpp/detail/support/config.hpp"
 
 namespace tirpp::detail::cuda {
@@ -16,7 +16,7 @@ class Stopwatch {
   explicit Stopwatch(const Gpu& gpu);
 
   /// How long the GPU takes for what `work` puts on the default stream.
-  [[nodiscard]] double microseconds(const std::function<void()>& work) const;
+  [[nodiscard]] double microseconds(const Closure<void()>& work) const;
 
  private:
   const Gpu& gpu_;

@@ -3,6 +3,7 @@
 
 #include "tirpp/detail/driver/gpu.ipp"
 #include "tirpp/detail/driver/stopwatch.hpp"
+#include "tirpp/detail/support/closure.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -22,7 +23,7 @@ TIRPP_INLINE Stopwatch::Stopwatch(const Gpu& gpu) : gpu_(gpu) {
   }
 }
 
-TIRPP_INLINE double Stopwatch::microseconds(const std::function<void()>& work) const {
+TIRPP_INLINE double Stopwatch::microseconds(const Closure<void()>& work) const {
   const ContextGuard driver(gpu_);
   // Its name depends on the driver, so it cannot be a row of the table.
   static const auto elapsed =

@@ -39,7 +39,7 @@ inline EncodedTensorMap encode(const TensorMap& map, const TensorLayout& layout,
   const Driver& driver = Driver::get();
   constexpr std::array<unsigned, 5> every_element{1, 1, 1, 1, 1};
   std::array<unsigned, 5> box{};
-  std::ranges::reverse_copy(map.box, box.begin());
+  for (std::size_t d = 0; d < map.box.size(); ++d) box[d] = map.box[map.box.size() - 1 - d];
   EncodedTensorMap encoded{};
   driver.check(driver.cuTensorMapEncodeTiled(
                    &encoded, element_code(map), static_cast<unsigned>(map.box.size()), bound.buffers[map.param].pointer,

@@ -20,6 +20,7 @@
 #include "tirpp/detail/support/names.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/detail/support/text_file.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/export/export.hpp"
 #include "tirpp/nvrtc/build.hpp"
 
@@ -77,8 +78,8 @@ class Exporter {
     if (!is_identifier(name)) throw refuse("the name must be a C identifier");
     std::vector<Target> targets = options.targets;
     if (targets.empty()) throw refuse("there is no target");
-    std::ranges::sort(targets, {}, [](Target target) { return std::pair(target.version(), -last_version(target)); });
-    targets.erase(std::ranges::unique(targets).begin(), targets.end());
+    ranges::sort(targets, {}, [](Target target) { return std::pair(target.version(), -last_version(target)); });
+    targets.erase(ranges::unique(targets), targets.end());
     for (const Target target : targets) {
       const ir::PrimFunc function = kernel(target);
       programs_.push_back(lower(function, target, Pipeline::optimized));
@@ -118,7 +119,7 @@ extern "C"
     std::size_t most_kernels = 0;
     for (const Program& program : programs_) {
       const std::string target = program.target.name();
-      const std::vector<cuda::KernelEntry> kernels = cuda::emit(program, options_.compile).kernels;
+      const Vector<cuda::KernelEntry> kernels = cuda::emit(program, options_.compile).kernels;
       most_kernels = std::max(most_kernels, kernels.size());
       code +=
           concat("\nstatic void tirpp_run_", target, "(const tirpp_gpu* gpu, void* stream",
@@ -242,8 +243,8 @@ extern "C"
 
   std::string name_;
   const ExportOptions& options_;
-  std::vector<Program> programs_;  // By rising target.
-  std::vector<Binary> binaries_;
+  Vector<Program> programs_;  // By rising target.
+  Vector<Binary> binaries_;
 };
 
 }  // namespace detail::exported

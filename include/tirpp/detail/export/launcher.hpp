@@ -9,13 +9,14 @@
 #include "tirpp/detail/driver/tensor_map.hpp"
 #include "tirpp/detail/export/check_code.hpp"
 #include "tirpp/detail/lower/program.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::exported {
 
 /// Its parameters are `gpu`, `stream`, and then the arguments.
 class Launcher : CheckCode {
  public:
-  Launcher(const Program& program, const std::vector<cuda::KernelEntry>& kernels)
+  Launcher(const Program& program, const Vector<cuda::KernelEntry>& kernels)
       : CheckCode(program), program_(program), params_(program.function.params()), kernels_(kernels) {}
 
   std::string body() && {
@@ -85,7 +86,7 @@ class Launcher : CheckCode {
 
   const Program& program_;
   const std::vector<ir::Param>& params_;
-  const std::vector<cuda::KernelEntry>& kernels_;
+  const Vector<cuda::KernelEntry>& kernels_;
 };
 
 }  // namespace tirpp::detail::exported

@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 
+#include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/ir/data_type.hpp"
 
 namespace tirpp {
@@ -67,8 +68,9 @@ TIRPP_INLINE DataType DataType::parse(std::string_view text, Span span) {
     if (error == std::errc{}) rest.remove_prefix(end - rest.data());
     return otherwise;
   };
-  const auto* stem = std::ranges::max_element(
-      detail::type_stems, {}, [&](std::string_view each) { return rest.starts_with(each) ? each.size() : 0; });
+  const auto* stem = detail::ranges::min_element(detail::type_stems, {}, [&](std::string_view each) {
+    return rest.size() - (rest.starts_with(each) ? each.size() : 0);
+  });
   const auto code = static_cast<TypeCode>(stem - detail::type_stems.data());
   const bool known = skip(*stem);
   // These stems hold their width already.

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "tirpp/detail/ir/reflect.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/ir/make.hpp"
 #include "tirpp/support/error.hpp"
 
@@ -87,9 +88,9 @@ TIRPP_INLINE ir::StorageScope memory_of(const ir::Keyword<ir::StorageScope>& sco
   return other;
 }
 
-TIRPP_INLINE std::span<const ir::Stmt> statements_of(const ir::Stmt& stmt) {
+TIRPP_INLINE Items<ir::Stmt> statements_of(const ir::Stmt& stmt) {
   const auto* sequence = stmt.as<ir::SeqStmt>();
-  return sequence != nullptr ? std::span(sequence->stmts) : std::span(&stmt, 1);
+  return sequence != nullptr ? ArrayView(sequence->stmts) : ArrayView(&stmt, 1);
 }
 
 TIRPP_INLINE ir::Expr loop_extent(const ir::Expr& min, const ir::Expr& stop) {

@@ -44,7 +44,7 @@ using FieldPositions = std::make_index_sequence<decltype(boost::hana::length(fie
 
 /// Calls `action(field)` for each field of `T`, in order.
 template <Reflected T, class Action>
-void for_each_field(Action&& action) {
+[[gnu::always_inline]] inline void for_each_field(Action&& action) {
   [&]<std::size_t... I>(std::index_sequence<I...>) { (action(field_of<T, I>), ...); }(FieldPositions<T>{});
 }
 

@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "tirpp/detail/ir/instruction_rules.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/make.hpp"
 #include "tirpp/support/error.hpp"
 
 namespace tirpp::detail {
 
 template <class... Parts>
-[[noreturn]] void malformed(const ir::Node& node, const Parts&... parts) {
+[[noreturn]] void malformed(const ir::Node& node, Parts... parts) {
   throw BuildError(node.span, concat("malformed ", name_of(node.kind), ": ", parts...));
 }
 
@@ -145,9 +146,9 @@ class TypeRules {
     }
   }
 
-  void signature(const ir::Call& call, bool result_is_right, const std::vector<DataType>& wanted) const {
+  void signature(const ir::Call& call, bool result_is_right, const Vector<DataType>& wanted) const {
     const auto show = [](DataType dtype) { return dtype.name(); };
-    std::vector<DataType> found;
+    Vector<DataType> found;
     found.reserve(call.args.size());
     for (const ir::Expr& arg : call.args) found.push_back(type(arg));
     if (result_is_right && found == wanted) return;
@@ -180,9 +181,9 @@ class TypeRules {
   void atomic(const ir::Call& call, int values) const {
     const ir::BufferLoad* element = call.args.empty() ? nullptr : addressed(call.args[0]);
     if (element == nullptr || !element->buffer) malformed(call, "an atomic starts with the address_of an element");
-    std::vector<DataType> wanted(values + 1, element->dtype);
+    Vector<DataType> wanted(values + 1, element->dtype);
     wanted[0] = DataType::handle();
-    wanted.insert(wanted.end(), 2, dtype_of<int>);
+    wanted.resize(wanted.size() + 2, dtype_of<int>);
     const DataType result = call.op == ir::Intrinsic::atomic_store ? DataType{} : element->dtype;
     signature(call, call.dtype == result && has_atomic(call.op, element->dtype), wanted);
     ordering(call);

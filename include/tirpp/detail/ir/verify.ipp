@@ -7,6 +7,7 @@
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/ir/type_rules.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/ir/walk.hpp"
 
@@ -326,7 +327,7 @@ class Verifier {
 
   ir::Visitor* walk_ = nullptr;
   NodeMap<bool> visible_;
-  std::vector<bool*> defined_;
+  Vector<bool*> defined_;
   const ir::Node nowhere_{};
   const ir::Node* user_ = &nowhere_;  // The statement being checked: a variable's own span is its definition's.
   const ir::Node* alone_ = nullptr;   // The one call that may have an effect here.

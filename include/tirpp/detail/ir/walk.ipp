@@ -5,6 +5,7 @@
 
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/ir/reflect.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/support/error.hpp"
 
@@ -94,7 +95,7 @@ TIRPP_INLINE detail::AnyNode Rewriter::dispatch(const Node& node) {
 
 TIRPP_INLINE detail::AnyNode Rewriter::rebuild(const Node& node) {
   // The operands that changed, by position. A node with none is shared, and never copied.
-  std::vector<std::pair<int, detail::AnyNode>> changes;
+  detail::Vector<std::pair<int, detail::AnyNode>> changes;
   int position = 0;
   auto descend = [&]<class N>(const Ptr<N>& child, detail::Role /*role*/) {
     ++position;

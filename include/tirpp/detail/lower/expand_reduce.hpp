@@ -1,11 +1,11 @@
 // A `Reduce` as loops. Both back ends can run statements in the middle of an expression, and so keep its guards.
 #pragma once
 
-#include <ranges>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/arith/linear.hpp"
+#include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -36,7 +36,7 @@ inline ExpandedReduce expand_reduce(const ir::Reduce& reduce) {
   operands.insert(operands.end(), updates.begin(), updates.end());
   ir::Stmt body = ir::sequence(std::move(operands), span);
   if (reduce.condition) body = ir::make<ir::IfThenElse>(span, reduce.condition, body);
-  for (const ir::IterVar& axis : reduce.axes | std::views::reverse)
+  for (const ir::IterVar& axis : ranges::reversed(reduce.axes))
     body = ir::make<ir::For>(span, axis.var, axis.domain.min, axis.domain.extent, body);
   stmts.push_back(body);
   return {ir::sequence(std::move(stmts), span), value};

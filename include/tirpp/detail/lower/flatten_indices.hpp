@@ -2,13 +2,14 @@
 // of the buffer. That saves the divisions, and lets vectors run on from one row to the next.
 #pragma once
 
-#include <map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/addressing.hpp"
 #include "tirpp/detail/lower/scheduled_launches.hpp"
 #include "tirpp/detail/schedule/expansion.hpp"
+#include "tirpp/detail/support/map.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -23,7 +24,7 @@ inline ir::Expr dividend_offset(const Outline& outline, const MemoryAccess& acce
   if (last.as<ir::FloorMod>() == nullptr && last.as<ir::Mod>() == nullptr) return nullptr;
   InstanceProver runs(outline);
   Instance run = runs.enter(access.site);
-  const std::vector<Polynomial> indices = runs.element(access, run, runs.known);
+  const Vector<Polynomial> indices = runs.element(access, run, runs.known);
   Polynomial offset;
   for (std::size_t d = 0; d < indices.size(); ++d)
     offset = offset * runs.value(buffer->shape[d], run, runs.known) + indices[d];
@@ -42,7 +43,7 @@ inline ir::Stmt without_idle_bindings(ir::Stmt stmt) {
         return std::nullopt;
       });
   for (ir::Stmt before; !stmt.same_as(before);) {
-    std::unordered_set<const ir::Node*> used;
+    NodeSet used;
     ir::visit(stmt, [&](const ir::Var& var) { used.insert(&var); });
     before = stmt;
     stmt = ir::rewrite(stmt, [&](const ir::LetStmt& let) {
@@ -56,8 +57,8 @@ inline ir::Stmt without_idle_bindings(ir::Stmt stmt) {
 
 inline ir::PrimFunc flatten_indices(const ir::PrimFunc& function, Target /*target*/) {
   return edit_scheduled_launches(function, [](const Outline& outline, Edit& edit, int launch) {
-    std::map<const ir::BufferNode*, ir::Buffer> views;
-    std::map<int, std::map<const ir::Node*, std::pair<ir::Buffer, ir::Expr>>> flat;  // By site, and then by node.
+    Map<const ir::BufferNode*, ir::Buffer> views;
+    Map<int, Map<const ir::Node*, std::pair<ir::Buffer, ir::Expr>>> flat;  // By site, and then by node.
     for (const MemoryAccess& access : outline.inside(launch)) {
       const Declaration declared = outline.declaration_of(access.memory);
       const bool is_leaf = outline[access.site].end == access.site + 1;

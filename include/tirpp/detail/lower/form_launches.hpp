@@ -2,15 +2,15 @@
 // holds its thread axes, which hold all of its code.
 #pragma once
 
-#include <ranges>
 #include <string>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/unify_axes.hpp"
 #include "tirpp/detail/schedule/top_level.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -58,11 +58,11 @@ class LaunchFormer {
   [[nodiscard]] std::vector<ir::Stmt> without_idle_loads(const std::vector<ir::Stmt>& prologue,
                                                          const ir::Stmt& launch) const {
     if (lasting_.empty()) return prologue;
-    std::unordered_set<const ir::Node*> used;
+    NodeSet used;
     const auto note = [&](const ir::Var& var) { used.insert(&var); };
     ir::visit(launch, note);
     std::vector<ir::Stmt> kept;
-    for (const ir::Stmt& stmt : prologue | std::views::reverse) {
+    for (const ir::Stmt& stmt : ranges::reversed(prologue)) {
       if (stmt->is<ir::LetStmt>() && !used.contains(stmt.as<ir::LetStmt>()->var.get())) continue;
       ir::visit(kept.emplace_back(stmt), note);
     }
@@ -78,7 +78,7 @@ class LaunchFormer {
   }
 
   void add_launch(std::vector<ir::Stmt> code, const ir::Stmt& body, Span span) {
-    std::vector<const ir::AttrStmt*> attributes;
+    Vector<const ir::AttrStmt*> attributes;
     AxisUnifier::Axes axes;
     bool only_definitions = true;
     bool all_arrive = true;
@@ -110,7 +110,7 @@ class LaunchFormer {
 
   const ir::PrimFunc& function_;
   Environment known_;
-  std::unordered_set<const ir::Node*> lasting_;  // Bindings of loads that each later launch may repeat.
+  NodeSet lasting_;  // Bindings of loads that each later launch may repeat.
   std::vector<ir::Stmt> checks_;
   std::vector<ir::Stmt> launches_;
 };

@@ -3,13 +3,14 @@
 // A barrier may land under a condition that depends on the thread. `split_guards` then takes it out.
 #pragma once
 
-#include <unordered_set>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/refuse.hpp"
 #include "tirpp/detail/lower/scheduled_launches.hpp"
 #include "tirpp/detail/schedule/conflict_search.hpp"
 #include "tirpp/detail/schedule/varying.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -44,7 +45,7 @@ class BarrierPlanner {
     }
   };
 
-  [[nodiscard]] Exposed exposed(std::span<const MemoryAccess> accesses) const {
+  [[nodiscard]] Exposed exposed(Items<MemoryAccess> accesses) const {
     Accesses shared;
     for (const MemoryAccess& access : accesses) {
       if (written_.contains(access.memory)) shared.push_back(&access);
@@ -112,7 +113,7 @@ class BarrierPlanner {
   Edit& edit_;
   Varying varying_;
   std::vector<ir::Ptr<ir::Var>> threads_;
-  std::unordered_set<Memory> written_;
+  NodeSet written_;
 };
 
 inline ir::PrimFunc insert_barriers(const ir::PrimFunc& function, Target /*target*/) {

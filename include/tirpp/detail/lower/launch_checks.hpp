@@ -11,6 +11,7 @@
 
 #include "tirpp/detail/lower/program.hpp"
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 /// X(name, value), of the integers `a`, `b` and `c`. Each value is compiled as C++, and printed as C.
 #define TIRPP_CHECK_ARITHMETIC(X)                                      \
@@ -116,7 +117,7 @@ struct Field {
 
 struct Message {
   std::string text;
-  std::vector<Field> fields;
+  Vector<Field> fields;
 };
 
 struct Refusal {
@@ -129,24 +130,24 @@ struct Refusal {
 
 struct List {
   // What is filled before the first step.
-  std::vector<Slot> arguments;  ///< The first slot of each,
-  std::vector<int> ranks;       ///< and how many dimensions of it have slots, or -1 for a scalar.
-  std::vector<Slot> variables;  ///< Where each of the program's takes its value from.
+  Vector<Slot> arguments;  ///< The first slot of each,
+  std::vector<int> ranks;  ///< and how many dimensions of it have slots, or -1 for a scalar.
+  Vector<Slot> variables;  ///< Where each of the program's takes its value from.
 
-  std::vector<Step> steps;
+  Vector<Step> steps;
   /// A step that reads what it read in the last call gives the same result. So after a call that passed, these are
   /// enough if no tensor has another form,
-  std::vector<Step> after_resizing;
-  std::vector<Step> after_moving;  ///< and these if only addresses differ.
+  Vector<Step> after_resizing;
+  Vector<Step> after_moving;  ///< and these if only addresses differ.
 
   std::vector<std::int64_t> numbers{1};  ///< A slot that nothing fills is a constant.
   std::vector<ir::Expr> expressions;
-  std::vector<Refusal> refusals;
+  Vector<Refusal> refusals;
 
   /// With a slot in the place of each number. The grid's first extent is zero if the launch runs nothing, and then the
   /// rest mean nothing.
-  std::vector<LaunchSize> launches;
-  std::vector<Slot> workspace_bytes;
+  Vector<LaunchSize> launches;
+  Vector<Slot> workspace_bytes;
 };
 
 List list_of(const Program& program);

@@ -13,6 +13,7 @@
 #include "tirpp/detail/lower/launch_checks.hpp"
 #include "tirpp/detail/lower/tensor_map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/script/script.hpp"
 
@@ -333,8 +334,8 @@ class Lister : Builder {
   const Program& program_;
   const std::vector<ir::Param>& params_;
   int given_;
-  std::vector<Slot>& arguments_;
-  std::vector<Slot>& variables_;  // Negative until it is defined.
+  Vector<Slot>& arguments_;
+  Vector<Slot>& variables_;  // Negative until it is defined.
 };
 
 TIRPP_INLINE List list_of(const Program& program) {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string_view>
 
 #include "tirpp/detail/lower/program.hpp"
+#include "tirpp/detail/support/closure.hpp"
 
 namespace tirpp::detail {
 
@@ -15,7 +15,7 @@ enum class Pipeline : std::uint8_t {
 };
 
 /// Is shown each pass's name and result.
-using PassObserver = std::function<void(std::string_view pass, const ir::PrimFunc& result)>;
+using PassObserver = Closure<void(std::string_view pass, const ir::PrimFunc& result)>;
 
 /// Throws `BuildError` if `function` is not well formed, and `CompileError` if it cannot be lowered.
 Program lower(const ir::PrimFunc& function, Target target, Pipeline pipeline, const PassObserver& observe = nullptr);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -11,6 +10,7 @@
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/addressing.hpp"
 #include "tirpp/detail/lower/refuse.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -74,14 +74,14 @@ class BlockLowering {
       define(*axis.var, threaded);
       stmts.emplace_back(ir::make<ir::LetStmt>(axis.var->span, axis.var, walk(realize.values[i])));
     }
-    std::ranges::move(contents(block, walk), std::back_inserter(stmts));
+    for (ir::Stmt& stmt : contents(block, walk)) stmts.push_back(std::move(stmt));
     const ir::Stmt body = ir::sequence(std::move(stmts), block.span);
     return realize.predicate ? ir::make<ir::IfThenElse>(block.span, walk(realize.predicate), body) : body;
   }
 
   std::vector<ir::Stmt> contents(const ir::Block& block, ir::Rewriter& walk) {
     std::vector<ir::Stmt> stmts;
-    std::vector<const ir::Var*> matched;
+    Vector<const ir::Var*> matched;
     for (const ir::Buffer& buffer : block.alloc_buffers)
       stmts.emplace_back(ir::make<ir::Allocate>(buffer->span, walk(buffer)));
     for (const ir::MatchBuffer& match : block.match_buffers) declare_match(match, walk, stmts, matched);
@@ -93,7 +93,7 @@ class BlockLowering {
   }
 
   void declare_match(const ir::MatchBuffer& match, ir::Rewriter& walk, std::vector<ir::Stmt>& stmts,
-                     std::vector<const ir::Var*>& matched) {
+                     Vector<const ir::Var*>& matched) {
     const ir::Buffer source = walk(match.source.buffer);
     ir::BufferNode view = *match.buffer;
     if (source->buffer_type == ir::BufferType::auto_broadcast)
@@ -132,8 +132,8 @@ class BlockLowering {
     stmts.emplace_back(ir::make<ir::DeclBuffer>(lowered->span, lowered));
   }
 
-  std::unordered_set<const ir::Node*> defined_;
-  std::unordered_set<const ir::Node*> threaded_;
+  NodeSet defined_;
+  NodeSet threaded_;
   NodeMap<std::pair<const ir::BufferNode*, ir::Buffer>> views_;  // By the match's own data pointer.
 };
 

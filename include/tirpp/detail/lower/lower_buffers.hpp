@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -147,8 +146,8 @@ class BufferLowering {
   NodeMap<ir::Buffer> replaced_;
   NodeMap<std::vector<ir::Expr>> starts_;  // Of the realized regions.
   NodeMap<ir::Ptr<ir::Var>> shared_;
-  std::unordered_set<const ir::Node*> shifted_;  // Data pointers that no longer point where the author's did.
-  std::unordered_set<const ir::Node*> zeroed_;
+  NodeSet shifted_;  // Data pointers that no longer point where the author's did.
+  NodeSet zeroed_;
 };
 
 inline ir::PrimFunc lower_buffers(const ir::PrimFunc& function, Target /*target*/) {

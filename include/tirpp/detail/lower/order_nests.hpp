@@ -1,8 +1,6 @@
 // Nests of threads that share on-chip memory, or stand in one loop, are one launch. Barriers then keep their order.
 #pragma once
 
-#include <map>
-#include <set>
 #include <vector>
 
 #include "tirpp/detail/lower/launch_parts.hpp"
@@ -10,6 +8,9 @@
 #include "tirpp/detail/schedule/dependence.hpp"
 #include "tirpp/detail/schedule/top_level.hpp"
 #include "tirpp/detail/schedule/varying.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/map.hpp"
+#include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -29,7 +30,7 @@ class NestOrderer {
 
  private:
   /// The memories that threads have touched since the last barrier, and whether they wrote each.
-  using Pending = std::map<Memory, bool>;
+  using Pending = Map<Memory, bool>;
 
   /// All threads run the code outside the axes alike, unless it asks what differs between them.
   [[nodiscard]] bool is_uniform(int site) const {
@@ -46,7 +47,7 @@ class NestOrderer {
 
   /// Whether code outside the axes reads a local that the threads have each set for themselves.
   [[nodiscard]] bool shows_own_locals() const {
-    std::set<Memory> own;
+    Set<Memory> own;
     for (const MemoryAccess& access : outline_.inside(0)) {
       if (access.writes && is_local(access) && is_in_axis(access.site)) own.insert(access.memory);
     }
@@ -140,7 +141,7 @@ inline ir::PrimFunc with_nests_in_order(const ir::PrimFunc& function) {
            thread_position(stmt.as<ir::AttrStmt>()->axis->thread_tag) < grid_axis_count;
   };
   const auto works = [](const ir::Stmt& stmt) { return !is_declaration(*stmt) && !stmt->is<ir::AssertStmt>(); };
-  const std::span<const ir::Stmt> stmts = statements_of(function.body());
+  const Items<ir::Stmt> stmts = statements_of(function.body());
   const bool is_one_nest = ranges::count_if(stmts, works) == 1 && is_nest(*stmts.back());
   if (is_one_nest || any_statement(function.body(), is_grid)) return function;
   const Outline outline(function);

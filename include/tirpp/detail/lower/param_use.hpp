@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_set>
 #include <vector>
 
 #include "tirpp/arith/specialize.hpp"
@@ -12,7 +11,9 @@
 #include "tirpp/detail/lower/addressing.hpp"
 #include "tirpp/detail/lower/program.hpp"
 #include "tirpp/detail/lower/tensor_map.hpp"
+#include "tirpp/detail/support/hash_map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -184,13 +185,13 @@ class ParamUses {
   Environment environment_;         // What the host knows.
   NodeMap<std::size_t> positions_;  // By data pointer.
   Facts facts_;
-  std::unordered_set<std::size_t> stored_;  // The parameters that TMA writes.
-  std::vector<int> by_threads_;             // For each parameter, how many accesses threads make themselves.
-  std::vector<StrideNeed> strides_;
-  std::vector<ir::Ptr<ir::AssertStmt>> column_checks_;
-  std::vector<const ir::Var*> tested_;         // The data pointers whose alignment a branch around the walk has tested.
-  std::unordered_set<const ir::Node*> sizes_;  // The launch's variables, and the variables made from them.
-  std::unordered_set<const ir::Node*> remainders_;  // The variables made from remainders of those.
+  HashSet<std::size_t> stored_;  // The parameters that TMA writes.
+  std::vector<int> by_threads_;  // For each parameter, how many accesses threads make themselves.
+  Vector<StrideNeed> strides_;
+  Vector<ir::Ptr<ir::AssertStmt>> column_checks_;
+  Vector<const ir::Var*> tested_;  // The data pointers whose alignment a branch around the walk has tested.
+  NodeSet sizes_;                  // The launch's variables, and the variables made from them.
+  NodeSet remainders_;             // The variables made from remainders of those.
   Uses uses_;
   bool inspects_sizes_ = false;
 };

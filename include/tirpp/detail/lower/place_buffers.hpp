@@ -7,9 +7,7 @@
 
 #include <algorithm>
 #include <deque>
-#include <map>
 #include <optional>
-#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -18,6 +16,7 @@
 #include "tirpp/detail/schedule/footprint.hpp"
 #include "tirpp/detail/schedule/launch_plan.hpp"
 #include "tirpp/detail/schedule/storage.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -56,7 +55,7 @@ class BufferPlacer {
     }
   }
 
-  std::map<const ir::BufferNode*, Placement> placements;  ///< Of the buffers that no longer are their block's.
+  Map<const ir::BufferNode*, Placement> placements;  ///< Of the buffers that no longer are their block's.
   std::vector<ir::Buffer> workspaces;
 
  private:
@@ -152,7 +151,7 @@ class BufferPlacer {
       launch.allocations.emplace_back(ir::make<ir::Allocate>(buffer->span, placement.buffer));
       return void(placements[buffer.get()] = placement);
     }
-    for (const int bound : threads | std::views::reverse) for_each_of(bound);
+    for (const int bound : ranges::reversed(threads)) for_each_of(bound);
     placement.buffer = finished(ir::StorageScope::shared);
     const std::optional<std::int64_t> bytes = constant_bytes(*placement.buffer);
     // Threads that each have their own part are not in step, so nothing else can take its bytes.

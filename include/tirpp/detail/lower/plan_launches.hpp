@@ -9,6 +9,7 @@
 #include "tirpp/detail/lower/relocate.hpp"
 #include "tirpp/detail/lower/spread_threads.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/schedule/schedule.hpp"
 
 namespace tirpp::detail {
@@ -26,7 +27,7 @@ inline void check_bound_loops(const LaunchPlan& plan) {
   for (const int loop : plan.bound) {
     bool doubtful = outline[loop].is_grid() &&
                     !ranges::all_of(outline.loops_around(loop), [&](int each) { return outline[each].is_bound(); });
-    std::vector<const ir::Node*> moved{outline[loop].loop()->var.get()};
+    Vector<const ir::Node*> moved{outline[loop].loop()->var.get()};
     const auto moves = [&](const ir::Expr& value) {
       return any_node(value, [&](const ir::Node& node) { return ranges::count(moved, &node) != 0; });
     };

@@ -11,6 +11,7 @@
 
 #include "tirpp/detail/arith/evaluate.hpp"
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/function.hpp"
 
 namespace tirpp::detail {
@@ -41,12 +42,12 @@ struct Launch {
   PerAxis<ir::Expr> extents{};
   ir::Stmt body{};
   int min_ctas = 0;
-  std::vector<SharedBuffer> shared{};
-  std::vector<bool> writes{};  ///< For each parameter.
-  bool synchronizes = false;   ///< Its threads can hand data to each other,
-  bool fences = false;         ///< and even take it from outside the launch.
-  int cluster = 1;             ///< How many neighbouring CTAs along x are one.
-  std::vector<TensorMap> tensor_maps{};
+  Vector<SharedBuffer> shared{};
+  Vector<bool> writes{};      ///< For each parameter.
+  bool synchronizes = false;  ///< Its threads can hand data to each other,
+  bool fences = false;        ///< and even take it from outside the launch.
+  int cluster = 1;            ///< How many neighbouring CTAs along x are one.
+  Vector<TensorMap> tensor_maps{};
   bool mixes_proxies = false;  ///< Threads and TMA may meet in global memory.
   bool has_clusters = false;   ///< It declares them, if only of one CTA.
 };
@@ -58,7 +59,7 @@ struct ParamUse {
   DataType pointee{};                   ///< whose elements are these, unless this is void.
   int alignment = 1;                    ///< Of its first element, in bytes.
   std::vector<int> stride_alignment{};  ///< For each dimension, in bytes.
-  std::vector<std::size_t> may_alias{};
+  Vector<std::size_t> may_alias{};
 };
 
 /// The launch that `max_active_clusters()` is about.
@@ -72,10 +73,10 @@ struct ClusterQuery {
 struct Program {
   ir::PrimFunc function;
   Target target;
-  std::vector<ir::Ptr<ir::Var>> variables{};      ///< The scalars, extents and strides that the arguments give.
-  std::vector<ir::Ptr<ir::AssertStmt>> checks{};  ///< On those alone.
-  std::vector<Launch> launches{};
-  std::vector<ParamUse> params{};
+  std::vector<ir::Ptr<ir::Var>> variables{};  ///< The scalars, extents and strides that the arguments give.
+  Vector<ir::Ptr<ir::AssertStmt>> checks{};   ///< On those alone.
+  Vector<Launch> launches{};
+  Vector<ParamUse> params{};
   std::size_t given = 0;  ///< How many of the parameters take arguments. The rest are workspaces.
   std::optional<ClusterQuery> cluster_query{};
 };
@@ -98,7 +99,7 @@ struct LaunchSize {
   PerAxis<std::int64_t> extents{};
   std::vector<std::int64_t> shared_offsets{};
   std::int64_t shared_bytes = 0;
-  std::vector<TensorLayout> tensor_maps{};
+  Vector<TensorLayout> tensor_maps{};
 
   [[nodiscard]] std::int64_t ctas() const { return extents[0] * extents[1] * extents[2]; }
   [[nodiscard]] int threads() const { return static_cast<int>(extents[3] * extents[4] * extents[5]); }
@@ -113,9 +114,9 @@ struct BoundBuffer {
 
 /// Arguments that have passed every check.
 struct BoundArguments {
-  Environment environment;           ///< In the order of `Program::variables`.
-  std::vector<BoundBuffer> buffers;  ///< For each parameter.
-  std::vector<LaunchSize> sizes;     ///< For each launch.
+  Environment environment;      ///< In the order of `Program::variables`.
+  Vector<BoundBuffer> buffers;  ///< For each parameter.
+  Vector<LaunchSize> sizes;     ///< For each launch.
 };
 
 /// Reads the launches off what the passes have made of `original`.

@@ -90,10 +90,10 @@ inline std::optional<ClusterQuery> find_cluster_query(const Program& program) {
     if (!holds) refuse_lowering(*asked, "max_active_clusters(): ", why...);
   };
   const auto has_clusters = [](const Launch& launch) { return launch.has_clusters; };
-  const auto count = std::ranges::count_if(program.launches, has_clusters);
+  const auto count = ranges::count_if(program.launches, has_clusters);
   require(count > 0, "no launch declares clusters; call tp::cluster_rank, or use tp::sm_count()");
   require(count == 1, count, " launches declare clusters, and it can be about only one; make them separate kernels");
-  const auto launch = std::ranges::find_if(program.launches, has_clusters);
+  const auto launch = ranges::find_if(program.launches, has_clusters);
   ClusterQuery query{static_cast<std::size_t>(launch - program.launches.begin()), launch->cluster};
   for (std::size_t i = 0; i < query.threads.size(); ++i) {
     const ir::Expr& extent = launch->extents[3 + i];

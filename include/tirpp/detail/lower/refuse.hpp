@@ -7,7 +7,7 @@
 namespace tirpp::detail {
 
 template <class... Text>
-[[noreturn]] void refuse_lowering(const ir::Node& node, const Text&... what) {
+[[noreturn]] void refuse_lowering(const ir::Node& node, Text... what) {
   throw CompileError(node.span, concat("cannot lower ", what...));
 }
 

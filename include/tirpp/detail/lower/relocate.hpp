@@ -23,7 +23,7 @@ class Relocation {
           for (std::size_t i = 0; i < realize.values.size(); ++i) {
             const ir::Node* axis = realize.block->axes[i].var.get();
             axes_.erase(axis);
-            if (!reads_memory(realize.values[i])) axes_.emplace(axis, substitute(realize.values[i], axes_));
+            if (!reads_memory(realize.values[i])) axes_.try_emplace(axis, substitute(realize.values[i], axes_));
           }
           return ir::Stmt(walk.children(realize));
         },

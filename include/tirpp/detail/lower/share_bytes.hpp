@@ -9,6 +9,7 @@
 
 #include "tirpp/detail/lower/addressing.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -43,8 +44,8 @@ class SharedPools {
   }
 
   /// Adds the allocations to `stmts`, and gives the buffers that have become views.
-  std::vector<std::pair<const ir::BufferNode*, ir::Buffer>> allocate(std::vector<ir::Stmt>& stmts) const {
-    std::vector<std::pair<const ir::BufferNode*, ir::Buffer>> views;
+  Vector<std::pair<const ir::BufferNode*, ir::Buffer>> allocate(std::vector<ir::Stmt>& stmts) const {
+    Vector<std::pair<const ir::BufferNode*, ir::Buffer>> views;
     for (const Pool& pool : pools_) {
       const ir::Buffer& first = pool.members.front().buffer;
       if (pool.members.size() == 1) {
@@ -74,11 +75,11 @@ class SharedPools {
     LiveRange life;
   };
   struct Pool {
-    std::vector<Member> members;
+    Vector<Member> members;
     std::int64_t bytes = 0;
   };
 
-  std::vector<Pool> pools_;
+  Vector<Pool> pools_;
   std::int64_t total_ = 0;
 };
 

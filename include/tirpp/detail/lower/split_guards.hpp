@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -73,7 +72,8 @@ class GuardSplitter {
 
   ir::Stmt in_order(const std::vector<int>& sites, const ir::Expr& active) {
     const Span span = outline_[sites.front()].stmt->span;
-    const int last = *std::ranges::find_if(sites | std::views::reverse, [&](int site) { return needs_all(site); });
+    const auto backwards = ranges::reversed(sites);
+    const int last = *ranges::find_if(backwards, [&](int site) { return needs_all(site); });
     std::vector<ir::Stmt> stmts;
     std::vector<ir::Stmt> run;
     const auto end_run = [&] {

@@ -3,14 +3,15 @@
 // meet at a barrier, they stay one launch, with barriers between them.
 #pragma once
 
-#include <ranges>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/launch_parts.hpp"
 #include "tirpp/detail/lower/order_nests.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -24,7 +25,7 @@ class LaunchSplitter {
       if (!add(stmt)) return as_one_launch();
     }
     if (pieces_.size() < 2) return as_one_launch();
-    for (const ir::Stmt& own : private_ | std::views::reverse) {
+    for (const ir::Stmt& own : ranges::reversed(private_)) {
       const int user = users_.at(defined_by(own));
       if (user >= 0) pieces_[user].insert(pieces_[user].begin(), own);
     }
@@ -41,13 +42,13 @@ class LaunchSplitter {
 
  private:
   [[nodiscard]] ir::PrimFunc as_one_launch() const {
-    const std::span<const ir::Stmt> stmts = statements_of(function_.body());
+    const Items<ir::Stmt> stmts = statements_of(function_.body());
     const auto is_barrier = [](const ir::Stmt& stmt) { return !has_axis(stmt) && has_barrier(stmt); };
     const auto is_return = [](const ir::StmtNode& stmt) { return stmt.is<ir::Return>(); };
     const auto ends_threads = [&](const ir::Stmt& stmt) {
       return any_statement(stmt, is_return) && !returns_as_one(stmt);
     };
-    const auto early = std::ranges::find_if(stmts, ends_threads);
+    const auto early = ranges::find_if(stmts, ends_threads);
     if (early != stmts.end() && ranges::none_of(stmts, is_barrier) &&
         std::any_of(early + 1, stmts.end(), [](const ir::Stmt& stmt) { return !is_declaration(*stmt); })) {
       refuse_lowering(**early,
@@ -65,8 +66,8 @@ class LaunchSplitter {
   }
 
   /// The entries of `users_` for what `stmt` uses.
-  std::vector<int*> uses(const ir::Stmt& stmt) {
-    std::vector<int*> found;
+  Vector<int*> uses(const ir::Stmt& stmt) {
+    Vector<int*> found;
     ir::visit(stmt, [&](const ir::Node& node) {
       const ir::Node* used = &node;
       if (const auto* load = node.as<ir::BufferLoad>()) used = load->buffer->data.get();
@@ -79,7 +80,7 @@ class LaunchSplitter {
 
   /// Tells whether the function can still be split.
   bool add(const ir::Stmt& stmt) {
-    const std::vector<int*> used = uses(stmt);
+    const Vector<int*> used = uses(stmt);
     if (stmt->is<ir::Allocate>() ||
         (stmt->is<ir::DeclBuffer>() && used.size() == 1 && users_.contains(defined_by(stmt)))) {
       users_.try_emplace(defined_by(stmt), -1);
@@ -105,10 +106,10 @@ class LaunchSplitter {
   const ir::PrimFunc& function_;
   Environment known_;
   TopLevelBindings bindings_;
-  std::vector<std::pair<std::size_t, ir::Stmt>> common_;  // What every launch may have, from that one on.
-  std::size_t closed_ = 0;                                // So many launches must end before the last of those.
+  Vector<std::pair<std::size_t, ir::Stmt>> common_;  // What every launch may have, from that one on.
+  std::size_t closed_ = 0;                           // So many launches must end before the last of those.
   std::vector<ir::Stmt> private_;  // Allocations and their views, which go to the one launch that uses them.
-  std::vector<std::vector<ir::Stmt>> pieces_;
+  Vector<std::vector<ir::Stmt>> pieces_;
   NodeMap<int> users_;  // For each thing that only one launch can have: which, or -1.
   bool last_is_threaded_ = false;
 };

@@ -1,16 +1,16 @@
 // A launch's bound loops become its thread axes, and a reduction whose axis is bound combines its threads' results.
 #pragma once
 
-#include <map>
 #include <numeric>
-#include <ranges>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/lower/place_buffers.hpp"
 #include "tirpp/detail/lower/scheduled_launches.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -95,7 +95,7 @@ class ThreadSpreader {
   }
 
   [[nodiscard]] ir::Stmt in_loops(const std::vector<int>& loops, ir::Stmt body) const {
-    for (const int loop : loops | std::views::reverse) body = in_loop(loop, body);
+    for (const int loop : ranges::reversed(loops)) body = in_loop(loop, body);
     return body;
   }
 
@@ -142,7 +142,7 @@ class ThreadSpreader {
     std::vector<ir::Expr> shape;
     std::vector<ir::Expr> mine;
     std::vector<ir::Expr> theirs;
-    std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> others;
+    Vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> others;
     for (std::size_t tag = thread_tags.size(); tag-- > grid_axis_count;) {
       if (!launch_.axes[tag]) continue;
       shape.push_back(tag == thread_x && lanes > 1 ? index_op(Kind::Div, launch_.extents[tag], lanes)
@@ -159,7 +159,7 @@ class ThreadSpreader {
       const ir::Expr writes = lanes > 1 ? index_op(Kind::EQ, index_op(Kind::Mod, launch_.axes[3], lanes), 0) : nullptr;
       stmts.push_back(only_if(writes, ir::make<ir::BufferStore>(span, parts, part, mine)));
       ir::Stmt gather = update.applied(own, first, ir::make<ir::BufferLoad>(span, parts, theirs));
-      for (const auto& [other, count] : others | std::views::reverse) gather = counted_loop(other, count, gather);
+      for (const auto& [other, count] : ranges::reversed(others)) gather = counted_loop(other, count, gather);
       last = {reset, gather};
     }
     last.push_back(nest.finish(update, nest.reducing, part));
@@ -170,7 +170,7 @@ class ThreadSpreader {
 
   PlannedLaunch& launch_;
   const Outline& outline_;
-  std::map<int, ir::Stmt> shares_;  // What a thread does in the place of a block that reduces across threads.
+  Map<int, ir::Stmt> shares_;  // What a thread does in the place of a block that reduces across threads.
 };
 
 }  // namespace tirpp::detail

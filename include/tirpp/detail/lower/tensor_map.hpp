@@ -8,6 +8,7 @@
 #include "tirpp/detail/arith/linear.hpp"
 #include "tirpp/detail/ir/instruction.hpp"
 #include "tirpp/detail/lower/program.hpp"
+#include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
 
@@ -34,7 +35,7 @@ inline ir::Expr column_residue(const ir::Call& copy, const Facts& facts) {
   const ir::BufferLoad& corner = *addressed(copy.args[1]);
   const auto unit = static_cast<std::uint64_t>(tensor_map_alignment / corner.dtype.bytes());
   Linear column = Linear::of(corner.indices.back());
-  std::erase_if(column.terms, [&](const auto& term) {
+  ranges::erase_if(column.terms, [&](const auto& term) {
     return facts.about(term.first).multiple * static_cast<std::uint64_t>(term.second) % unit == 0;
   });
   constexpr DataType wide = dtype_of<std::int64_t>;

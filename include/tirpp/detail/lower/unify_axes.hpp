@@ -8,10 +8,10 @@
 #include <bitset>
 #include <cstddef>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "tirpp/detail/arith/linear.hpp"
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/lower/launch_parts.hpp"
 #include "tirpp/detail/lower/refuse.hpp"
 
@@ -22,7 +22,7 @@ class AxisUnifier {
   using Axes = std::bitset<thread_tags.size()>;
 
   /// `outer` are the axes that already hold all of the code. Nothing overwrites what the `lasting` bindings load.
-  AxisUnifier(Axes outer, const Environment& known, const std::unordered_set<const ir::Node*>& lasting)
+  AxisUnifier(Axes outer, const Environment& known, const NodeSet& lasting)
       : outer_(outer), known_(known), lasting_(lasting) {}
 
   ir::Stmt run(ir::Stmt code) {
@@ -133,7 +133,7 @@ class AxisUnifier {
 
   Axes outer_;
   const Environment& known_;
-  const std::unordered_set<const ir::Node*>& lasting_;
+  const NodeSet& lasting_;
   Axes inner_;
   Axes open_;
   PerAxis<ir::Ptr<ir::Var>> variables_;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <string>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -26,7 +25,8 @@ class LoopVectorizer {
 
   ir::PrimFunc run() {
     ir::visit(function_, [&](const ir::Call& call) {
-      if (call.op == ir::Intrinsic::may_alias) aliased_.insert({call.args[0].get(), call.args[1].get()});
+      if (call.op != ir::Intrinsic::may_alias) return;
+      for (const ir::Expr& data : {call.args[0], call.args[1]}) aliased_.insert(data.get());
     });
     return ir::rewrite(function_, [&](const ir::Node& node, ir::Rewriter& walk) -> AnyNode {
       if (node.is<ir::ExprNode>()) return AnyNode(&node);
@@ -72,7 +72,8 @@ class LoopVectorizer {
 
   /// Null if each memory that the body writes is touched at one place only, which is another in every iteration.
   [[nodiscard]] const ir::BufferNode* shared_buffer(const ir::Stmt& body, const ir::Var& index) const {
-    std::unordered_set<const ir::Node*> inner{&index};
+    NodeSet inner;
+    inner.insert(&index);
     NodeMap<const ir::BufferStore*> written;
     const auto memory = [&](const ir::Buffer& buffer) {
       return aliased_.contains(buffer->data.get()) ? nullptr : buffer->data.get();
@@ -132,7 +133,10 @@ class LoopVectorizer {
     for (int lanes = 2; lanes <= 16 && lanes <= facts_.about(loop_stop(loop)).high - facts_.about(loop.min).low;
          lanes *= 2) {
       auto [stmt, bytes] = split(loop, body, lanes);
-      if (bytes > most) std::tie(best, most) = std::pair(std::move(stmt), bytes);
+      if (bytes > most) {
+        best = std::move(stmt);
+        most = bytes;
+      }
     }
     return best ? best : scalar(loop, "no access to global or shared memory is proved contiguous and aligned");
   }
@@ -184,7 +188,7 @@ class LoopVectorizer {
 
   const ir::PrimFunc& function_;
   Facts facts_;
-  std::unordered_set<const ir::Node*> aliased_;
+  NodeSet aliased_;
 };
 
 inline ir::PrimFunc vectorize_loops(const ir::PrimFunc& function, Target /*target*/) {

@@ -9,6 +9,8 @@
 #include "tirpp/detail/arith/facts.hpp"
 #include "tirpp/detail/arith/linear.hpp"
 #include "tirpp/detail/lower/addressing.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -80,8 +82,9 @@ class Widener {
   template <class N>
   [[nodiscard]] ir::Ptr<N> in_lane(const ir::Ptr<N>& tree, const ir::Expr& lane) const {
     Substitution values{{&index_, index_op(ir::Kind::Add, first_, cast_to(first_->dtype, lane))}};
-    for (const auto& [scalar, whole] : vectors_)
-      values[scalar] = ir::make<ir::Shuffle>(std::vector<ir::Expr>{whole}, std::vector{lane});
+    vectors_.for_each([&](const Substitution::Entry& whole) {
+      values[whole.first] = ir::make<ir::Shuffle>(std::vector<ir::Expr>{whole.second}, std::vector{lane});
+    });
     // A binding inside `tree` is its own again.
     ir::visit(tree, [&](const ir::LetStmt& let) { values.erase(let.var.get()); });
     return substitute(tree, values);
@@ -209,7 +212,7 @@ class Widener {
   Substitution vectors_;                // For the body's variables that vary.
   std::vector<ir::Ptr<ir::Var>> kept_;  // Their keys, so that no other node can take such an address.
   int wide_bytes_ = 0;
-  std::vector<std::pair<ir::Ptr<ir::Var>, int>> needs_;  // Data pointers, and the alignment that the vectors need.
+  Vector<std::pair<ir::Ptr<ir::Var>, int>> needs_;  // Data pointers, and the alignment that the vectors need.
 };
 
 }  // namespace tirpp::detail

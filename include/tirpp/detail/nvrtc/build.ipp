@@ -13,7 +13,9 @@
 #include "tirpp/detail/nvrtc/disk_cache.hpp"
 #include "tirpp/detail/nvrtc/memo.hpp"
 #include "tirpp/detail/nvrtc/nvrtc_release.hpp"
+#include "tirpp/detail/support/new_shared.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/nvrtc/build.hpp"
 
 namespace tirpp {
@@ -21,7 +23,7 @@ namespace detail::cuda {
 
 inline std::string architecture_option(const NvrtcRelease& nvrtc, const Program& program, Output output) {
   const int wanted = program.target.version();
-  const auto above = std::ranges::upper_bound(nvrtc.architectures, wanted);
+  const auto above = ranges::partition_point(nvrtc.architectures, [&](int each) { return each <= wanted; });
   const int nearest = above == nvrtc.architectures.begin() ? 0 : *(above - 1);
   if (nearest == 0 || (nearest != wanted && (output == Output::cubin || !program.target.suffix().empty()))) {
     throw CompileError(program.function.span(), concat(nvrtc.name(), " does not know ", program.target.name(),
@@ -32,7 +34,7 @@ inline std::string architecture_option(const NvrtcRelease& nvrtc, const Program&
 }
 
 /// The PTX, the cubin and the log, packed.
-inline std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const std::vector<const char*>& flags,
+inline std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const Vector<const char*>& flags,
                              const Program& program) {
   void* handle = nullptr;
   const std::unique_ptr<void*, int (*)(void**)> owner(&handle, nvrtc.nvrtcDestroyProgram);
@@ -63,7 +65,7 @@ TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& p
   const Dump dump(program.function, program.target);
   dump.write("cu", source);
   const NvrtcRelease& nvrtc = NvrtcRelease::get(driver_version);
-  std::vector<const char*> flags = nvrtc.options();
+  Vector<const char*> flags = nvrtc.options();
   const std::string architecture = architecture_option(nvrtc, program, output);
   flags.push_back(architecture.c_str());
   if (architecture.find("=sm_") != std::string::npos) flags.push_back("--ptxas-options=-v");
@@ -84,9 +86,9 @@ TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& p
       if (NvrtcRelease::of(nvrtc.open()).text() == nvrtc.text()) disk.write(key, entry);
     }
     const auto bytes = static_cast<std::int64_t>(entry.size());
-    return {std::make_shared<const std::string>(std::move(entry)), bytes};
+    return {new_shared<const std::string>(std::move(entry)), bytes};
   });
-  const std::vector<std::string_view> parts = unpack(*packed);
+  const Vector<std::string_view> parts = unpack(*packed);
   dump.write("ptx", parts[0]);
   return {std::move(key), packed, parts[0], parts[1], parts[2]};
 }

@@ -15,23 +15,24 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
-#include <vector>
 
+#include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/detail/support/setting.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/support/error.hpp"
 
 namespace tirpp::detail::cuda {
 
 /// Byte strings as one: each is its length, a newline and its bytes.
-inline std::string pack(const std::vector<std::string_view>& parts) {
+inline std::string pack(const Vector<std::string_view>& parts) {
   std::string packed;
   for (const std::string_view part : parts) (packed += concat(part.size(), '\n')) += part;
   return packed;
 }
 
 /// Empty unless `pack` could have made `packed`.
-inline std::vector<std::string_view> unpack(std::string_view packed) {
-  std::vector<std::string_view> parts;
+inline Vector<std::string_view> unpack(std::string_view packed) {
+  Vector<std::string_view> parts;
   while (!packed.empty()) {
     std::size_t size = 0;
     const auto [stop, error] = std::from_chars(packed.data(), packed.data() + packed.size(), size);
@@ -69,7 +70,7 @@ class DiskCache {
     std::fclose(file);
     const std::string_view body = std::string_view(entry).substr(digits);
     if (!whole || !entry.starts_with(digest(body))) return {};
-    const std::vector<std::string_view> parts = unpack(body);
+    const Vector<std::string_view> parts = unpack(body);
     if (parts.size() != 2 || parts[0] != key) return {};
     std::filesystem::last_write_time(path, std::filesystem::file_time_type::clock::now(), error);
     entry.erase(0, size - parts[1].size());
@@ -157,7 +158,7 @@ class DiskCache {
       std::int64_t bytes;
       Path path;
     };
-    std::vector<File> files;
+    Vector<File> files;
     std::int64_t total = 0;
     std::error_code error;
     for (std::filesystem::directory_iterator next(folder_, error), end; !error && next != end; next.increment(error)) {
@@ -166,7 +167,7 @@ class DiskCache {
       const auto size = static_cast<std::int64_t>(next->file_size(gone));
       if (!gone) total += files.emplace_back(File{next->last_write_time(gone), size, next->path()}).bytes;
     }
-    std::ranges::sort(files, {}, &File::used);
+    ranges::sort(files, {}, &File::used);
     for (auto file = files.begin(); file != files.end() && total > bytes; total -= file++->bytes)
       std::filesystem::remove(file->path, error);
   }

@@ -6,9 +6,11 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 #include <utility>
-#include <vector>
+
+#include "tirpp/detail/support/hash_map.hpp"
+#include "tirpp/detail/support/new_shared.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::cuda {
 
@@ -52,7 +54,7 @@ class Memo {
   std::shared_ptr<Slot> find(const std::string& key) {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<Slot>& slot = slots_[key];
-    if (!slot) slot = std::make_shared<Slot>();
+    if (!slot) slot = new_shared<Slot>();
     slot->used = ++clock_;
     return slot;
   }
@@ -63,23 +65,28 @@ class Memo {
     const auto known = slots_.find(key);
     if (known == slots_.end() || known->second != slot) return;
     bytes_ += slot->bytes = bytes;
-    if (bytes == 0) slots_.erase(known);
+    if (bytes == 0) slots_.erase(key);
   }
 
   void trim(std::int64_t limit) {
-    std::vector<std::shared_ptr<Slot>> dropped;  // They end after the lock does, for that may take long.
+    Vector<std::shared_ptr<Slot>> dropped;  // They end after the lock does, for that may take long.
     const std::scoped_lock lock(mutex_);
     while (bytes_ > limit) {
-      const auto oldest = std::ranges::min_element(
-          slots_, {}, [](const auto& entry) { return entry.second->bytes == 0 ? UINT64_MAX : entry.second->used; });
+      const typename Slots::Entry* oldest = nullptr;
+      slots_.for_each([&](const auto& entry) {
+        if (entry.second->bytes != 0 && (oldest == nullptr || entry.second->used < oldest->second->used))
+          oldest = &entry;
+      });
       bytes_ -= oldest->second->bytes;
-      dropped.push_back(std::move(oldest->second));
-      slots_.erase(oldest);
+      dropped.push_back(oldest->second);
+      slots_.erase(oldest->first);
     }
   }
 
+  using Slots = HashMap<std::string, std::shared_ptr<Slot>>;
+
   std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<Slot>> slots_;
+  Slots slots_;
   std::int64_t bytes_ = 0;
   std::uint64_t clock_ = 0;
 };

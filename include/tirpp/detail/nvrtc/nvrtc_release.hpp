@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
-#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -16,8 +15,10 @@
 #include <vector>
 
 #include "tirpp/detail/nvrtc/disk_cache.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/detail/support/setting.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/toolkit/driver_api.hpp"
 #include "tirpp/detail/toolkit/nvrtc_api.hpp"
 
@@ -73,10 +74,10 @@ struct NvrtcRelease {
   /// opens only the files that the cache does not know. Throws `CompileError` if none suits.
   static const NvrtcRelease& get(int driver_version = 0) {
     static std::mutex mutex;
-    static auto& known = *new std::map<int, NvrtcRelease>;
+    static auto& known = *new Map<int, NvrtcRelease>;
     const std::scoped_lock lock(mutex);
     const auto found = known.find(driver_version);
-    return (found != known.end() ? found : known.emplace(driver_version, find(driver_version)).first)->second;
+    return (found != known.end() ? found : known.try_emplace(driver_version, find(driver_version)).first)->second;
   }
 
   static NvrtcRelease of(const Nvrtc& nvrtc) {
@@ -91,9 +92,9 @@ struct NvrtcRelease {
   [[nodiscard]] std::string name() const { return concat("NVRTC ", major, '.', minor); }
 
   /// Those of every compilation.
-  [[nodiscard]] std::vector<const char*> options() const {
+  [[nodiscard]] Vector<const char*> options() const {
     const std::pair version(major, minor);
-    std::vector<const char*> all{"--std=c++20", "--device-as-default-execution-space", "--disable-warnings"};
+    Vector<const char*> all{"--std=c++20", "--device-as-default-execution-space", "--disable-warnings"};
     if (version >= std::pair(12, 4)) all.push_back("--minimal");
     // NVRTC's own cache would hold a second copy, which tirpp's settings do not govern.
     if (version >= std::pair(12, 9)) all.push_back("--no-cache");

@@ -5,14 +5,14 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/driver/gpu.hpp"
 #include "tirpp/detail/runtime/array.hpp"
 #include "tirpp/detail/runtime/packing.hpp"
+#include "tirpp/detail/support/hash_map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -25,11 +25,11 @@ inline bool has_compact_strides(const Array& array) {
 }
 
 inline bool has_distinct_elements(const Array& array) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> steps;
+  Vector<std::pair<std::int64_t, std::int64_t>> steps;
   for (std::size_t d = 0; d < array.shape.size(); ++d) {
     if (array.shape[d] > 1) steps.emplace_back(array.strides[d], array.shape[d]);
   }
-  std::ranges::sort(steps);
+  ranges::sort(steps);
   std::int64_t covered = 1;
   for (const auto& [stride, extent] : steps) {
     if (stride < covered) return false;
@@ -135,7 +135,7 @@ TIRPP_INLINE Array Array::view(Sizes new_shape, Sizes new_strides, std::int64_t 
 /// Throws if `values` has different ones for elements that are the same memory: one of them would be lost.
 inline void check_agreement(const Array& array, const std::byte* values, Span span) {
   const int bytes = array.dtype.bytes();
-  std::unordered_map<std::int64_t, const std::byte*> given;
+  HashMap<std::int64_t, const std::byte*> given;
   for_each_offset(array.shape, array.strides, [&](std::int64_t offset) {
     if (std::memcmp(given.try_emplace(offset, values).first->second, values, bytes) != 0) {
       throw LaunchError(span, concat("the shape (", join(array.shape), ") and the strides (", join(array.strides),
@@ -158,7 +158,7 @@ TIRPP_INLINE void Array::write(const void* values, std::size_t count, Span span)
     return gpu != nullptr ? gpu->upload(data, source, {size * bytes}) : void(std::memmove(data, source, size * bytes));
   if (!distinct) check_agreement(*this, source, span);
   const Packing packing(*this);
-  std::vector<std::byte> packed(packing.bytes);
+  Vector<std::byte> packed(packing.bytes);
   for_each_offset(shape, packing.strides, [&](std::int64_t offset) {
     std::memcpy(&packed[offset], std::exchange(source, source + bytes), bytes);
   });
@@ -175,7 +175,7 @@ TIRPP_INLINE void Array::read(void* values) const {
   if (compact)
     return gpu != nullptr ? gpu->download(target, data, {size * bytes}) : void(std::memcpy(target, data, size * bytes));
   const Packing packing(*this);
-  std::vector<std::byte> packed(packing.bytes);
+  Vector<std::byte> packed(packing.bytes);
   if (gpu != nullptr) {
     gpu->download(packed.data(), data, packing.rows);
   } else {

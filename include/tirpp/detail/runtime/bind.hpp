@@ -6,12 +6,13 @@
 #include <cstdint>
 #include <numeric>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/lower/launch_checks.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/runtime/argument.hpp"
 
 namespace tirpp::detail {
@@ -52,7 +53,7 @@ class Binder {
   }
 
   /// The result lasts until the next call, and its workspaces have no memory yet. Throws `LaunchError`.
-  BoundArguments& bind(std::span<const LaunchArgument> arguments) {
+  BoundArguments& bind(Items<LaunchArgument> arguments) {
     if (arguments.size() != program_.given) refuse_count(arguments.size());
     arguments_ = arguments.data();
     Changes changes{std::exchange(passed_, false) ? 0 : 1};
@@ -127,7 +128,7 @@ class Binder {
     }
   }
 
-  void run(const std::vector<checks::Step>& steps) {
+  void run(const Vector<checks::Step>& steps) {
     std::int64_t* const numbers = numbers_.data();
     for (const checks::Step& step : steps) {
       // Most steps are checks of these two kinds that pass, whatever their guards are.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -12,6 +11,11 @@
 #include "tirpp/detail/lower/remarks.hpp"
 #include "tirpp/detail/runtime/binder_pool.hpp"
 #include "tirpp/detail/sim/simulator.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/new_shared.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/runtime/executable.hpp"
 
 namespace tirpp::detail {
@@ -30,23 +34,23 @@ struct Loaded {
 
   Device device;
   std::shared_ptr<const Program> program;
-  std::shared_ptr<const cuda::LoadedModule> on_gpu;      ///< On a GPU,
-  std::function<void(const BoundArguments&)> simulated;  ///< or else this.
+  std::shared_ptr<const cuda::LoadedModule> on_gpu;  ///< On a GPU,
+  Closure<void(const BoundArguments&)> simulated;    ///< or else this.
   mutable BinderPool binders;
 };
 
 TIRPP_INLINE std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, const Device& device,
                                                 CompileOptions options) {
-  const auto program = std::make_shared<const Program>(lower(function, device.target(), Pipeline::optimized));
+  const auto program = new_shared<const Program>(lower(function, device.target(), Pipeline::optimized));
   if (const cuda::Gpu* gpu = DeviceAccess::gpu(device))
-    return std::make_shared<Loaded>(device, program, cuda::load_module(*gpu, program, options));
-  const auto loaded = std::make_shared<Loaded>(device, program);
+    return new_shared<Loaded>(device, program, cuda::load_module(*gpu, program, options));
+  const auto loaded = new_shared<Loaded>(device, program);
   loaded->simulated = [run = load_simulated(program)](const BoundArguments& bound) { run(bound, 0, nullptr); };
   return loaded;
 }
 
 inline void launch_simulated(const Loaded& loaded, BoundArguments& bound) {
-  std::vector<Array> memory;
+  Vector<Array> memory;
   for (std::size_t i = loaded.program->given; i < bound.buffers.size(); ++i) {
     BoundBuffer& workspace = bound.buffers[i];
     try {
@@ -72,7 +76,7 @@ inline void check_mapped(const Loaded& loaded, std::size_t param, const Array& a
                                             "; it has been freed, or belongs to a graph that has not run"));
 }
 
-TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> arguments, Stream stream) {
+TIRPP_INLINE void launch(const Loaded& loaded, Items<LaunchArgument> arguments, Stream stream) {
   const BinderPool::Lease binder(loaded.binders);
   BoundArguments& bound = binder->bind(arguments);
   if (!loaded.on_gpu) return launch_simulated(loaded, bound);
@@ -81,14 +85,14 @@ TIRPP_INLINE void launch(const Loaded& loaded, std::span<const LaunchArgument> a
       check_mapped(loaded, i, *array, stream);
   }
   if (!cuda::launch_module(*loaded.on_gpu, bound, stream.handle)) return;
-  std::vector<std::shared_ptr<std::byte>> memory;
+  Vector<std::shared_ptr<std::byte>> memory;
   for (const LaunchArgument& argument : arguments) {
     if (argument.array != nullptr && argument.array->is_allocated) memory.push_back(argument.array->owner);
   }
   if (!memory.empty()) DeviceAccess::gpu(loaded.device)->retain_for_graph(std::move(memory), stream.handle);
 }
 
-TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, std::span<const LaunchArgument> arguments) {
+TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, Items<LaunchArgument> arguments) {
   if (!loaded.on_gpu) {
     throw LaunchError(loaded.program->function.span(),
                       concat(loaded.program->function.name(),
@@ -99,13 +103,13 @@ TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, std::span<co
 }
 
 /// Host ranges count as aligned like device allocations. Those that overlap are one allocation, and keep their offsets.
-inline void align_host_ranges(std::span<LaunchArgument> arguments) {
-  std::vector<LaunchArgument*> ranges;
+inline void align_host_ranges(ArrayView<LaunchArgument> arguments) {
+  Vector<LaunchArgument*> ranges;
   for (LaunchArgument& argument : arguments) {
     if (argument.array != nullptr && !argument.array->owner) ranges.push_back(&argument);
   }
   const auto origin = [](const LaunchArgument* range) { return range->address - range->array->lead; };
-  std::ranges::sort(ranges, {}, origin);
+  ranges::sort(ranges, {}, origin);
   std::uint64_t start = 0;
   std::uint64_t end = 0;
   for (LaunchArgument* range : ranges) {
@@ -115,15 +119,15 @@ inline void align_host_ranges(std::span<LaunchArgument> arguments) {
   }
 }
 
-TIRPP_INLINE Report simulate(const ir::PrimFunc& function, std::span<LaunchArgument> arguments,
+TIRPP_INLINE Report simulate(const ir::PrimFunc& function, ArrayView<LaunchArgument> arguments,
                              SimulationOptions options) {
   align_host_ranges(arguments);
   // A function does not say what it was traced for. Unless the caller does, it gets the target with the most to offer.
   const Device device = Device::simulator(options.target.value_or(Target::sm(hopper)));
-  const auto program = std::make_shared<const Program>(
+  const auto program = new_shared<const Program>(
       lower(function, device.target(), options.optimized ? Pipeline::optimized : Pipeline::as_written));
   const Simulated simulated = load_simulated(program);
-  std::vector<LineCounts> counts;
+  Vector<LineCounts> counts;
   Loaded loaded(device, program);
   loaded.simulated = [&](const BoundArguments& bound) { simulated(bound, options.step_limit, &counts); };
   launch(loaded, arguments, {});

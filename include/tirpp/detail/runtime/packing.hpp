@@ -9,6 +9,8 @@
 
 #include "tirpp/detail/driver/gpu.hpp"
 #include "tirpp/detail/runtime/array.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -31,11 +33,11 @@ struct Packing {
     const auto stride = [&](std::size_t d) { return array.strides[d] * array.dtype.bytes(); };
     const auto pack = [&](std::size_t d) { strides[d] = std::exchange(bytes, bytes * array.shape[d]); };
     // The dimensions that lead to other elements, from the innermost in memory. Those with no gaps make a row.
-    std::vector<std::size_t> left;
+    Vector<std::size_t> left;
     for (std::size_t d = 0; d < array.shape.size(); ++d) {
       if (array.shape[d] > 1 && array.strides[d] > 0) left.push_back(d);
     }
-    std::ranges::sort(left, {}, stride);
+    ranges::sort(left, {}, stride);
     for (; !left.empty() && stride(left.front()) == bytes; left.erase(left.begin())) pack(left.front());
     rows.width = bytes;
 

@@ -8,6 +8,7 @@
 
 #include "tirpp/detail/schedule/auto_inlining.hpp"
 #include "tirpp/detail/schedule/nests.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/schedule/schedule.hpp"
 
@@ -114,7 +115,7 @@ class AutoScheduler {
 
   LoopHandle fused(const Loops& loops) { return loops.size() == 1 ? loops.front() : s_.fuse(loops); }
   void ordered(const Loops& loops) {
-    if (!std::ranges::is_sorted(loops, {}, [&](const LoopHandle& loop) { return site(loop); })) s_.reorder(loops);
+    if (!ranges::is_sorted(loops, {}, [&](const LoopHandle& loop) { return site(loop); })) s_.reorder(loops);
   }
 
   /// A warp, or a CTA, for each result of a reduction along its inputs' rows. Unless it `binds_rows`, one takes all.
@@ -165,7 +166,7 @@ class AutoScheduler {
         return !index || mentions(index, *outline()[loops.back()].loop()->var);
       };
       const auto moving = ranges::count_if(indices, moves);
-      all_flat = all_flat && (indices.empty() || std::ranges::equal(indices, loops, is_loop));
+      all_flat = all_flat && (indices.empty() || ranges::equal(indices, loops, is_loop));
       if (moving == 0) continue;
       if (!access.buffer || !access.buffer->strides.empty() || moving > 1 || !is_loop(indices.back(), loops.back()))
         return 1;
@@ -187,7 +188,7 @@ class AutoScheduler {
                : runs_along(loop, outline().inside(at).back())                     ? 1
                                                                                    : 0;
       };
-      std::ranges::sort(loops, {}, [&](int loop) { return std::pair(rank(loop), loop); });
+      ranges::sort(loops, {}, [&](int loop) { return std::pair(rank(loop), loop); });
       const Loops wanted = handles(loops);
       attempt([&] { ordered(wanted); });
     }
@@ -277,7 +278,7 @@ class AutoScheduler {
       return !is_plain(loop) || count == 0 || count == 1 || (is_reducing && is_short) ||
              (only_good && (is_reducing || is_short));
     });
-    std::ranges::sort(loops, {}, cost);
+    ranges::sort(loops, {}, cost);
     return ranges::any_of(loops, [&](int loop) {
       const LoopHandle chosen = handle(loop);
       const std::int64_t threads = threads_for(iterations({loop}) - 1);
@@ -319,12 +320,12 @@ inline Schedule default_schedule(const ir::PrimFunc& function, bool explains) {
   TopLevelNests stages(given);
   for (int each = 0; each < stages.size(); ++each) {
     const ir::Buffer output = output_of_stage(stages[each]);
-    const std::set<int> affected = output ? stages.around_producer(each, output) : std::set<int>{};
+    const Set<int> affected = output ? stages.around_producer(each, output) : Set<int>{};
     if (!affected.empty()) stages.edit(affected, [](Schedule& s) { AutoScheduler(s).inline_if_it_pays(); });
   }
   TopLevelNests nests(stages.joined());
-  for (int each = 0; each < nests.size(); each = *nests.launch_of(each).rbegin() + 1) {
-    const std::set<int> launch = nests.launch_of(each);
+  for (int each = 0; each < nests.size(); each = *nests.launch_of(each).last() + 1) {
+    const Set<int> launch = nests.launch_of(each);
     if (ranges::none_of(launch, [&](int nest) { return is_nest(nests[nest]); })) continue;
     nests.edit(launch, [&](Schedule& s) { AutoScheduler(s).spread_nests(explains); });
   }

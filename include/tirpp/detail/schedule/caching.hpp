@@ -10,6 +10,7 @@
 #include "tirpp/detail/schedule/storage.hpp"
 #include "tirpp/detail/support/names.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -32,7 +33,7 @@ class CopyStage {
 
   /// The condition on the axes under which `store` writes that element in one pass through `top`.
   [[nodiscard]] std::optional<ir::Expr> written_by(const MemoryAccess& store, int top) const {
-    std::vector<Coordinate> element;
+    Vector<Coordinate> element;
     for (std::size_t d = 0; d < axes.size(); ++d) element.push_back({store.indices[d], axes[d].var, axes[d].domain});
     return has_jump(outline_, top) ? std::nullopt : exact_set(outline_, store.site, top, element);
   }
@@ -88,9 +89,11 @@ inline Edited cache_read(const Outline& outline, int site, int index, const ir::
     const auto writes = [&](int each) {
       return ranges::any_of(writers, [&](auto* writer) { return outline.holds(each, writer->site); });
     };
-    const auto at = ranges::find(window, own);
-    window = {std::find_if(std::make_reverse_iterator(at), window.rend(), writes).base(),
-              std::find_if(at, window.end(), writes)};
+    auto first = ranges::find(window, own);
+    auto last = first;
+    while (first != window.begin() && !writes(first[-1])) --first;
+    while (last != window.end() && !writes(*last)) ++last;
+    window = std::vector<int>(first, last);
   }
   const auto can_use = [&](int block) {
     return block >= window.front() && block < outline[window.back()].end && outline.scope_of(block) == owner;
@@ -116,7 +119,7 @@ inline Edited cache_read(const Outline& outline, int site, int index, const ir::
   CopyStage copy(outline, buffer, checked_scope(outline, site, scope));
   const Declaration declared = outline.declaration_of(buffer->data.get());
   const bool is_given = declared.site < 0 || outline[declared.site].stmt->is<ir::AllocateConst>();
-  std::vector<std::optional<ir::Expr>> conditions{ir::Expr()};
+  Vector<std::optional<ir::Expr>> conditions{ir::Expr()};
   for (const MemoryAccess* writer : writers) {
     if (!is_given && writer->site < place && outline[outline.common(writer->site, place)].stmt->is<ir::SeqStmt>())
       conditions.push_back(copy.written_by(*writer, branch_toward(outline, writer->site, place)));

@@ -9,6 +9,7 @@
 #include "tirpp/detail/schedule/nest.hpp"
 #include "tirpp/detail/schedule/stage.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -46,7 +47,7 @@ inline bool names_reduce_axis(const ir::Block& block, const ir::Expr& condition)
 inline ir::Expr with_domain_of_init(const Stage& stage, int top, const ir::Expr& domain) {
   const ReductionLoops terms(stage.outline, stage.site);
   if (terms.loops.empty() || InitSite(stage.outline, stage.site, terms, terms.loops.front()).has_terms()) return domain;
-  std::vector<Coordinate> results;
+  Vector<Coordinate> results;
   for (const ir::IterVar& axis : stage.block().axes) {
     if (!reduces(axis)) results.push_back({axis.var, axis.var, axis.domain});
   }

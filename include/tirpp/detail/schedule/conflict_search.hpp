@@ -5,16 +5,18 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <numeric>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/dependence.hpp"
 #include "tirpp/detail/schedule/expansion.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -39,7 +41,9 @@ inline ir::Expr index_for_all(const std::vector<ir::Expr>& indices) {
     if (steps == 0) return true;
     if (!unit) unit = offset->terms.empty() ? Linear{{}, 1} : Linear{{{offset->terms.front().first, 1}}};
     const std::optional<Linear> rest = offset->plus(unit.value_or(Linear{}), -steps);
-    std::tie(low, high, stride) = std::tuple(std::min(low, steps), std::max(high, steps), std::gcd(stride, steps));
+    low = std::min(low, steps);
+    high = std::max(high, steps);
+    stride = std::gcd(stride, steps);
     return rest && rest->terms.empty() && rest->constant == 0;
   });
   if (in_line && !unit) return first;
@@ -51,7 +55,7 @@ inline ir::Expr index_for_all(const std::vector<ir::Expr>& indices) {
 }
 
 /// An access that touches all that `group` does, at a site that each of its instances passes through.
-inline MemoryAccess hull_of(const Outline& outline, std::span<const MemoryAccess* const> group) {
+inline MemoryAccess hull_of(const Outline& outline, Items<const MemoryAccess*> group) {
   MemoryAccess hull = *group.front();
   if (group.size() == 1) return hull;
   hull.guards.clear();
@@ -64,7 +68,7 @@ inline MemoryAccess hull_of(const Outline& outline, std::span<const MemoryAccess
     hull.indices.clear();
     return hull;
   }
-  std::vector<std::vector<ir::Expr>> columns(hull.indices.size());
+  Vector<std::vector<ir::Expr>> columns(hull.indices.size());
   std::optional<Expansion> expand;
   std::pair place{-1, -1};
   for (const MemoryAccess* each : group) {
@@ -81,7 +85,7 @@ inline MemoryAccess hull_of(const Outline& outline, std::span<const MemoryAccess
 
 class ConflictSearch {
  public:
-  using Test = std::function<bool(const MemoryAccess&, const MemoryAccess&)>;
+  using Test = Closure<bool(const MemoryAccess&, const MemoryAccess&)>;
 
   /// `may_meet` asks the prover, and is also given hulls. `matters` is given only the accesses themselves.
   ConflictSearch(const Outline& outline, Test may_meet, Test matters = nullptr)
@@ -89,7 +93,7 @@ class ConflictSearch {
 
   /// One of `first` and one of `second`, each in program order, that conflict, do not commute, and pass both tests.
   [[nodiscard]] std::optional<AccessPair> find(const Accesses& first, const Accesses& second) const {
-    std::vector<Memory> memories;
+    Vector<Memory> memories;
     NodeMap<Uses> uses;
     for (const MemoryAccess* each : first) {
       if (!uses.contains(each->memory)) memories.push_back(each->memory);
@@ -109,7 +113,7 @@ class ConflictSearch {
   }
 
  private:
-  using Group = std::span<const MemoryAccess* const>;
+  using Group = Items<const MemoryAccess*>;
 
   struct Uses {
     Accesses reads, writes, others, other_writes;

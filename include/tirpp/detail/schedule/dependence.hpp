@@ -9,11 +9,12 @@
 #include <functional>
 #include <numeric>
 #include <optional>
-#include <ranges>
 #include <vector>
 
 #include "tirpp/detail/schedule/instances.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -25,13 +26,13 @@ inline bool may_conflict(const MemoryAccess& a, const MemoryAccess& b) {
 struct Conflict {
   Conflict(const Outline& outline, const MemoryAccess& first, const MemoryAccess& second, const SameIteration& same)
       : runs(outline), a(runs.enter(first.site)), b(runs.enter(second.site, a, same)) {
-    const std::vector<Polynomial> here = runs.element(first, a, runs.known);
-    const std::vector<Polynomial> there = runs.element(second, b, runs.known);
+    const Vector<Polynomial> here = runs.element(first, a, runs.known);
+    const Vector<Polynomial> there = runs.element(second, b, runs.known);
     if (!first.buffer || !first.buffer.same_as(second.buffer)) return;
     // A view may show other memory in each instance.
     if (outline.is_opaque(first.buffer->data.get())) {
-      const std::vector<Polynomial> one = layout(*first.buffer, a);
-      const std::vector<Polynomial> other = layout(*first.buffer, b);
+      const Vector<Polynomial> one = layout(*first.buffer, a);
+      const Vector<Polynomial> other = layout(*first.buffer, b);
       if (one != other) {
         runs.known.equal(std::inner_product(here.begin(), here.end(), one.begin(), one.back()),
                          std::inner_product(there.begin(), there.end(), other.begin(), other.back()));
@@ -42,9 +43,9 @@ struct Conflict {
   }
 
   /// The strides of `buffer`, and then its offset.
-  std::vector<Polynomial> layout(const ir::BufferNode& buffer, Instance& run) {
+  Vector<Polynomial> layout(const ir::BufferNode& buffer, Instance& run) {
     const auto value = [&](const ir::Expr& expr) { return expr ? runs.value(expr, run, runs.known) : 0; };
-    std::vector<Polynomial> numbers(buffer.shape.size(), 1);
+    Vector<Polynomial> numbers(buffer.shape.size(), 1);
     for (std::size_t d = numbers.size(); d-- > 0;) {
       if (!buffer.strides.empty()) {
         numbers[d] = value(buffer.strides[d]);
@@ -71,16 +72,14 @@ struct Conflict {
     return ways;
   }
 
-  [[nodiscard]] bool may_be(std::vector<Formula::Choice> choices) const {
-    return !runs.refutes({{}, std::move(choices)});
-  }
+  [[nodiscard]] bool may_be(Vector<Formula::Choice> choices) const { return !runs.refutes({{}, std::move(choices)}); }
 
   /// Whether one of the variables can have different values in the two instances.
   [[nodiscard]] bool may_differ(const std::vector<ir::Ptr<ir::Var>>& vars) const {
     Formula::Choice ways;
     for (const ir::Ptr<ir::Var>& each : vars) {
       if (a.find(*each) == nullptr || b.find(*each) == nullptr) return !runs.refutes();
-      std::ranges::move(Formula::apart(a[each], b[each]), std::back_inserter(ways));
+      for (Formula& way : Formula::apart(a[each], b[each])) ways.push_back(std::move(way));
     }
     return !ways.empty() && may_be({ways});
   }
@@ -119,8 +118,8 @@ inline bool commute(const Outline& outline, const MemoryAccess& a, const MemoryA
 }
 
 inline bool has_jump(const Outline& outline, int site) {
-  return std::any_of(outline.sites.begin() + site, outline.sites.begin() + outline[site].end,
-                     [](const Site& each) { return each.stmt->is<ir::Jump>(); });
+  return ranges::any_of(ArrayView(&outline[site], outline[site].end - site),
+                        [](const Site& each) { return each.stmt->is<ir::Jump>(); });
 }
 
 /// Whether, for each instance of `access`, some instance of `store` writes its element, at any time in one pass from
@@ -128,10 +127,10 @@ inline bool has_jump(const Outline& outline, int site) {
 inline bool is_written_at(const Outline& outline, const MemoryAccess& access, const MemoryAccess& store, int from) {
   InstanceProver runs(outline);
   Instance run = runs.enter(access.site);
-  const std::vector<Polynomial> needed = runs.element(access, run, runs.known);
+  const Vector<Polynomial> needed = runs.element(access, run, runs.known);
   return runs.proves_some([&](Formula& wanted) {
     Instance writer = runs.enter(store.site, &run, loops_before(from), wanted);
-    const std::vector<Polynomial> written = runs.element(store, writer, wanted);
+    const Vector<Polynomial> written = runs.element(store, writer, wanted);
     for (std::size_t d = 0; d < needed.size(); ++d) wanted.equal(written[d], needed[d]);
   });
 }
@@ -142,12 +141,12 @@ inline bool is_written_by(const Outline& outline, const MemoryAccess& load, cons
     return !a->is<ir::IntImm>() || !b->is<ir::IntImm>() || is_integer(a, b.as<ir::IntImm>()->value);
   };
   if (!store.node->is<ir::BufferStore>() || &store > &load || !load.buffer || !load.buffer.same_as(store.buffer) ||
-      !std::ranges::equal(load.indices, store.indices, may_be_equal) || outline.is_opaque(load.memory) ||
+      !ranges::equal(load.indices, store.indices, may_be_equal) || outline.is_opaque(load.memory) ||
       has_jump(outline, outline.top_of(store.site, from)))
     return false;
   InstanceProver runs(outline);
   Instance reader = runs.enter(load.site);
-  const std::vector<Polynomial> needed = runs.element(load, reader, runs.known);
+  const Vector<Polynomial> needed = runs.element(load, reader, runs.known);
   for (std::size_t d = 0; d < needed.size(); ++d)
     runs.known.within(needed[d], 0, runs.value(load.buffer->shape[d], reader, runs.known));
   // In loops around both, the writer is sought in the reader's own iteration, and then in earlier ones: first of the
@@ -158,7 +157,7 @@ inline bool is_written_by(const Outline& outline, const MemoryAccess& load, cons
     const auto same = [&](int loop) { return ranges::count(earlier, loop) == 0; };
     return runs.proves_some([&](Formula& wanted) {
       Instance writer = runs.enter(store.site, &reader, same, wanted);
-      const std::vector<Polynomial> written = runs.element(store, writer, wanted);
+      const Vector<Polynomial> written = runs.element(store, writer, wanted);
       for (std::size_t d = 0; d < needed.size(); ++d) wanted.equal(written[d], needed[d]);
       for (const int loop : earlier) wanted.order(writer[outline[loop].loop()->var], reader[outline[loop].loop()->var]);
     });
@@ -198,7 +197,7 @@ inline int private_loop(const Outline& outline, Memory memory) {
   }
   if (!declared.scheduled) return floor;
   const std::vector<int> loops = outline.loops_around(outline.common(uses.front()->site, uses.back()->site), floor + 1);
-  const auto inside_out = loops | std::views::reverse;
+  const auto inside_out = ranges::reversed(loops);
   const auto found = ranges::find_if(inside_out, [&](int loop) { return is_self_contained(outline, uses, loop + 1); });
   return found == inside_out.end() ? floor : *found;
 }

@@ -3,14 +3,16 @@
 
 #include <atomic>
 #include <functional>
-#include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/arith/regions.hpp"
 #include "tirpp/detail/schedule/outline.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/schedule/error.hpp"
 
 namespace tirpp::detail {
@@ -23,8 +25,9 @@ struct Refused {
 };
 
 /// The message starts with the name of `site`.
+// The text comes by value, so that literals of all lengths share one instantiation.
 template <class... Text>
-[[noreturn]] void refuse(const Outline& outline, int site, Refusal reason, const Text&... text) {
+[[noreturn]] void refuse(const Outline& outline, int site, Refusal reason, Text... text) {
   throw Refused{reason, outline.stmt(site), concat(outline.describe(site), ' ', text...)};
 }
 
@@ -61,12 +64,12 @@ ir::Stmt changed_block(const ir::Stmt& stmt, Change change) {
 class Edit {
  public:
   /// Is given the statement after the changes inside it. Null is no statement.
-  using Change = std::function<ir::Stmt(const ir::Stmt&)>;
+  using Change = Closure<ir::Stmt(const ir::Stmt&)>;
 
   explicit Edit(const Outline& outline) : outline_(outline) {}
 
   Edit& change(int site, Change how) {
-    changes_.emplace(site, std::move(how));
+    changes_[site].push_back(std::move(how));
     return *this;
   }
   Edit& replace(int site, const ir::Stmt& stmt) {
@@ -78,7 +81,7 @@ class Edit {
   Edit& insert_after(int site, const ir::Stmt& stmt) {
     return change(site, [stmt](const ir::Stmt& old) { return old ? ir::sequence({old, stmt}, old->span) : stmt; });
   }
-  Edit& change_block(int site, const std::function<void(ir::Block&)>& how) {
+  Edit& change_block(int site, const Closure<void(ir::Block&)>& how) {
     return change(site, [how](const ir::Stmt& old) { return changed_block(old, how); });
   }
 
@@ -154,12 +157,14 @@ class Edit {
       for (const int child : outline_.children(site)) children.push_back(rebuilt(child));
       result = with_children(site, std::move(children));
     }
-    for (auto [each, last] = changes_.equal_range(site); each != last; ++each) result = each->second(result);
+    if (const auto own = changes_.find(site); own != changes_.end()) {
+      for (const Change& change : own->second) result = change(result);
+    }
     return result;
   }
 
   const Outline& outline_;
-  std::multimap<int, Change> changes_;
+  Map<int, Vector<Change>> changes_;
 };
 
 /// A primitive's result, and the blocks or loops that it hands back.

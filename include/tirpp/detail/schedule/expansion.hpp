@@ -1,9 +1,9 @@
 // Expressions with their bindings and block axes written out.
 #pragma once
 
-#include <unordered_set>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/instances.hpp"
 
 namespace tirpp::detail {
@@ -52,7 +52,7 @@ class Expansion {
   }
 
   Substitution values_;
-  std::unordered_set<const ir::Node*> steady_;
+  NodeSet steady_;
 };
 
 }  // namespace tirpp::detail

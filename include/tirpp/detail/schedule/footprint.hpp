@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/arith/simplify.hpp"
 #include "tirpp/detail/schedule/expansion.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -110,7 +110,7 @@ struct Coordinate {
 /// The condition on the names, within their ranges, under which an instance of `site` has those coordinates, in one
 /// pass through `top`, which holds it. Null is true. There is none unless it is proved to be exact.
 inline std::optional<ir::Expr> exact_set(const Outline& outline, int site, int top,
-                                         const std::vector<Coordinate>& coordinates) {
+                                         const Vector<Coordinate>& coordinates) {
   InstanceProver runs(outline);
   Instance point = runs.enter(top);
   const Instance outside = point;
@@ -138,7 +138,7 @@ inline std::optional<ir::Expr> exact_set(const Outline& outline, int site, int t
 
 /// The same for the axes of a block.
 inline std::optional<ir::Expr> exact_domain(const Outline& outline, int block, int top) {
-  std::vector<Coordinate> axes;
+  Vector<Coordinate> axes;
   for (const ir::IterVar& axis : outline[block].block()->axes) axes.push_back({axis.var, axis.var, axis.domain});
   return exact_set(outline, outline.body(block), top, axes);
 }

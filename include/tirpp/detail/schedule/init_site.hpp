@@ -2,16 +2,17 @@
 #pragma once
 
 #include <optional>
-#include <ranges>
 #include <string>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/arith/simplify.hpp"
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/dependence.hpp"
 #include "tirpp/detail/schedule/nest.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -133,7 +134,8 @@ class InitSite {
     }
     ir::Stmt nest =
         ir::make<ir::BlockRealize>(realize.span, values, with_regions(outline_, *made.as<ir::Block>()), predicate);
-    for (const Step& step : steps_ | std::views::take(count) | std::views::reverse) {
+    for (std::size_t i = std::min<std::size_t>(count, steps_.size()); i-- > 0;) {
+      const Step& step = steps_[i];
       if (!step.of_terms) nest = step.var ? in_copy(step, nest) : only_if(step.guard, nest);
     }
     return only_if(outside ? condition : nullptr, substitute(nest, starts_));
@@ -196,7 +198,7 @@ class InitSite {
     const InitSite& init_;
     InstanceProver runs_;
     Instance run_;
-    std::vector<std::pair<ir::Expr, ir::Expr>> loads_;
+    Vector<std::pair<ir::Expr, ir::Expr>> loads_;
   };
 
   [[nodiscard]] ir::Stmt nothing() const { return ir::sequence({}, outline_[block_].stmt->span); }
@@ -309,7 +311,9 @@ class InitSite {
   [[nodiscard]] bool begins(bool with_own_predicate) const {
     if (has_jump(outline_, place_)) return false;
     Proof proof(*this, true);
-    return ranges::all_of(steps_ | std::views::take(with_own_predicate ? steps_.size() : own_from_), [&](auto& step) {
+    const Items<Step> steps(steps_.data(),
+                            with_own_predicate ? steps_.size() : std::min<std::size_t>(own_from_, steps_.size()));
+    return ranges::all_of(steps, [&](auto& step) {
       const ir::Expr needed = !step.var ? step.guard : step.of_terms ? step.is_entered() : step.is_inside();
       const ir::Expr at_start = substitute(needed, starts_);
       return at_start.same_as(needed) ? step.var || !step.of_terms : proof.proves(at_start);
@@ -329,13 +333,13 @@ class InitSite {
   const ReductionLoops& terms_;
   int block_;
   int place_;
-  std::vector<Step> steps_;
+  Vector<Step> steps_;
   std::size_t own_from_ = 0;  // The steps from here on are the block's predicate.
   Substitution values_;       // Of the bindings and the axes.
   Substitution starts_;       // Of the terms' loops.
-  std::unordered_set<const ir::Node*> written_;
-  std::unordered_set<const ir::Node*> unsteady_;  // The loads of that memory.
-  std::unordered_set<const ir::Node*> inner_;
+  NodeSet written_;
+  NodeSet unsteady_;  // The loads of that memory.
+  NodeSet inner_;
   bool is_rectangular_ = true;
   bool can_copy_ = true;
 };

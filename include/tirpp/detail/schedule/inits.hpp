@@ -4,7 +4,6 @@
 // The steps of a schedule keep that so. Lowering then adds what runs the init where there is none.
 #pragma once
 
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,6 +11,7 @@
 #include "tirpp/detail/schedule/init_site.hpp"
 #include "tirpp/detail/schedule/launches.hpp"
 #include "tirpp/detail/schedule/reduction.hpp"
+#include "tirpp/detail/support/items.hpp"
 
 namespace tirpp::detail {
 
@@ -56,7 +56,7 @@ class InitHoister {
 
  private:
   template <class... Text>
-  [[noreturn]] void fail(int site, const Text&... text) const {
+  [[noreturn]] void fail(int site, Text... text) const {
     throw BuildError(outline_[site].stmt->span,
                      concat("the block ", Outline::quoted(outline_[site].block()->name), ' ', text...));
   }
@@ -95,7 +95,7 @@ class InitHoister {
 
   /// In TIR, a block that never is at the start of its axes goes on with the sum of an earlier one of its name.
   void check_is_no_sequel(int site) const {
-    const std::span<const MemoryAccess> own = outline_.inside(site + 1);
+    const Items<MemoryAccess> own = outline_.inside(site + 1);
     if (own.empty() || !own.back().writes) return;
     Accesses earlier = Outline::uses_of(own.back().memory, outline_.between(0, site));
     const int other = earlier.empty() ? -1 : outline_.scope_of(earlier.back()->site);

@@ -6,14 +6,16 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
-#include <ranges>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/dependence.hpp"
 #include "tirpp/detail/schedule/edit.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -54,7 +56,7 @@ class LetInliner {
     bool loads = false;
     bool can_go = true;
     bool is_reduction = false;
-    std::vector<Use> uses{};
+    Vector<Use> uses{};
     // The rest counts the uses of the names that go as uses of what is in them.
     bool goes = false;
     Role role = Role::value;
@@ -145,7 +147,7 @@ class LetInliner {
   }
 
   void follow(Name& name, const Use& use) const {
-    const std::span<const MemoryAccess> own = outline_.between(use.site, use.site + 1);
+    const Items<MemoryAccess> own = outline_.between(use.site, use.site + 1);
     const MemoryAccess* until = own.data() + own.size() - (!own.empty() && own.back().writes ? 1 : 0);
     std::vector<int> path = outline_.ancestors(use.site, name.site);
     if (outline_[use.site].stmt->is<ir::While>()) path.push_back(use.site);
@@ -171,10 +173,10 @@ class LetInliner {
     return ranges::all_of(outline_.inside(name.site), [&](const MemoryAccess& load) {
       const auto* writes = writes_.find(load.memory);
       if (writes == nullptr || name.until == nullptr) return true;
-      const auto first = std::ranges::upper_bound(writes->second, &load);
-      const auto last = std::ranges::lower_bound(writes->second, name.until);
+      const auto* first = ranges::partition_point(writes->second, [&](auto* write) { return write <= &load; });
+      const auto* last = ranges::partition_point(writes->second, [&](auto* write) { return write < name.until; });
       return !outline_.by_hand && last - first <= max_proofs &&
-             std::all_of(first, std::max(first, last), [&](const MemoryAccess* write) {
+             ranges::all_of(ArrayView(first, first < last ? last - first : 0), [&](const MemoryAccess* write) {
                return Conflict(outline_, load, *write, same).runs.refutes();
              });
     });
@@ -186,10 +188,9 @@ class LetInliner {
   }
 
   /// The names that `value` would compute more than once, in order, but for those that `indices` need too.
-  [[nodiscard]] std::map<int, const ir::Var*> repeated(const ir::Expr& value,
-                                                       const std::vector<ir::Expr>& indices) const {
+  [[nodiscard]] Map<int, const ir::Var*> repeated(const ir::Expr& value, const std::vector<ir::Expr>& indices) const {
     NodeMap<int> counts;
-    std::map<int, const ir::Var*> found;
+    Map<int, const ir::Var*> found;
     bool in_index = true;
     const auto count = [&](const ir::Var& var, ir::Visitor& walk) {
       const Name* name = going(var);
@@ -207,7 +208,7 @@ class LetInliner {
 
   /// A value that a store uses several times is still computed once, under its name.
   ir::Stmt rewritten(const ir::BufferStore& store, ir::Rewriter& walk) {
-    std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> lets;
+    Vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> lets;
     for (const auto& [site, var] : repeated(store.value, store.indices)) {
       const ir::Expr value = walk(ir::Expr(var));
       bound_[var] = lets.emplace_back(variable_like(*var), value).first;
@@ -216,7 +217,7 @@ class LetInliner {
     bound_.clear();
     if (lets.empty()) return result;
     ir::BufferStore copy = *result;
-    for (const auto& [var, value] : lets | std::views::reverse) copy.value = ir::make<ir::Let>(var, value, copy.value);
+    for (const auto& [var, value] : ranges::reversed(lets)) copy.value = ir::make<ir::Let>(var, value, copy.value);
     return ir::make(std::move(copy));
   }
 

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <ranges>
-#include <unordered_set>
 #include <vector>
 
 #include "tirpp/detail/arith/inverse.hpp"
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/stage.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/verify.hpp"
 
 namespace tirpp::detail {
@@ -16,10 +17,11 @@ namespace tirpp::detail {
 /// `body` as one store, if it is that after some bindings of parts of its value.
 inline ir::Stmt as_one_store(const ir::Stmt& body) {
   constexpr std::size_t max_bindings = 200;
-  const std::span<const ir::Stmt> stmts = statements_of(body);
+  const Items<ir::Stmt> stmts = statements_of(body);
   if (stmts.size() < 2 || stmts.size() > max_bindings || !stmts.back()->is<ir::BufferStore>()) return body;
   ir::BufferStore store = *stmts.back().as<ir::BufferStore>();
-  for (const ir::Stmt& stmt : stmts.first(stmts.size() - 1) | std::views::reverse) {
+  const Items<ir::Stmt> bindings = stmts.first(stmts.size() - 1);
+  for (const ir::Stmt& stmt : ranges::reversed(bindings)) {
     const auto* let = stmt.as<ir::LetStmt>();
     const auto needs_it = [&](const ir::Expr& index) { return mentions(index, *let->var); };
     if (let == nullptr || has_effect(let->value) || ranges::any_of(store.indices, needs_it)) return body;
@@ -39,7 +41,7 @@ inline ir::Ptr<ir::BufferStore> checked_store(const Stage& stage, ir::Stmt body,
     stage.fail(Refusal::not_one_store, "has a body that is not one store of one element");
   const Outline& outline = stage.outline;
   // What is defined from there on, and can be seen from the block.
-  std::unordered_set<const ir::Node*> near;
+  NodeSet near;
   for (int site = from; site < stage.site; ++site) {
     const ir::StmtNode& stmt = *outline[site].stmt;
     if (const ir::For* loop = outline[site].loop(); loop != nullptr && outline.holds(site, stage.site))
@@ -82,9 +84,10 @@ class AxesFromIndices {
     InstanceProver runs(stage.outline);
     Instance run = runs.enter(stage.outline.body(stage.site));
     const auto proves = [&](const ir::Expr& condition) { return runs.proves(condition, run); };
-    for (const auto& [axis, value] : at(indices)) {
-      if (!proves(index_op(ir::Kind::EQ, ir::Expr(axis->as<ir::Var>()), delinearized(value, proves)))) refuse_map();
-    }
+    at(indices).for_each([&](const Substitution::Entry& axis) {
+      if (!proves(index_op(ir::Kind::EQ, ir::Expr(axis.first->as<ir::Var>()), delinearized(axis.second, proves))))
+        refuse_map();
+    });
     InstanceProver any(stage.outline);
     Instance element = any.enter(stage.site);
     for (std::size_t d = 0; d < indices.size(); ++d) {
@@ -105,7 +108,7 @@ class AxesFromIndices {
     Substitution values;
     for (std::size_t d = 0; d < indices.size(); ++d) values[names_[d].get()] = cast_to(names_[d]->dtype, indices[d]);
     Substitution result = axes_;
-    for (auto& [axis, value] : result) value = substitute(value, values);
+    result.for_each([&](Substitution::Entry& axis) { axis.second = substitute(axis.second, values); });
     return result;
   }
 
@@ -119,7 +122,7 @@ inline ir::Stmt with_shallow_value(const ir::Stmt& stmt) {
   constexpr int part_depth = 100;
   const auto* store = stmt.as<ir::BufferStore>();
   if (store == nullptr || store->value->ownership.depth < max_depth / 3) return stmt;
-  std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> parts;
+  Vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> parts;
   ir::BufferStore copy = *store;
   copy.value = ir::rewrite(store->value, [&](const ir::ExprNode& node, ir::Rewriter& walk) -> ir::Expr {
     ir::Expr part(&node);
@@ -129,7 +132,7 @@ inline ir::Stmt with_shallow_value(const ir::Stmt& stmt) {
     if (part->ownership.depth < part_depth || part->dtype.is_vector()) return part;
     return parts.emplace_back(ir::make<ir::Var>(node.span, node.dtype, "part"), part).first;
   });
-  for (const auto& [var, value] : parts | std::views::reverse) copy.value = ir::make<ir::Let>(var, value, copy.value);
+  for (const auto& [var, value] : ranges::reversed(parts)) copy.value = ir::make<ir::Let>(var, value, copy.value);
   return ir::make(std::move(copy));
 }
 

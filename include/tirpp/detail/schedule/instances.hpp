@@ -2,13 +2,15 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/arith/prover.hpp"
 #include "tirpp/detail/schedule/reduction_loops.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -21,7 +23,7 @@ struct Instance : Frame {
 };
 
 /// Tells, of a loop around two sites, whether two instances are in the same iteration of it.
-using SameIteration = std::function<bool(int loop)>;
+using SameIteration = Closure<bool(int loop)>;
 
 inline SameIteration loops_before(int from) {
   return [from](int loop) { return loop < from; };
@@ -52,9 +54,9 @@ class InstanceProver : public Prover {
   }
 
   /// The indices of `access`, in an instance in which it happens.
-  std::vector<Polynomial> element(const MemoryAccess& access, Instance& run, Formula& into) {
+  Vector<Polynomial> element(const MemoryAccess& access, Instance& run, Formula& into) {
     for (const auto& [condition, truth] : access.guards) assume(condition, truth, run, into);
-    std::vector<Polynomial> indices;
+    Vector<Polynomial> indices;
     for (const ir::Expr& index : access.indices) {
       const auto* ramp = index.as<ir::Ramp>();
       const Polynomial first = value(ramp != nullptr && !wraps(ramp->base->dtype) ? ramp->base : index, run, into);

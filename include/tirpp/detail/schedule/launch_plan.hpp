@@ -6,9 +6,7 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "tirpp/detail/schedule/conflict_search.hpp"
@@ -16,6 +14,8 @@
 #include "tirpp/detail/schedule/launches.hpp"
 #include "tirpp/detail/schedule/reduction.hpp"
 #include "tirpp/detail/schedule/varying.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -46,8 +46,8 @@ class LaunchPlan {
   const int end;
   std::vector<int> bound;
   PerAxis<ir::Expr> extents{};
-  std::set<Memory> cooperative;             ///< Shared buffers that once-per-CTA nests fill.
-  std::map<int, ReductionNest> reductions;  ///< Those across threads, by their outermost loop.
+  Set<Memory> cooperative;             ///< Shared buffers that once-per-CTA nests fill.
+  Map<int, ReductionNest> reductions;  ///< Those across threads, by their outermost loop.
 
   /// The number of iterations of a bound loop, in terms of the arguments.
   [[nodiscard]] ir::Expr count(int loop) const {
@@ -59,7 +59,7 @@ class LaunchPlan {
   /// The threads of a CTA, where an extent that only the arguments tell counts as `unknown`.
   [[nodiscard]] Wide cta_threads(int unknown) const {
     Wide threads = 1;
-    for (const ir::Expr& extent : std::span(extents).subspan(3))
+    for (const ir::Expr& extent : ArrayView(extents).subspan(3))
       threads *= extent ? constant_of(extent).value_or(unknown).integer() : 1;
     return threads;
   }
@@ -115,7 +115,7 @@ class LaunchPlan {
   }
 
   void check_no_race(int loop) const {
-    std::set<Memory> seen;
+    Set<Memory> seen;
     for (const MemoryAccess& access : outline.inside(loop + 1)) {
       const auto found = seen.insert(access.memory).second ? race(loop, access.memory) : std::nullopt;
       if (!found) continue;
@@ -149,8 +149,8 @@ class LaunchPlan {
   /// Whether `uses` are all by one and the same set of thread tags.
   [[nodiscard]] bool are_in_the_same_threads(const Accesses& uses) const {
     const auto tags = [&](const MemoryAccess* use) {
-      std::set<std::size_t> found;
-      for (const int loop : threads_at(use->site)) found.insert(outline[loop].tag());
+      unsigned found = 0;
+      for (const int loop : threads_at(use->site)) found |= 1U << outline[loop].tag();
       return found;
     };
     return ranges::all_of(
@@ -159,7 +159,7 @@ class LaunchPlan {
 
  private:
   template <class... Text>
-  [[noreturn]] void fail(int site, const Text&... text) const {
+  [[noreturn]] void fail(int site, Text... text) const {
     refuse(outline, site, Refusal::launch_shape, text...);
   }
 
@@ -248,7 +248,7 @@ class LaunchPlan {
   }
 
   /// The nests that write `memory`, if each could run once for all the threads around it.
-  [[nodiscard]] std::optional<std::set<int>> nests_filling(Memory memory) const {
+  [[nodiscard]] std::optional<Set<int>> nests_filling(Memory memory) const {
     const int loop = private_to(memory);
     std::vector<int> threads = outline.loops_around(loop + 1, first);
     ranges::erase_if(threads, [&](int each) { return !outline[each].is_threads(); });
@@ -261,7 +261,7 @@ class LaunchPlan {
           (realize != nullptr && (outside(realize->predicate) || realize->block->init)))
         return std::nullopt;
     }
-    std::set<int> nests;
+    Set<int> nests;
     for (const int nest : outline.statements(loop)) {
       if (ranges::none_of(Outline::uses_of(memory, outline.inside(nest)), &MemoryAccess::writes)) continue;
       const Varying before(outline, first, nest);
@@ -289,9 +289,9 @@ class LaunchPlan {
     }
     // One that drops out may take others with it.
     for (auto each = cooperative.begin(); each != cooperative.end();) {
-      const std::optional<std::set<int>> nests = nests_filling(*each);
+      const std::optional<Set<int>> nests = nests_filling(*each);
       if (nests) {
-        once_.insert(nests->begin(), nests->end());
+        once_.merge(*nests);
         ++each;
       } else {
         cooperative.erase(each);
@@ -320,9 +320,9 @@ class LaunchPlan {
         refuse(outline, site, Refusal::not_a_reduction, "is the second to reduce across ", outline.describe(top));
       nest.check_can_finish_late(nest.checked_update());
       for (const int loop : nest.spatial) check_all_can_count(loop, *outermost);
-      reductions.emplace(top, nest);
+      reductions.try_emplace(top, nest);
     } catch (const Refused& refused) {
-      failures_.emplace(site, refused);
+      failures_.try_emplace(site, refused);
     }
   }
 
@@ -336,10 +336,10 @@ class LaunchPlan {
   }
 
   Varying varying_;
-  std::set<int> once_;
-  std::set<Memory> own_locals_;      // Those of the author's that have been checked.
-  std::map<int, Refused> failures_;  // Why a block is no reduction across threads.
-  mutable std::map<Memory, int> private_;
+  Set<int> once_;
+  Set<Memory> own_locals_;      // Those of the author's that have been checked.
+  Map<int, Refused> failures_;  // Why a block is no reduction across threads.
+  mutable Map<Memory, int> private_;
 };
 
 }  // namespace tirpp::detail

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <ranges>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/outline.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -54,22 +55,21 @@ inline int nest_of(const Outline& outline, int site) {
 }
 
 inline bool has_grid(const Outline& outline, int site) {
-  return std::any_of(outline.sites.begin() + site, outline.sites.begin() + outline[site].end,
-                     [](const Site& each) { return each.is_grid(); });
+  return ranges::any_of(ArrayView(&outline[site], outline[site].end - site),
+                        [](const Site& each) { return each.is_grid(); });
 }
 
 /// The bindings among `statements`, the function's top level, that a later launch could not simply make again: they
 /// have an effect, are a whole reduction, or load what is on the chip or is written later.
-inline std::unordered_set<const ir::Node*> bindings_to_spill(const Outline& outline,
-                                                             const std::vector<int>& statements) {
-  std::unordered_set<const ir::Node*> found;
+inline NodeSet bindings_to_spill(const Outline& outline, const std::vector<int>& statements) {
+  NodeSet found;
   if (ranges::none_of(statements, [&](int site) { return outline[site].stmt->is<ir::LetStmt>(); })) return found;
-  std::unordered_set<Memory> written;
+  NodeSet written;
   const auto may_change = [&](const MemoryAccess& access) {
     const auto* load = access.node->as<ir::BufferLoad>();
     return load == nullptr || load->buffer->scope() != ir::StorageScope::global || written.contains(access.memory);
   };
-  for (const int site : statements | std::views::reverse) {
+  for (const int site : ranges::reversed(statements)) {
     const auto* let = outline[site].stmt->as<ir::LetStmt>();
     if (let != nullptr && !outline.inside(site).empty() &&
         (ranges::any_of(outline.inside(site), may_change) || has_reduce(let->value)))
@@ -82,14 +82,14 @@ inline std::unordered_set<const ir::Node*> bindings_to_spill(const Outline& outl
 }
 
 /// The statements of the root, in runs that must each be one launch: they share more than global memory.
-inline std::vector<std::vector<int>> launches_of(const Outline& outline) {
+inline Vector<std::vector<int>> launches_of(const Outline& outline) {
   const std::vector<int> statements = outline.statements(0);
   const auto is_pinned = [&](const ir::Buffer& each) {
     return each->scope() != ir::StorageScope::global && outline.is_opaque(each->data.get());
   };
   int tied_until = ranges::any_of(outline[0].block()->alloc_buffers, is_pinned) ? outline.size() : -1;
-  const std::unordered_set<const ir::Node*> to_spill = bindings_to_spill(outline, statements);
-  std::vector<std::vector<int>> launches;
+  const NodeSet to_spill = bindings_to_spill(outline, statements);
+  Vector<std::vector<int>> launches;
   for (const int site : statements) {
     const bool is_tied = site <= tied_until;
     if (!is_tied || launches.empty()) launches.emplace_back();

@@ -2,16 +2,18 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "tirpp/detail/schedule/conflict_search.hpp"
 #include "tirpp/detail/schedule/init_site.hpp"
 #include "tirpp/detail/schedule/nest.hpp"
 #include "tirpp/detail/schedule/reduction.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -45,7 +47,7 @@ inline ir::Stmt guarded(const ir::Stmt& stmt, const ir::Expr& condition, const i
   return ir::sequence(std::move(stmts), stmt->span);
 }
 
-inline Edited split(const Outline& outline, int site, std::span<const std::optional<std::int64_t>> factors) {
+inline Edited split(const Outline& outline, int site, Items<std::optional<std::int64_t>> factors) {
   const ir::For& loop = checked_plain(outline, site);
   constexpr std::int64_t max_product = std::int64_t{1} << 40;
   Wide product = 1;
@@ -68,7 +70,7 @@ inline Edited split(const Outline& outline, int site, std::span<const std::optio
     refuse(outline, site, Refusal::bad_argument, "may have more iterations than the product of the factors, ",
            static_cast<std::int64_t>(product), ": make one of them std::nullopt");
   }
-  std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> parts;
+  Vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> parts;
   ir::Expr position = number(0);
   for (const std::optional<std::int64_t>& factor : factors) {
     const auto var = ir::make<ir::Var>(loop.var->span, dtype, concat(loop.var->name, '_', parts.size()));
@@ -155,8 +157,8 @@ inline Edited fuse(const Outline& outline, const std::vector<int>& sites) {
 
 inline Edited reorder(const Outline& outline, const std::vector<int>& sites) {
   if (sites.size() < 2) return {outline.function};
-  const int top = std::ranges::min(sites);
-  const int bottom = std::ranges::max(sites);
+  const int top = *ranges::min_element(sites);
+  const int bottom = *ranges::min_element(sites, std::greater{});
   std::vector<int> before;
   std::vector<int> after;
   auto next = sites.begin();

@@ -1,7 +1,6 @@
 // Making a loop nest around a new block.
 #pragma once
 
-#include <ranges>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +8,7 @@
 #include "tirpp/detail/schedule/edit.hpp"
 #include "tirpp/detail/schedule/instances.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -47,7 +47,7 @@ class NestBuilder {
     for (const ir::IterVar& axis : block->axes) values.push_back(values_.at(axis.var.get()));
     require(condition);
     ir::Stmt nest = ir::make<ir::BlockRealize>(block->span, std::move(values), block, predicate_);
-    for (const auto& [var, extent] : loops_ | std::views::reverse) nest = counted_loop(var, extent, nest);
+    for (const auto& [var, extent] : ranges::reversed(loops_)) nest = counted_loop(var, extent, nest);
     return nest;
   }
 
@@ -56,7 +56,7 @@ class NestBuilder {
   Instance run_;
   Span span_;
   bool unit_loops_;
-  std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> loops_;
+  Vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> loops_;
   Substitution values_;
   ir::Expr conditions_;
   ir::Expr predicate_;
@@ -65,7 +65,7 @@ class NestBuilder {
 /// `body` in copies of `loops`, which have new variables if their names get a `suffix`.
 inline ir::Stmt inside_loops(const Outline& outline, const std::vector<int>& loops, ir::Stmt body,
                              const std::string& suffix = "") {
-  for (const int site : loops | std::views::reverse) {
+  for (const int site : ranges::reversed(loops)) {
     ir::For loop = *outline[site].loop();
     const ir::Ptr<ir::Var> old = loop.var;
     if (!suffix.empty()) loop.var = variable_like(*old, suffix);

@@ -6,15 +6,19 @@
 
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/scheduler.hpp"
 #include "tirpp/detail/schedule/top_level.hpp"
+#include "tirpp/detail/support/hash_map.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/map.hpp"
+#include "tirpp/detail/support/new_shared.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -53,23 +57,23 @@ class TopLevelNests {
   [[nodiscard]] const ir::Stmt& operator[](int nest) const { return nests_[nest].stmt; }
 
   /// The statements that must be in one launch with `nest`.
-  [[nodiscard]] std::set<int> launch_of(int nest) const {
-    std::set<int> all;
+  [[nodiscard]] Set<int> launch_of(int nest) const {
+    Set<int> all;
     for (int each = nests_[nest].first; each < nests_[nest].end; ++each) all.insert(each);
     return all;
   }
 
   /// What inlining `nest`, which writes `buffer`, can affect or depend on. Nothing, if that is not for it to decide.
-  [[nodiscard]] std::set<int> around_producer(int nest, const ir::Buffer& buffer) {
+  [[nodiscard]] Set<int> around_producer(int nest, const ir::Buffer& buffer) {
     const Memory data = buffer->data.get();
     if (!temporaries_.contains(data) || launch_of(nest).size() > 1 || *users_[data].begin() < nest) return {};
-    std::set<int> affected = users_[data];
-    const int last = *affected.rbegin();
+    Set<int> affected = users_[data];
+    const int last = *affected.last();
     for (const Memory input : mentioned(nests_[nest].stmt)) {
-      const std::set<int>& writers = writers_[aliased_.contains(input) ? outline_.function.node().get() : input];
+      const Set<int>& writers = writers_[aliased_.contains(input) ? outline_.function.node().get() : input];
       affected.insert(writers.upper_bound(nest), writers.upper_bound(last));
     }
-    std::set<int> all;
+    Set<int> all;
     for (const int each : affected) all.merge(launch_of(each));
     return all;
   }
@@ -77,17 +81,17 @@ class TopLevelNests {
   /// Calls `steps(schedule)` on the excerpt of `chosen`, and keeps what it does. Its first block must be in the first
   /// of those, and only that one may go.
   template <class Steps>
-  void edit(std::set<int> chosen, Steps steps) {
+  void edit(Set<int> chosen, Steps steps) {
     const int first = *chosen.begin();
-    chosen.insert(definitions_.begin(), definitions_.end());
-    std::erase_if(chosen, [&](int each) { return !nests_[each].stmt; });
+    chosen.merge(definitions_);
+    chosen.erase_if([&](int each) { return !nests_[each].stmt; });
     const Schedule before = excerpt(chosen);
     Schedule after = before;
     steps(after);
     if (after.trace().size() == 0) return;
     record(before, after, nests_[first].blocks - inlined_);
-    const std::span<const ir::Stmt> old = statements_of(top_level(before.func()));
-    const std::span<const ir::Stmt> made = statements_of(top_level(after.func()));
+    const Items<ir::Stmt> old = statements_of(top_level(before.func()));
+    const Items<ir::Stmt> made = statements_of(top_level(after.func()));
     auto next = made.begin();
     for (const int each : chosen) replace(each, each == first && made.size() < old.size() ? nullptr : *next++);
     if (made.size() == old.size()) return;
@@ -128,8 +132,8 @@ class TopLevelNests {
   };
 
   /// The data pointers of the buffers in `stmt`, in order, some more than once.
-  static std::vector<Memory> mentioned(const ir::Stmt& stmt) {
-    std::vector<Memory> found;
+  static Vector<Memory> mentioned(const ir::Stmt& stmt) {
+    Vector<Memory> found;
     const auto add = [&](const ir::Buffer& buffer) { found.push_back(buffer->data.get()); };
     ir::visit(
         stmt, [&](const ir::BufferLoad& load) { add(load.buffer); },
@@ -142,14 +146,14 @@ class TopLevelNests {
     return found;
   }
 
-  [[nodiscard]] Schedule excerpt(const std::set<int>& chosen) {
+  [[nodiscard]] Schedule excerpt(const Set<int>& chosen) {
     ir::Block root;
     root.span = outline_.function.span();
     root.name = outline_[0].block()->name;
     root.match_buffers = outline_[0].block()->match_buffers;
     std::vector<ir::Stmt> stmts;
     for (const int each : chosen) stmts.push_back(nests_[each].stmt);
-    std::set<Memory> seen;
+    Set<Memory> seen;
     for (const Memory data : mentioned(ir::sequence(stmts, root.span))) {
       if (!temporaries_.contains(data) || !seen.insert(data).second) continue;
       const ir::Buffer& buffer = root.alloc_buffers.emplace_back(temporaries_.at(data));
@@ -175,7 +179,7 @@ class TopLevelNests {
             ranges::find(blocks, in.site(StepOperand{operand.block, operand.number})) - blocks.begin();
         operand.number = names_[operand.block] > 1 ? offset + static_cast<int>(position) : -1;
       }
-      steps_.push_back(std::make_shared<const ScheduleStep>(std::move(step)));
+      steps_.push_back(new_shared<const ScheduleStep>(std::move(step)));
     }
   }
 
@@ -187,15 +191,15 @@ class TopLevelNests {
 
   const Schedule whole_;
   const Outline& outline_;
-  std::vector<Nest> nests_;
-  std::set<int> definitions_;
+  Vector<Nest> nests_;
+  Set<int> definitions_;
   std::vector<ir::Stmt> hints_;
-  std::set<Memory> aliased_;
+  Set<Memory> aliased_;
   NodeMap<ir::Buffer> temporaries_;  // The root's buffers, by their data pointers.
-  NodeMap<std::set<int>> users_;     // By data pointer,
-  NodeMap<std::set<int>> writers_;   // and by memory.
-  std::unordered_map<std::string, int> names_;
-  std::vector<std::shared_ptr<const ScheduleStep>> steps_;
+  NodeMap<Set<int>> users_;          // By data pointer,
+  NodeMap<Set<int>> writers_;        // and by memory.
+  HashMap<std::string, int> names_;
+  Vector<std::shared_ptr<const ScheduleStep>> steps_;
   int inlined_ = 0;
 };
 

@@ -4,17 +4,16 @@
 #pragma once
 
 #include <algorithm>
-#include <ranges>
-#include <span>
 #include <string>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/arith/specialize.hpp"
 #include "tirpp/detail/arith/loops.hpp"
 #include "tirpp/detail/ir/node_map.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -52,13 +51,13 @@ struct MemoryAccess {
   Memory memory = nullptr;
   ir::Buffer buffer{};  ///< Null if it may touch any of the memory.
   std::vector<ir::Expr> indices{};
-  std::vector<std::pair<ir::Expr, bool>> guards{};  ///< Conditions inside the statement, and the values they need.
+  Vector<std::pair<ir::Expr, bool>> guards{};  ///< Conditions inside the statement, and the values they need.
   bool writes = false;
 
   [[nodiscard]] bool is_effect() const { return node->is<ir::Call>(); }
 };
 
-using Accesses = std::vector<const MemoryAccess*>;
+using Accesses = Vector<const MemoryAccess*>;
 
 /// Where memory comes from.
 struct Declaration {
@@ -76,7 +75,7 @@ class Outline {
     ir::visit(function.body(), [this](const ir::Node& node, ir::Visitor& walk) {
       node.is<ir::StmtNode>() ? statement(*node.as<ir::StmtNode>(), walk) : expression(node, walk);
     });
-    for (Declaration& declared : declarations | std::views::reverse) declared_[declared.buffer->data.get()] = &declared;
+    for (Declaration& declared : ranges::reversed(declarations)) declared_[declared.buffer->data.get()] = &declared;
     for (MemoryAccess& access : accesses) {
       if (!aliased_.empty() && aliased_.contains(access.memory)) access.memory = function.node().get();
     }
@@ -86,9 +85,9 @@ class Outline {
   ~Outline() = default;
 
   const ir::PrimFunc function;
-  std::vector<Site> sites;
-  std::vector<MemoryAccess> accesses;  ///< In the order in which one pass through the function makes them.
-  std::vector<Declaration> declarations;
+  Vector<Site> sites;
+  Vector<MemoryAccess> accesses;  ///< In the order in which one pass through the function makes them.
+  Vector<Declaration> declarations;
   bool by_hand = false;  ///< It declares threads or launches, synchronizes, or returns.
 
   const Site& operator[](int site) const { return sites[site]; }
@@ -114,7 +113,7 @@ class Outline {
   [[nodiscard]] std::vector<int> ancestors(int site, int from = 0) const {
     std::vector<int> found;
     while ((site = sites[site].parent) >= from) found.push_back(site);
-    std::ranges::reverse(found);
+    ranges::reverse(found);
     return found;
   }
   [[nodiscard]] std::vector<int> loops_around(int site, int from = 0) const {
@@ -126,7 +125,7 @@ class Outline {
   [[nodiscard]] std::vector<int> premises(int site, int Site::* chain = &Site::before) const {
     std::vector<int> found;
     while ((site = sites[site].*chain) >= 0) found.push_back(site);
-    std::ranges::reverse(found);
+    ranges::reverse(found);
     return found;
   }
 
@@ -148,15 +147,15 @@ class Outline {
   }
 
   /// The accesses of the sites from `first` to below `end`.
-  [[nodiscard]] std::span<const MemoryAccess> between(int first, int end) const {
+  [[nodiscard]] Items<MemoryAccess> between(int first, int end) const {
     const auto at = [&](int site) {
       return site < size() ? accesses.begin() + sites[site].first_access : accesses.end();
     };
-    return {at(first), at(end)};
+    return {at(first), static_cast<std::size_t>(at(end) - at(first))};
   }
-  [[nodiscard]] std::span<const MemoryAccess> inside(int site) const { return between(site, sites[site].end); }
+  [[nodiscard]] Items<MemoryAccess> inside(int site) const { return between(site, sites[site].end); }
   [[nodiscard]] Accesses uses_of(Memory memory) const { return uses_of(memory, accesses); }
-  static Accesses uses_of(Memory memory, std::span<const MemoryAccess> among) {
+  static Accesses uses_of(Memory memory, Items<MemoryAccess> among) {
     Accesses found;
     for (const MemoryAccess& access : among) {
       if (access.memory == memory) found.push_back(&access);
@@ -166,8 +165,8 @@ class Outline {
 
   /// It has no buffer if the memory has no one declaration.
   [[nodiscard]] Declaration declaration_of(Memory memory) const {
-    const auto* found = static_cast<const Declaration*>(declared_.get(memory));
-    return found != nullptr ? *found : Declaration{};
+    const auto* found = declared_.find(memory);
+    return found != nullptr ? *found->second : Declaration{};
   }
   /// Whether `memory` is reached in any other way than by single elements of the one buffer that declares it.
   [[nodiscard]] bool is_opaque(Memory memory) const { return opaque_.contains(memory); }
@@ -200,7 +199,7 @@ class Outline {
     return access.buffer ? quoted(access.buffer->name) : access.memory != nullptr ? "a buffer" : "the world outside";
   }
   static std::string quoted(std::string name) {
-    std::ranges::replace_if(name, [](char c) { return c >= 0 && c < ' '; }, ' ');
+    for (char& c : name) c = c >= 0 && c < ' ' ? ' ' : c;
     return concat('\'', name, '\'');
   }
 
@@ -342,11 +341,11 @@ class Outline {
   int current_ = -1;
   int before_ = -1;
   int arithmetic_ = -1;
-  NodeTable declared_;  // The first declaration of each memory.
-  std::vector<std::pair<ir::Expr, bool>> guards_;
+  NodeMap<const Declaration*> declared_;  // The first declaration of each memory.
+  Vector<std::pair<ir::Expr, bool>> guards_;
   NodeMap<const ir::MatchBuffer*> matches_;
-  std::unordered_set<const ir::Node*> opaque_;
-  std::unordered_set<const ir::Node*> aliased_;
+  NodeSet opaque_;
+  NodeSet aliased_;
 };
 
 }  // namespace tirpp::detail

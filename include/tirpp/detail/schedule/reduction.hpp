@@ -12,6 +12,7 @@
 #include "tirpp/detail/schedule/edit.hpp"
 #include "tirpp/detail/schedule/init_site.hpp"
 #include "tirpp/detail/schedule/update.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -168,7 +169,7 @@ class ReductionNest {
           fail("shares its reduction's loops with ", outline_.describe(each), ", which is in no block");
       }
     }
-    const std::span<const MemoryAccess> init = outline_.between(block_, outline_.body(block_));
+    const Items<MemoryAccess> init = outline_.between(block_, outline_.body(block_));
     for (const MemoryAccess& other : outline_.inside(top_)) {
       const auto conflicts = [&](const MemoryAccess& own) { return may_conflict(own, other); };
       if (!outline_.holds(block_, other.site) &&
@@ -201,7 +202,7 @@ class ReductionNest {
   static ir::Expr simplify_or_null(const ir::Expr& expr) { return expr ? simplify(expr) : nullptr; }
 
   template <class... Text>
-  [[noreturn]] void fail(const Text&... text) const {
+  [[noreturn]] void fail(Text... text) const {
     refuse(outline_, block_, Refusal::not_a_reduction, text...);
   }
 

@@ -6,13 +6,13 @@
 #pragma once
 
 #include <algorithm>
-#include <ranges>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/outline.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -37,7 +37,7 @@ class ReductionLoops {
       if (!reduces(axis)) choosers.emplace_back(axis.var);
     }
     const Sources spatial = sources_of(choosers);
-    std::vector<std::pair<Sources, Sources>> axes;  // Of each reduce axis's value, and of its start.
+    Vector<std::pair<Sources, Sources>> axes;  // Of each reduce axis's value, and of its start.
     for (const ir::IterVar& axis : realize->block->axes) {
       if (reduces(axis)) axes.emplace_back(sources_of({axis.var}), sources_of({axis.domain.min}));
     }
@@ -78,9 +78,9 @@ class ReductionLoops {
  private:
   /// The variables that some values are computed from.
   struct Sources {
-    std::unordered_set<const ir::Node*> all;
-    std::unordered_set<const ir::Node*> divided;  // Those of which only a mode counts.
-    bool has_state = false;                       // A local is among them.
+    NodeSet all;
+    NodeSet divided;         // Those of which only a mode counts.
+    bool has_state = false;  // A local is among them.
 
     void add(const ir::Expr& expr, bool in_division) {
       ir::visit(expr, [&](const ir::Node& node, ir::Visitor& walk) {
@@ -120,7 +120,7 @@ class ReductionLoops {
   [[nodiscard]] Sources sources_of(const std::vector<ir::Expr>& values) const {
     Sources found;
     for (const ir::Expr& value : values) found.add(value, false);
-    for (const auto& [var, value] : definitions_ | std::views::reverse) {
+    for (const auto& [var, value] : ranges::reversed(definitions_)) {
       if (!found.all.contains(var)) continue;
       // Where a loop starts is no mode of the loops around it.
       Sources bounds;
@@ -130,9 +130,9 @@ class ReductionLoops {
     return found;
   }
 
-  std::vector<std::pair<const ir::Node*, ir::Expr>> definitions_;  // On the way to the block. A loop's is its start.
-  std::unordered_set<const ir::Node*> own_loops_;
-  std::unordered_set<const ir::Node*> moving_;
+  Vector<std::pair<const ir::Node*, ir::Expr>> definitions_;  // On the way to the block. A loop's is its start.
+  NodeSet own_loops_;
+  NodeSet moving_;
 };
 
 }  // namespace tirpp::detail

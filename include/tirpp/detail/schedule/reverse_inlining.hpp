@@ -2,11 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <ranges>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/footprint.hpp"
 #include "tirpp/detail/schedule/inlining.hpp"
 #include "tirpp/detail/support/ranges.hpp"
@@ -17,7 +16,7 @@ namespace tirpp::detail {
 inline Accesses checked_input(const Stage& consumer) {
   const Outline& outline = consumer.outline;
   Accesses loads = consumer.reads;
-  std::unordered_set<const ir::Node*> produced;
+  NodeSet produced;
   for (const MemoryAccess& other : outline.between(consumer.scope, consumer.site)) {
     if (other.writes) produced.insert(other.memory);
   }
@@ -59,7 +58,7 @@ inline bool is_covered(const Stage& producer, MemoryAccess load, int first) {
   MemoryAccess store = *producer.writes.front();
   if (is_written_at(outline, load, store, first)) return true;
   const std::vector<ir::IterVar>& axes = producer.block().axes;
-  std::unordered_set<const ir::Node*> usable;
+  NodeSet usable;
   for (const auto& var : launch_variables(outline.function)) usable.insert(var.get());
   for (const ir::IterVar& axis : axes) usable.insert(axis.var.get());
   const auto is_other = [&](const ir::Node& node) {
@@ -71,8 +70,12 @@ inline bool is_covered(const Stage& producer, MemoryAccess load, int first) {
   InstanceProver runs(outline);
   const Instance run = runs.enter(load.site);
   const auto proves = [&](const ir::Expr& condition) { return runs.proves(condition, run); };
-  for (auto& [axis, value] : *point) value = delinearized(value, proves);
-  if (ranges::any_of(std::views::values(*point), needs_its_guard)) return false;
+  bool is_guarded = false;
+  point->for_each([&](Substitution::Entry& axis) {
+    axis.second = delinearized(axis.second, proves);
+    is_guarded = is_guarded || needs_its_guard(axis.second);
+  });
+  if (is_guarded) return false;
   for (std::size_t d = 0; d < load.indices.size(); ++d) {
     if (!proves(index_op(ir::Kind::EQ, substitute(store.indices[d], *point), load.indices[d]))) return false;
   }

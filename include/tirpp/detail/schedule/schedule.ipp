@@ -14,7 +14,9 @@
 #include "tirpp/detail/schedule/reverse_inlining.hpp"
 #include "tirpp/detail/schedule/scheduler.hpp"
 #include "tirpp/detail/schedule/top_level.hpp"
+#include "tirpp/detail/support/new_shared.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/schedule/schedule.hpp"
 
 namespace tirpp {
@@ -148,7 +150,7 @@ TIRPP_INLINE void ScheduleTrace::apply_to(Schedule& schedule, Span span) const {
 }
 
 TIRPP_INLINE Schedule::Schedule(const ir::PrimFunc& function)
-    : outline_(std::make_shared<const detail::Outline>(detail::with_identities(function))) {}
+    : outline_(detail::new_shared<const detail::Outline>(detail::with_identities(function))) {}
 
 TIRPP_INLINE ir::PrimFunc Schedule::func() const { return outline_->function; }
 
@@ -218,9 +220,8 @@ TIRPP_INLINE std::vector<LoopHandle> Schedule::split(const LoopHandle& loop,
                                                      std::span<const std::optional<std::int64_t>> factors, Span span) {
   const detail::Scheduler in(*this, "split", span);
   detail::ScheduleStep step =
-      detail::step_of([kept = std::vector(factors.begin(), factors.end())](const detail::Outline& outline, int site) {
-        return detail::split(outline, site, kept);
-      });
+      detail::step_of([kept = detail::Vector<std::optional<std::int64_t>>(factors.begin(), factors.end())](
+                          const detail::Outline& outline, int site) { return detail::split(outline, site, kept); });
   const auto show = [](const std::optional<std::int64_t>& factor) {
     return factor ? detail::concat(*factor) : "std::nullopt";
   };

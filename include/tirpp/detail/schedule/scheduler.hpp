@@ -2,17 +2,20 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <memory>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/inits.hpp"
 #include "tirpp/detail/schedule/launch_plan.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/hash_map.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/new_shared.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/schedule/schedule.hpp"
 
@@ -33,15 +36,17 @@ struct StepOperand {
 /// A call of a primitive. It reads `name(operands, arguments, {listed operands})`.
 struct ScheduleStep {
   const char* name;
-  std::function<Edited(const Outline&, const std::vector<int>& sites)> run;
+  Closure<Edited(const Outline&, const std::vector<int>& sites)> run;
   std::string arguments{};
   std::size_t unlisted = 1;
   bool verifies_itself = false;
-  std::vector<StepOperand> operands{};
+  Vector<StepOperand> operands{};
 
   [[nodiscard]] std::string text() const {
-    const auto show = [](std::span<const StepOperand> some) { return join(some, std::mem_fn(&StepOperand::text)); };
-    const std::span<const StepOperand> all(operands);
+    const auto show = [](Items<StepOperand> some) {
+      return join(some, [](const StepOperand& each) { return each.text(); });
+    };
+    const Items<StepOperand> all(operands);
     std::vector<std::string> parts{show(all.first(unlisted)), arguments};
     if (all.size() > unlisted || unlisted == 0) parts.push_back(concat('{', show(all.subspan(unlisted)), '}'));
     std::erase(parts, "");
@@ -65,7 +70,7 @@ struct Scheduler {
   /// A schedule that has taken no steps, of a function that keeps the handles of `like`.
   static Schedule restarted(const Schedule& like, const ir::PrimFunc& function) {
     Schedule schedule = like;
-    schedule.outline_ = std::make_shared<const Outline>(function);
+    schedule.outline_ = new_shared<const Outline>(function);
     schedule.trace_ = {};
     return schedule;
   }
@@ -123,7 +128,7 @@ struct Scheduler {
     const auto name_of = [&](int each) { return Outline::quoted(outline[each].block()->name); };
     fail(Refusal::unknown_name,
          concat("no block is named ", Outline::quoted(wanted), "; the function has (",
-                join(std::span(all).first(std::min(shown, all.size())), name_of), all.size() > shown ? ", ...)" : ")"));
+                join(ArrayView(all).first(std::min(shown, all.size())), name_of), all.size() > shown ? ", ...)" : ")"));
   }
 
   [[nodiscard]] int site(const LoopHandle& handle) const {
@@ -161,7 +166,7 @@ struct Scheduler {
     try {
       Edited edited = step.run(outline, at);
       if (!step.verifies_itself) ir::verify(edited.function);
-      auto result = std::make_shared<const Outline>(edited.function);
+      auto result = new_shared<const Outline>(edited.function);
       check_inits(*result);
       check_launches(*result);
       return {std::move(result), std::move(edited.made)};
@@ -180,7 +185,7 @@ struct Scheduler {
     step.operands.clear();
     for (const int each : at) step.operands.push_back(operand(each));
     auto [result, made] = attempt(step, at);
-    schedule.trace_.steps_.push_back(std::make_shared<const ScheduleStep>(std::move(step)));
+    schedule.trace_.steps_.push_back(new_shared<const ScheduleStep>(std::move(step)));
     schedule.outline_ = std::move(result);
     return made;
   }
@@ -200,9 +205,9 @@ struct Scheduler {
   }
 
   void check_inits(const Outline& result) const {
-    std::unordered_map<std::uint64_t, int> before;
+    HashMap<std::uint64_t, int> before;
     for (int site = 0; site < outline.size(); ++site) {
-      if (has_init(outline[site])) before.emplace(outline[site].block()->identity, site);
+      if (has_init(outline[site])) before.try_emplace(outline[site].block()->identity, site);
     }
     for (int site = 0; site < result.size() && !before.empty(); ++site) {
       const auto old = has_init(result[site]) ? before.find(result[site].block()->identity) : before.end();
@@ -214,7 +219,7 @@ struct Scheduler {
   /// Bound loops must still give the serial result wherever the step changed something.
   void check_launches(const Outline& result) const {
     if (ranges::none_of(result.sites, &Site::is_bound) || !is_scheduled(result)) return;
-    std::unordered_set<const ir::Node*> old;
+    NodeSet old;
     for (const int each : outline.statements(0)) old.insert(outline[each].stmt);
     for (const std::vector<int>& launch : launches_of(result)) {
       if (launch.size() > 1 || !old.contains(result[launch.front()].stmt)) LaunchPlan(result, launch).check_is_exact();

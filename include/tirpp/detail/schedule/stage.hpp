@@ -1,9 +1,9 @@
 // Blocks as the stages of a pipeline: what lets one be computed somewhere else.
 #pragma once
 
-#include <unordered_set>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/reduction.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
@@ -28,7 +28,7 @@ class Stage {
              "is not in a pipeline of stages: its scope has a while loop, a break or a continue");
     }
     if (outline[site].realize() == nullptr) fail(Refusal::not_a_pipeline, "has no realize, so it is not a stage");
-    std::unordered_set<const ir::Node*> own;
+    NodeSet own;
     for (const Declaration& declared : outline.declarations) {
       if (outline.holds(site, declared.site)) own.insert(declared.buffer->data.get());
     }
@@ -54,7 +54,7 @@ class Stage {
   [[nodiscard]] bool is_reduction() const { return block().init || ranges::any_of(block().axes, reduces); }
 
   template <class... Text>
-  [[noreturn]] void fail(Refusal reason, const Text&... text) const {
+  [[noreturn]] void fail(Refusal reason, Text... text) const {
     refuse(outline, site, reason, text...);
   }
 
@@ -110,7 +110,7 @@ class Stage {
   /// No input changes from the time that it is read to position `end`.
   void check_inputs_stay(int from, int end) const {
     const std::vector<int> loops = outline.loops_around(site, from);
-    std::unordered_set<const ir::Node*> inputs;
+    NodeSet inputs;
     for (const MemoryAccess* read : reads) inputs.insert(read->memory);
     for (const MemoryAccess& other : outline.between(loops.empty() ? outline[site].end : loops.front(), end)) {
       if (!other.writes || !inputs.contains(other.memory) || outline.holds(site, other.site)) continue;

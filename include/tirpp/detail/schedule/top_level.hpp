@@ -1,15 +1,15 @@
 // Frees the nests at the top of a function from the statements around them, so that each can be a launch.
 #pragma once
 
-#include <ranges>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/edit.hpp"
 #include "tirpp/detail/schedule/inits.hpp"
 #include "tirpp/detail/schedule/inline_lets.hpp"
 #include "tirpp/detail/schedule/launches.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -125,7 +125,7 @@ class BranchSplitter {
 
 /// A local of the top level that a nest of unbound blocks only reads is a value like any other, and gets a name.
 inline ir::PrimFunc with_locals_named(const ir::PrimFunc& function) {
-  std::unordered_set<const ir::Node*> locals;
+  NodeSet locals;
   std::vector<ir::Stmt> stmts;
   for (const ir::Stmt& stmt : statements_of(top_level(function))) {
     if (const auto* allocate = stmt.as<ir::Allocate>();
@@ -135,7 +135,7 @@ inline ir::PrimFunc with_locals_named(const ir::PrimFunc& function) {
       stmts.push_back(stmt);
       continue;
     }
-    std::unordered_set<Memory> written;
+    NodeSet written;
     const Outline nest(with_body(function, stmt));
     for (const MemoryAccess& access : nest.accesses) {
       if (access.writes) written.insert(access.memory);
@@ -171,7 +171,7 @@ struct TopLevelBindings {
                                                                         : std::vector{0};
     to_spill = bindings_to_spill(outline, sites);
     find_shared(outline, sites);
-    std::unordered_set<Memory> written;
+    NodeSet written;
     for (const int site : sites) {
       for (const MemoryAccess& access : outline.inside(site)) {
         if (written.contains(access.memory)) late.insert(outline[site].stmt);
@@ -180,15 +180,15 @@ struct TopLevelBindings {
     }
   }
 
-  std::unordered_set<const ir::Node*> to_spill;  ///< A later launch could not make them again.
-  std::unordered_set<const ir::Node*> shared;    ///< They are used in the next nest, or after that.
-  std::unordered_set<const ir::Node*> late;      ///< They load what earlier statements write.
+  NodeSet to_spill;  ///< A later launch could not make them again.
+  NodeSet shared;    ///< They are used in the next nest, or after that.
+  NodeSet late;      ///< They load what earlier statements write.
 
  private:
   void find_shared(const Outline& outline, const std::vector<int>& sites) {
-    std::unordered_set<const ir::Node*> used;    // Before the next nest,
-    std::unordered_set<const ir::Node*> needed;  // and from there on.
-    for (const int site : sites | std::views::reverse) {
+    NodeSet used;    // Before the next nest,
+    NodeSet needed;  // and from there on.
+    for (const int site : ranges::reversed(sites)) {
       const ir::Stmt stmt = outline.stmt(site);
       const auto* let = stmt.as<ir::LetStmt>();
       if (let != nullptr && needed.contains(let->var.get())) shared.insert(let);
@@ -224,7 +224,7 @@ inline ir::PrimFunc with_values_saved(const ir::PrimFunc& function) {
 
 /// Whether the function has nests at its top, and neither makes its own launches nor orders them by barriers.
 inline bool has_free_nests(const ir::PrimFunc& function) {
-  const std::span<const ir::Stmt> stmts = statements_of(top_level(function));
+  const Items<ir::Stmt> stmts = statements_of(top_level(function));
   if (stmts.size() == 1 && stmts[0]->is<ir::AttrStmt>()) return false;
   const auto is_own = [](const ir::Stmt& stmt) {
     bool found = false;

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "tirpp/detail/schedule/reduction_loops.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail {
@@ -102,7 +102,7 @@ inline std::optional<Update> update_in(const ir::BufferStore& store, const ir::E
 }
 
 /// Bindings before the store, and a branch around it, become part of the value.
-inline std::optional<Update> update_in(std::span<const ir::Stmt> stmts) {
+inline std::optional<Update> update_in(Items<ir::Stmt> stmts) {
   if (stmts.empty()) return std::nullopt;
   std::optional<Update> update;
   const auto* let = stmts[0].as<ir::LetStmt>();

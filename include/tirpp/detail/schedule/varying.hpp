@@ -1,8 +1,7 @@
 // Which values may differ between the threads of a CTA.
 #pragma once
 
-#include <unordered_set>
-
+#include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/schedule/outline.hpp"
 
 namespace tirpp::detail {
@@ -54,8 +53,8 @@ class Varying {
   }
 
  private:
-  std::unordered_set<const ir::Node*> vars_;
-  std::unordered_set<const ir::Node*> constants_;  // Loads of read-only memory.
+  NodeSet vars_;
+  NodeSet constants_;  // Loads of read-only memory.
 };
 
 }  // namespace tirpp::detail

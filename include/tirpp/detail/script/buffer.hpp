@@ -9,6 +9,7 @@
 
 #include "tirpp/detail/script/call.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -50,10 +51,10 @@ class BufferScript : protected ExprScript {
   }
 
   /// Prints the parameter list, and returns the buffers that are left for `match_parameter`.
-  std::vector<Handle> parameters(const std::vector<ir::Param>& params) {
+  Vector<Handle> parameters(const std::vector<ir::Param>& params) {
     // The parameters have first pick of the names, and a shape may name a scalar that comes after it.
     for (const ir::Param& param : params) param.buffer ? names_.allocate(param.buffer) : names_.define(param.var);
-    std::vector<Handle> handles;
+    Vector<Handle> handles;
     each(params, [&](const ir::Param& param) {
       if (!param.buffer) return scalar_parameter(param.var);
       const std::string name = names_.use(param.buffer);

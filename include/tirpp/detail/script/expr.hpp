@@ -11,6 +11,7 @@
 
 #include "tirpp/detail/ir/node_map.hpp"
 #include "tirpp/detail/script/names.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/walk.hpp"
 
 namespace tirpp::detail {
@@ -36,7 +37,7 @@ class ExprScript {
 
   /// Appends text, numbers, expressions, lists of expressions, and types as strings.
   template <class... Parts>
-  void put(const Parts&... parts) {
+  [[gnu::always_inline]] void put(const Parts&... parts) {
     (part(parts), ...);
   }
 
@@ -253,7 +254,7 @@ class ExprScript {
   template <class Show>
   void repeating(const std::vector<ir::Expr>& operands, int depth, Level context, Show show) {
     std::vector<ir::Expr> small = operands;
-    std::vector<std::size_t> bound;
+    Vector<std::size_t> bound;
     for (std::size_t i = 0; i < operands.size(); ++i) {
       if (operands[i]->ownership.depth <= depth) continue;
       const auto var = ir::make<ir::Var>(operands[i]->dtype, "operand");

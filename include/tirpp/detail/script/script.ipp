@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tirpp/detail/script/buffer.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/script/script.hpp"
 
 namespace tirpp {
@@ -35,7 +36,7 @@ class Script : BufferScript {
   void function(const ir::Function& node) {
     put("@T.prim_func(", node.is_private ? "private=True, " : "", "s_tir=True)\ndef ",
         NameTable(&is_script_word).fresh(node.name), '(');
-    const std::vector<Handle> handles = parameters(node.params);
+    const Vector<Handle> handles = parameters(node.params);
     const ir::Type& result = node.return_type;
     put(result.dtype.is_void() ? ")" : ") -> " + script_type(result, result.dtype, "result"), ":\n");
     const std::size_t top = out_.size();

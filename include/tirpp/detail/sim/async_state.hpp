@@ -3,19 +3,20 @@
 
 #include <algorithm>
 #include <array>
+#include <compare>
 #include <cstdint>
-#include <map>
-#include <span>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/sim/happens_before.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/map.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
 /// By warp, an epoch and the lanes that waited then.
-using Waits = std::map<int, std::pair<Epoch, LaneMask>>;
+using Waits = Map<int, std::pair<Epoch, LaneMask>>;
 
 /// A phase that has all its arrivals and bytes ends only once a thread waits for it, so that a surplus shows.
 struct Mbarrier {
@@ -55,7 +56,7 @@ struct RegisterUse {
 };
 
 /// When each of a thread's groups in flight was committed.
-using Groups = std::vector<Time>;
+using Groups = Vector<Time>;
 
 struct WarpAsync {
   std::array<Groups, warp_size> copies{};
@@ -64,14 +65,22 @@ struct WarpAsync {
   int ended_groups = 0;
   int fences = 0;
   std::size_t started_wgmmas = 0;
-  std::vector<RegisterUse> registers{};
+  Vector<RegisterUse> registers{};
   int register_limit = 0;
   std::vector<int> register_requests{};
   int cluster_arrivals = 0;
 
-  std::span<RegisterUse> registers_at(Bits offset, Bits bytes) {
-    return std::span(registers).subspan(offset / 4, (offset + bytes + 3) / 4 - offset / 4);
+  ArrayView<RegisterUse> registers_at(Bits offset, Bits bytes) {
+    return ArrayView(registers).subspan(offset / 4, (offset + bytes + 3) / 4 - offset / 4);
   }
+};
+
+/// A thread that has reached into a CTA's shared memory, and by which channel.
+struct Visitor {
+  std::uint32_t cta;
+  int thread;
+  Channel channel;
+  auto operator<=>(const Visitor&) const = default;
 };
 
 struct AsyncState {
@@ -86,14 +95,14 @@ struct AsyncState {
     }
   }
 
-  std::vector<WarpAsync> warps;
+  Vector<WarpAsync> warps;
   /// For each warpgroup, the step and the shared addresses of each of its wgmmas, on which its warps must agree.
-  std::vector<std::vector<std::array<Bits, 3>>> descriptors;
-  std::map<Bits, Mbarrier> mbarriers;  ///< By address.
+  Vector<Vector<std::array<Bits, 3>>> descriptors;
+  Map<Bits, Mbarrier> mbarriers;  ///< By address.
   std::array<NamedBarrier, 16> barriers{};
   int spare_registers = 0;  ///< For each lane of one warp.
   /// The last access to this CTA's shared memory that it could outlive, by CTA, thread and channel.
-  std::map<std::tuple<std::uint32_t, int, Channel>, Epoch> visits;
+  Map<Visitor, Epoch> visits;
 };
 
 }  // namespace tirpp::detail::sim

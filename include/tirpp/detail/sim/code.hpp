@@ -10,6 +10,7 @@
 
 #include "tirpp/detail/arith/operations.hpp"
 #include "tirpp/detail/lower/program.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -19,7 +20,7 @@ using LaneMask = std::uint32_t;
 inline constexpr LaneMask all_lanes = ~LaneMask{0};
 
 template <class Action>
-void each_lane(LaneMask mask, Action action) {
+[[gnu::always_inline]] inline void each_lane(LaneMask mask, Action action) {
   if (mask == all_lanes) {
     for (int lane = 0; lane < warp_size; ++lane) action(lane);
   } else {
@@ -96,13 +97,13 @@ struct MemoryAccess {
 
 /// One launch, translated.
 struct Code {
-  std::vector<Step> steps;
-  std::vector<View> views;
-  std::vector<MemoryAccess> accesses;
-  std::vector<std::vector<Register>> lists;  ///< The operands of calls that have many, and then their results.
+  Vector<Step> steps;
+  Vector<View> views;
+  Vector<MemoryAccess> accesses;
+  Vector<std::vector<Register>> lists;  ///< The operands of calls that have many, and then their results.
   /// First the launch's variables, `sm_count`, `max_active_clusters` and the parameters' addresses. Each run fills
   /// them.
-  std::vector<Bits> constants;
+  Vector<Bits> constants;
   /// The first are the thread axes.
   int registers = 0;
   std::int64_t local_bytes = 0;
@@ -114,7 +115,7 @@ struct Code {
   int min_ctas = 1;
   std::optional<int> most_registers;  ///< That a setmaxnreg_inc asks for.
   /// Nodes that steps point at, and that the function does not hold.
-  std::vector<ir::Ptr<ir::Node>> made;
+  Vector<ir::Ptr<ir::Node>> made;
 };
 
 }  // namespace tirpp::detail::sim

@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <cstring>
 #include <list>
-#include <span>
 
 #include "tirpp/detail/sim/state.hpp"
+#include "tirpp/detail/support/items.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -37,7 +37,7 @@ class DeadlockFinder {
     return hash ^ (hash >> 32);
   }
 
-  static Bits mixed(Bits hash, std::span<const std::byte> bytes) {
+  static Bits mixed(Bits hash, Items<std::byte> bytes) {
     for (; bytes.size() >= sizeof(Bits); bytes = bytes.subspan(sizeof(Bits))) {
       Bits word = 0;
       std::memcpy(&word, bytes.data(), sizeof word);
@@ -52,7 +52,8 @@ class DeadlockFinder {
     for (const auto& [offset, barrier] : cta.async.mbarriers)
       all = mixed(mixed(all, barrier.phase % 2), barrier.pending);
     for (const Warp& warp : cta.warps) {
-      all = mixed(all, std::as_bytes(std::span(warp.registers)));
+      all = mixed(all, Items<std::byte>(reinterpret_cast<const std::byte*>(warp.registers.data()),
+                                        warp.registers.size() * sizeof(Lanes)));
       for (const Path& path : warp.paths) all = mixed(mixed(mixed(all, path.step), path.mask), Bits(path.state));
     }
     return all;
@@ -69,7 +70,7 @@ class DeadlockFinder {
   static Bits hash(const Grid& grid) {
     Bits all = 1;
     for (const Memory& memory : grid.globals) {
-      if (memory.shadow != nullptr) all = mixed(all, std::span(memory.pointer, memory.bytes));
+      if (memory.shadow != nullptr) all = mixed(all, ArrayView(memory.pointer, memory.bytes));
     }
     return all;
   }

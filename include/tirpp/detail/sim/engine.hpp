@@ -7,25 +7,26 @@
 #include <algorithm>
 #include <bit>
 #include <list>
-#include <span>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/lower/addressing.hpp"
 #include "tirpp/detail/sim/deadlock.hpp"
 #include "tirpp/detail/sim/warp_runner.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
 class Engine {
  public:
   /// `written` has an entry for each parameter, which is empty if all its memory counts as written.
-  Engine(Grid grid, const Launch& launch, const BoundArguments& arguments, std::span<Written> written)
+  Engine(Grid grid, const Launch& launch, const BoundArguments& arguments, ArrayView<Written> written)
       : grid_(std::move(grid)) {
-    std::vector<Bits> constants = grid_.code.constants;
+    Vector<Bits> constants = grid_.code.constants;
     const auto& variables = arguments.environment.values;
-    std::ranges::transform(variables, constants.begin(), [](const auto& variable) { return variable.second; });
+    for (std::size_t i = 0; i < variables.size(); ++i) constants[i] = variables[i].second;
     constants[variables.size()] = arguments.environment.sm_count;
     constants[variables.size() + 1] = arguments.environment.max_active_clusters;
     for (std::size_t i = 0; i < arguments.buffers.size(); ++i)
@@ -74,7 +75,7 @@ class Engine {
   }
 
   /// Appends what each step has cost.
-  void report(std::vector<LineCounts>& counts) const {
+  void report(Vector<LineCounts>& counts) const {
     for (const Step& step : grid_.code.steps) {
       LineCounts& own = counts.emplace_back(grid_.counts[grid_.position(step)]);
       own.span = step.node->span;
@@ -89,7 +90,7 @@ class Engine {
   /// Parameters whose memory overlaps share one shadow. Memory that the launch does not write needs none.
   void cast_shadows(const Launch& launch) {
     std::vector<int> granules(grid_.globals.size(), widest_access);
-    std::vector<bool> listeners(grid_.globals.size());
+    Vector<bool> listeners(grid_.globals.size());
     for (const MemoryAccess& access : grid_.code.accesses) {
       const Storage& storage = grid_.code.views[access.view].storage;
       if (storage.space != Space::global && storage.space != Space::shared) continue;
@@ -98,11 +99,11 @@ class Engine {
       if (storage.space == Space::global && access.listens) listeners[storage.position] = true;
     }
     const auto start = [&](std::size_t i) { return std::bit_cast<std::uintptr_t>(grid_.globals[i].pointer); };
-    std::vector<std::size_t> order;
+    Vector<std::size_t> order;
     for (std::size_t i = 0; i < grid_.globals.size(); ++i) {
       if (grid_.globals[i].bytes > 0) order.push_back(i);
     }
-    std::ranges::sort(order, {}, start);
+    ranges::sort(order, {}, start);
     for (auto next = order.begin(); next != order.end();) {
       const auto first = next;
       bool writes = false;
@@ -116,7 +117,7 @@ class Engine {
       }
       if (!writes) continue;
       Shadow& shadow = grid_.shadows.emplace_back(granule, grid_.code.needs_clocks);
-      for (const std::size_t i : std::span(first, next)) {
+      for (const std::size_t i : ArrayView(first, next - first)) {
         grid_.globals[i].is_heard = is_heard;
         grid_.globals[i].shadow = &shadow;
         grid_.globals[i].shadow_offset = start(i) - start(*first) + grid_.globals[*first].address % granule;
@@ -155,7 +156,7 @@ class Engine {
       Warp& warp = cta.warps[i];
       warp.index = i;
       warp.present = all_lanes >> std::max(0, warp.thread(warp_size) - threads);
-      warp.paths.assign({{0, warp.present}});
+      warp.paths.assign(1, {0, warp.present});
       warp.registers.resize(grid_.code.registers);
       for (int axis = 0; axis < 3; ++axis) {
         warp.registers[axis].fill(place[axis]);
@@ -216,7 +217,7 @@ class Engine {
   /// Some thread of a CTA must have waited for all that reached into its shared memory.
   void check_visits(const Cta& cta) const {
     for (const auto& [source, then] : cta.async.visits) {
-      const int by = std::get<1>(source);
+      const int by = source.thread;
       bool is_known = false;
       for (int thread = 0; thread < grid_.size.threads() && !is_known; ++thread)
         is_known = cta.ordering.precedes(then, by % warp_size, thread / warp_size, thread % warp_size);

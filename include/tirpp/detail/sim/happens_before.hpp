@@ -9,14 +9,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <span>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/sim/clock.hpp"
 #include "tirpp/detail/sim/code.hpp"
+#include "tirpp/detail/support/hash_map.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -41,7 +41,7 @@ struct ReleaseClock {
   Clock clock;
   std::uint32_t sequence = 0;
 };
-using ReleaseClocks = std::unordered_map<const std::byte*, ReleaseClock>;
+using ReleaseClocks = HashMap<const std::byte*, ReleaseClock>;
 
 /// What threads hand to those that wait for them at an mbarrier, or at a named or a cluster's barrier.
 struct SyncClocks {
@@ -192,7 +192,7 @@ class HappensBefore {
       if (!releases(order)) return;
       Clock before = together;
       before.join(own.known);
-      for (Clock& clock : std::span(own.fenced).first(reach(scope))) clock.join(before);
+      for (Clock& clock : ArrayView(own.fenced).first(reach(scope))) clock.join(before);
       std::fill_n(own.fenced_at.begin(), reach(scope), now_);
     });
   }
@@ -219,7 +219,7 @@ class HappensBefore {
       Clock before = synchronized(thread / warp_size);
       before.join({key(cta_, thread), ++now_});
       before.join(own.known);
-      for (Clock& clock : std::span(sent).first(reach(event.scope))) clock.join(before);
+      for (Clock& clock : ArrayView(sent).first(reach(event.scope))) clock.join(before);
     }
     if (sent[0].empty() && (event.reads || (near.clock.empty() && wide.sequence == 0))) return;
     join(held, sent);
@@ -269,7 +269,7 @@ class HappensBefore {
   }
 
   static void learn(ThreadClocks& own, const ByScope& offered, MemoryScope scope) {
-    for (const Clock& clock : std::span(offered).first(reach(scope))) own.known.join(clock);
+    for (const Clock& clock : ArrayView(offered).first(reach(scope))) own.known.join(clock);
   }
 
   /// What the barriers and full warp_syncs have told every lane of `warp`.
@@ -283,7 +283,7 @@ class HappensBefore {
   [[nodiscard]] Clock own_fenced(int warp, LaneMask mask, std::size_t scope) const {
     const auto time = [&](const ThreadClocks& own) { return own.fenced_at[scope]; };
     const int first = warp * warp_size;
-    const auto lanes = std::span(threads_).subspan(first, std::min(warp_size, size_ - first));
+    const auto lanes = ArrayView(threads_).subspan(first, std::min(warp_size, size_ - first));
     if (mask == all_lanes && ranges::count(lanes, time(lanes[0]), time) == std::ssize(lanes))
       return {key(cta_, first_warp_agent + warp), time(lanes[0])};
     Clock clock;
@@ -310,9 +310,9 @@ class HappensBefore {
   std::uint32_t cta_ = 0;
   int size_ = 0;
   Time now_ = 0;
-  Time synced_ = 0;                // When the last barrier was,
-  std::vector<Time> warp_synced_;  // and each warp's last full warp_sync.
-  std::vector<ThreadClocks> threads_;
+  Time synced_ = 0;           // When the last barrier was,
+  Vector<Time> warp_synced_;  // and each warp's last full warp_sync.
+  Vector<ThreadClocks> threads_;
   ReleaseClocks release_clocks_;  // What this CTA has released, at any scope.
   bool news_ = false;             // Since the last barrier, a thread may have learnt what others do not know.
 };

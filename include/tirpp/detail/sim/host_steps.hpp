@@ -8,6 +8,7 @@
 
 #include "tirpp/detail/ir/print_format.hpp"
 #include "tirpp/detail/sim/state.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -33,8 +34,8 @@ inline void call_twin(Active& lanes, const Step& step) {
   lanes.grid.raise_deferred_fault();
   const ir::Call& call = *step.node->as<ir::Call>();
   const std::vector<Register>& list = lanes.grid.code.lists[step.target];
-  std::vector<Bits> results(call.dtype.lanes());
-  std::vector<Bits> arguments(list.size() - results.size());
+  Vector<Bits> results(call.dtype.lanes());
+  Vector<Bits> arguments(list.size() - results.size());
   lanes.each([&](int lane) {
     for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i] = lanes.in(list[i])[lane];
     (*call.twin)(arguments, results);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tirpp/detail/sim/operands.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -20,8 +21,8 @@ using KSlice = std::array<float, 32>;
 
 /// The value of each code of a type of 8 or 16 bits. This is no lambda, which g++ would spend seconds trying to run
 /// while it compiles.
-inline std::vector<float> every_value(DataType dtype) {
-  std::vector<float> all;
+inline Vector<float> every_value(DataType dtype) {
+  Vector<float> all;
   for (Bits bits = 0; bits < Bits{1} << dtype.bits(); ++bits)
     all.push_back(static_cast<float>(float_value(dtype, bits)));
   return all;
@@ -30,7 +31,7 @@ inline std::vector<float> every_value(DataType dtype) {
 /// The element in the low bits of `bits`. tf32 ignores the low 13 bits of a float.
 inline float element_value(DataType dtype, std::uint32_t bits) {
   if (dtype == dtype_of<f16>) {
-    static const std::vector<float> halves = every_value(dtype);
+    static const Vector<float> halves = every_value(dtype);
     return halves[bits & 0xFFFF];
   }
   if (dtype == dtype_of<bf16>) return std::bit_cast<float>(bits << 16);

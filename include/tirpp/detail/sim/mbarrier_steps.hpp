@@ -7,10 +7,10 @@
 #include <limits>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/sim/operands.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -38,7 +38,7 @@ inline Mbarrier& mbarrier_in(Cta& destination, const Addresses& at, int lane) {
 }
 
 inline Cta& cta_of_rank(const Operands& in, int lane, int rank) {
-  std::vector<Cta>& ctas = in.lanes.cta.cluster->ctas;
+  Vector<Cta>& ctas = in.lanes.cta.cluster->ctas;
   in.require(rank >= 0 && rank < std::ssize(ctas), lane, "names CTA ", rank, " of a cluster of ", ctas.size());
   return ctas[rank];
 }
@@ -158,7 +158,7 @@ inline void check_skipped_phase(const Addresses& at, int lane, const Mbarrier& b
     }
   }
   if (is_known) return;
-  const std::vector<Epoch>& clobbering = lanes.cta.shadow.clobbering_copies();
+  const Vector<Epoch>& clobbering = lanes.cta.shadow.clobbering_copies();
   if (const auto copy = ranges::find(clobbering, barrier.channel, &Epoch::channel); copy != clobbering.end()) {
     lanes.fail(Fault::stage_in_use, at.step, lane,
                concat("memory is refilled while it is in use: before this wait for ", at.element(lane),

@@ -3,13 +3,13 @@
 
 #include <array>
 #include <cstring>
-#include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/sim/addresses.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -26,11 +26,11 @@ void with_width(Bits bytes, Action action) {
 inline std::string element_at(const Active& lanes, const View& view, std::uint64_t offset) {
   std::string name = concat('\'', view.buffer->name, '\'');
   const auto own = [](Register size) { return size >= 0; };
-  const auto inner = std::span(view.shape).subspan(view.shape.empty() ? 0 : 1);
+  const auto inner = ArrayView(view.shape).subspan(view.shape.empty() ? 0 : 1);
   if (own(view.offset) || ranges::any_of(inner, own) || ranges::any_of(view.strides, own)) return name;
   Bits rest =
       (offset - memory_of(lanes, view.storage).shadow_offset) / view.buffer->dtype.bytes() - lanes.in(view.offset)[0];
-  std::vector<Bits> indices;
+  Vector<Bits> indices;
   for (std::size_t d = 0; d < view.shape.size(); ++d) {
     Bits stride = 1;
     for (const Register extent : inner.subspan(d)) stride *= lanes.in(extent)[0];

@@ -4,13 +4,13 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "tirpp/detail/ir/instruction.hpp"
 #include "tirpp/detail/sim/memory_checks.hpp"
 #include "tirpp/detail/sim/traffic.hpp"
+#include "tirpp/detail/support/items.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -38,11 +38,11 @@ struct Operands {
   }
 
   /// The four warps that run this instruction together.
-  [[nodiscard]] std::span<const WarpAsync> warpgroup() const {
+  [[nodiscard]] Items<WarpAsync> warpgroup() const {
     const int group = lanes.warp.index / warpgroup_warps;
     require(group < lanes.grid.size.threads() / warpgroup_size, first, "needs a whole warpgroup of ", warpgroup_size,
             " threads");
-    return std::span(lanes.cta.async.warps).subspan(group * warpgroup_warps, warpgroup_warps);
+    return ArrayView(lanes.cta.async.warps).subspan(group * warpgroup_warps, warpgroup_warps);
   }
 
   template <class... Rule>

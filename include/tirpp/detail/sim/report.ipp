@@ -6,7 +6,9 @@
 #include <string_view>
 #include <utility>
 
+#include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/detail/support/text.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/sim/report.hpp"
 
 namespace tirpp {
@@ -35,12 +37,12 @@ inline std::pair<std::int64_t, std::string_view> waste_of(const LineCounts& line
 
 }  // namespace detail
 
-TIRPP_INLINE Report::Report(std::vector<detail::LineCounts> counts, detail::Remarks remarks)
+TIRPP_INLINE Report::Report(detail::Vector<detail::LineCounts> counts, detail::Remarks remarks)
     : remarks_(std::move(remarks)) {
   const auto place = [](const detail::LineCounts& each) {
     return std::pair(std::string_view(each.span.known() ? each.span.file : ""), each.span.line);
   };
-  std::ranges::sort(counts, {}, place);
+  detail::ranges::sort(counts, {}, place);
   for (const detail::LineCounts& each : counts) {
     for (const auto& [title, count] : detail::report_columns) {
       if (each.*count == 0) continue;

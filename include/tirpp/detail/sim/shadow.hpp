@@ -11,16 +11,16 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <compare>
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
-#include <tuple>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/sim/happens_before.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -81,7 +81,7 @@ class Shadow {
   }
 
   /// The asynchronous writes that replaced what nobody had read. That is no fault, but it explains a later one.
-  [[nodiscard]] const std::vector<Epoch>& clobbering_copies() const { return clobbering_copies_; }
+  [[nodiscard]] const Vector<Epoch>& clobbering_copies() const { return clobbering_copies_; }
 
  private:
   /// Zero, or an epoch's number and a lane. In a second plane, it may instead be `overflowed` and an overflow list's
@@ -176,7 +176,7 @@ class Shadow {
     if (atomics && (more & overflowed) != 0 && overflow_lists_[more - overflowed].only_cta == accessor.now.cta)
       return 0;
     for (const Stamp other :
-         (more & overflowed) != 0 ? std::span(overflow_lists_[more - overflowed].stamps) : std::span(&more, 1)) {
+         (more & overflowed) != 0 ? Items<Stamp>(overflow_lists_[more - overflowed].stamps) : Items<Stamp>(&more, 1)) {
       if (races(other)) return other;
     }
     if (accessor.use != Use::write) return 0;
@@ -224,12 +224,19 @@ class Shadow {
     if (only_cta != accessor.now.cta) only_cta.reset();
     // Before it grows, it is thinned to the latest stamp of each thread, so that a spin adds nothing.
     if (stamps.size() == stamps.capacity() && stamps.size() >= 8) {
+      struct Thread {
+        std::uint32_t cta;
+        int warp;
+        Channel channel;
+        int lane;
+        auto operator<=>(const Thread&) const = default;
+      };
       const auto thread = [&](Stamp each) {
-        return std::tuple(epoch_of(each).cta, epoch_of(each).warp, epoch_of(each).channel, lane_of(each));
+        return Thread{epoch_of(each).cta, epoch_of(each).warp, epoch_of(each).channel, lane_of(each)};
       };
       ranges::erase_if(stamps, [&](Stamp each) { return replaces(accessor, each); });
-      std::ranges::sort(stamps, {}, [&](Stamp each) { return std::pair(thread(each), ~epoch_of(each).time); });
-      stamps.erase(std::ranges::unique(stamps, {}, thread).begin(), stamps.end());
+      ranges::sort(stamps, {}, [&](Stamp each) { return std::pair(thread(each), ~epoch_of(each).time); });
+      stamps.erase(ranges::unique(stamps, thread), stamps.end());
       stamps.reserve(2 * stamps.size());
     }
     stamps.push_back(accessor.stamp);
@@ -264,8 +271,8 @@ class Shadow {
   }
 
   void drop_dead_epochs() {
-    std::vector<Epoch> live(1);
-    std::vector<Stamp> numbers(epochs_.size());
+    Vector<Epoch> live(1);
+    Vector<Stamp> numbers(epochs_.size());
     const auto renumber = [&](Stamp& each) {
       if (each == 0 || (each & overflowed) != 0) return;
       Stamp& number = numbers[each / warp_size];
@@ -275,11 +282,13 @@ class Shadow {
       }
       each = number * warp_size + lane_of(each);
     };
-    for (const auto& plane : planes_) std::ranges::for_each(*plane, renumber);
+    for (const auto& plane : planes_) {
+      for (Stamp& stamp : *plane) renumber(stamp);
+    }
     for (const Stamp unused : free_lists_) overflow_lists_[unused] = {};
     std::size_t in_lists = 0;
     for (OverflowList& list : overflow_lists_) {
-      std::ranges::for_each(list.stamps, renumber);
+      for (Stamp& stamp : list.stamps) renumber(stamp);
       in_lists += list.stamps.size();
     }
     epochs_ = std::move(live);
@@ -288,21 +297,21 @@ class Shadow {
 
   /// The stamps of one slot beyond its first.
   struct OverflowList {
-    std::vector<Stamp> stamps;
+    Vector<Stamp> stamps;
     std::optional<std::uint32_t> only_cta;
   };
 
   int shift_;
   bool clocks_;
-  std::vector<std::unique_ptr<Page>> pages_;
-  std::vector<std::unique_ptr<Plane>> planes_;
-  std::vector<Plane*> spare_planes_;  // They hold zeros.
-  std::vector<Epoch> epochs_{Epoch{}};
-  std::vector<Stamp> latest_;  // For each step, the number of the epoch that it last had.
+  Vector<std::unique_ptr<Page>> pages_;
+  Vector<std::unique_ptr<Plane>> planes_;
+  Vector<Plane*> spare_planes_;  // They hold zeros.
+  Vector<Epoch> epochs_{Epoch{}};
+  Vector<Stamp> latest_;  // For each step, the number of the epoch that it last had.
   std::size_t live_epochs_ = 0;
-  std::vector<OverflowList> overflow_lists_;
-  std::vector<Stamp> free_lists_;
-  std::vector<Epoch> clobbering_copies_;
+  Vector<OverflowList> overflow_lists_;
+  Vector<Stamp> free_lists_;
+  Vector<Epoch> clobbering_copies_;
 };
 
 }  // namespace tirpp::detail::sim

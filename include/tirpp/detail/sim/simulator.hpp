@@ -2,12 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <vector>
 
 #include "tirpp/detail/lower/program.hpp"
+#include "tirpp/detail/support/closure.hpp"
 #include "tirpp/detail/support/config.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/sim/report.hpp"
 
 namespace tirpp::detail {
@@ -20,7 +20,7 @@ inline constexpr std::byte unwritten_byte{0xFF};
 
 /// Runs a program's launches, and throws `SimulationError` at a fault. A `step_limit` of zero is the default one.
 /// Unless `counts` is null, it gets what each step cost.
-using Simulated = std::function<void(const BoundArguments&, std::int64_t step_limit, std::vector<LineCounts>* counts)>;
+using Simulated = Closure<void(const BoundArguments&, std::int64_t step_limit, Vector<LineCounts>* counts)>;
 
 /// Translates `program` once.
 Simulated load_simulated(std::shared_ptr<const Program> program);

@@ -5,12 +5,12 @@
 
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/sim/engine.hpp"
 #include "tirpp/detail/sim/simulator.hpp"
 #include "tirpp/detail/sim/translate.hpp"
 #include "tirpp/detail/support/setting.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -25,14 +25,14 @@ inline std::int64_t step_limit_or_default(std::int64_t limit) {
 }
 
 TIRPP_INLINE Simulated load_simulated(std::shared_ptr<const Program> program) {
-  std::vector<sim::Code> codes;
+  Vector<sim::Code> codes;
   codes.reserve(program->launches.size());
   for (const Launch& launch : program->launches) codes.push_back(sim::Translator(*program, launch).run());
-  return [program = std::move(program), codes = std::move(codes)](
-             const BoundArguments& arguments, std::int64_t step_limit, std::vector<LineCounts>* counts) {
+  return [program = std::move(program), codes = std::move(codes)](const BoundArguments& arguments,
+                                                                  std::int64_t step_limit, Vector<LineCounts>* counts) {
     step_limit = step_limit_or_default(step_limit);
     // The caller's memory counts as written, and a workspace does not.
-    std::vector<sim::Written> written(arguments.buffers.size());
+    Vector<sim::Written> written(arguments.buffers.size());
     for (std::size_t i = program->given; i < written.size(); ++i) written[i].resize(arguments.buffers[i].bytes);
     for (std::size_t i = 0; i < codes.size(); ++i) {
       if (arguments.sizes[i].ctas() == 0) continue;

@@ -12,6 +12,7 @@
 #include "tirpp/detail/sim/async_state.hpp"
 #include "tirpp/detail/sim/code.hpp"
 #include "tirpp/detail/sim/shadow.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/sim/report.hpp"
 
 namespace tirpp::detail::sim {
@@ -39,14 +40,14 @@ struct Warp {
   int index = 0;
   LaneMask present = 0;  ///< The lanes that exist and have not left by a `Return`.
   int turn = 0;          ///< How much of its turn it has used, which may span many barriers.
-  std::vector<Path> paths{};
-  std::vector<Lanes> registers{};
+  Vector<Path> paths{};
+  Vector<Lanes> registers{};
 
   [[nodiscard]] int thread(int lane) const { return index * warp_size + lane; }
 };
 
 /// For each byte of some memory, whether anything has written it.
-using Written = std::vector<std::uint8_t>;
+using Written = Vector<std::uint8_t>;
 
 /// A thread at the end of a loop.
 struct LoopPosition {
@@ -59,9 +60,9 @@ struct Cluster;
 struct Cta {
   Shadow shadow;  ///< Of its shared memory.
   std::int64_t index = 0;
-  std::vector<Warp> warps{};
-  std::vector<std::byte> shared{};
-  std::vector<std::byte> local{};
+  Vector<Warp> warps{};
+  Vector<std::byte> shared{};
+  Vector<std::byte> local{};
   Written shared_written{};
   Written local_written{};
   HappensBefore ordering{};
@@ -74,7 +75,7 @@ struct Cta {
 
 /// CTAs that start together. A launch without clusters has them of one.
 struct Cluster {
-  std::vector<Cta> ctas{};
+  Vector<Cta> ctas{};
   std::array<SyncClocks, 2> handed{};  ///< At its even barriers, and at its odd ones.
   int mbarriers = 0;
 };
@@ -100,16 +101,16 @@ struct Grid {
   const LaunchSize& size;
   std::int64_t step_limit = 0;
   bool counts_traffic = false;
-  std::vector<Lanes> constants{};
+  Vector<Lanes> constants{};
   std::vector<std::int64_t> shared_sizes{};
-  std::vector<Memory> globals{};  ///< For each parameter.
+  Vector<Memory> globals{};  ///< For each parameter.
   std::list<Shadow> shadows{};
   ReleaseClocks release_clocks{};
   std::optional<DeferredFault> deferred_fault{};
   std::optional<Fault> sought{};     ///< Once all threads are stuck: those that wait for this reason throw.
   std::int64_t polls = 0;            ///< Since a CTA last ended.
   std::vector<std::int64_t> runs{};  ///< For each step, in how many lanes it ran,
-  std::vector<LineCounts> counts{};  ///< and what else it cost.
+  Vector<LineCounts> counts{};       ///< and what else it cost.
 
   /// The coordinate along `axis` of a flat index among the CTAs, at `level` 0, or among the threads, at `level` 3.
   [[nodiscard]] std::int64_t coordinate(std::int64_t flat, int level, int axis) const {
@@ -149,7 +150,7 @@ class Active {
   [[nodiscard]] Lanes& out(Register index) const { return warp.registers[index]; }
 
   template <class Action>
-  void each(Action action) const {
+  [[gnu::always_inline]] void each(Action action) const {
     each_lane(mask, action);
   }
 

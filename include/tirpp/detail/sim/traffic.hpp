@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <span>
 
 #include "tirpp/detail/sim/addresses.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/ranges.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -15,7 +16,7 @@ inline constexpr int bank_bytes = 4;
 
 /// The distinct units of `Size` bytes in which the lanes of `mask` start, `skip` bytes into their accesses.
 template <int Size>
-std::span<const Bits> distinct_units(const Addresses& at, LaneMask mask, Bits skip, Lanes& room) {
+Items<Bits> distinct_units(const Addresses& at, LaneMask mask, Bits skip, Lanes& room) {
   const Bits base = at.memory.address + skip;
   std::size_t count = 0;
   Bits last = ~Bits{0};
@@ -24,10 +25,10 @@ std::span<const Bits> distinct_units(const Addresses& at, LaneMask mask, Bits sk
     count += unit != last ? 1 : 0;
     last = unit;
   });
-  const std::span units(room.data(), count);
-  if (std::ranges::is_sorted(units)) return units;
-  std::ranges::sort(units);
-  return {units.begin(), std::ranges::unique(units).begin()};
+  const ArrayView units(room.data(), count);
+  if (ranges::is_sorted(units)) return units;
+  ranges::sort(units);
+  return units.first(ranges::unique(units) - units.begin());
 }
 
 /// An access is one instruction for each aligned piece of up to 16 bytes.

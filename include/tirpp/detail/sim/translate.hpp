@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -13,6 +12,7 @@
 #include "tirpp/detail/sim/host_steps.hpp"
 #include "tirpp/detail/sim/translate_instruction.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/walk.hpp"
 
 namespace tirpp::detail::sim {
@@ -279,7 +279,7 @@ class Translator final : InstructionTranslator {
       if (const ir::BufferLoad* element = addressed(argument)) {
         access(call, &address, *element->buffer, element->indices, {list.emplace_back(fresh())});
       } else if (!argument->is<ir::StringImm>()) {
-        std::ranges::copy(value(argument), std::back_inserter(list));
+        for (const Register lane : value(argument)) list.push_back(lane);
       }
     }
     list.insert(list.end(), result.begin(), result.end());
@@ -322,14 +322,14 @@ class Translator final : InstructionTranslator {
     access(call, &atomic, *element.buffer, element.indices, {result});
     top_ = result + 1;
     Step& step = code_.steps.back();
-    std::tie(step.result, step.a, step.b) = std::tuple(result, first, second);
+    step.result = result;
+    step.a = first;
+    step.b = second;
     // An atomic addition wraps, even on signed integers.
     const bool wraps = call.op == ir::Intrinsic::atomic_add && element.dtype.is_signed();
     step.arithmetic = {wraps ? dtype_of<Bits> : element.dtype};
     auto& combine = code_.accesses.back().combine;
-    const auto use = [&](Operation operation) {
-      with_operation(operation, step.arithmetic.dtype, [&](auto row) { combine = row; });
-    };
+    const auto use = [&](Operation operation) { combine = function_of(operation, step.arithmetic.dtype); };
     switch (call.op) {
       case ir::Intrinsic::atomic_load: break;
       case ir::Intrinsic::atomic_add: use(ir::Kind::Add); break;
@@ -349,8 +349,8 @@ class Translator final : InstructionTranslator {
   const Program& program_;
   const Launch& launch_;
   NodeMap<Storage> storages_;
-  std::unordered_set<const ir::Node*> arrays_;
-  std::vector<Loop> loops_;
+  NodeSet arrays_;
+  Vector<Loop> loops_;
   int depth_ = 0;
 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -10,6 +9,8 @@
 #include "tirpp/detail/lower/addressing.hpp"
 #include "tirpp/detail/sim/compute_steps.hpp"
 #include "tirpp/detail/sim/memory_steps.hpp"
+#include "tirpp/detail/support/hash_map.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -192,7 +193,7 @@ class ExprTranslator {
 
  private:
   Registers lanewise(const ir::Node& node, Operation operation, const std::vector<ir::Expr>& operands) {
-    std::vector<Registers> given;
+    Vector<Registers> given;
     given.reserve(operands.size());
     for (const ir::Expr& operand : operands) given.push_back(value(operand));
     Registers result;
@@ -280,7 +281,9 @@ class ExprTranslator {
 
   Registers shuffled(const ir::Shuffle& node) {
     Registers all;
-    for (const ir::Expr& vector : node.vectors) std::ranges::copy(value(vector), std::back_inserter(all));
+    for (const ir::Expr& vector : node.vectors) {
+      for (const Register lane : value(vector)) all.push_back(lane);
+    }
     Registers result;
     for (const ir::Expr& index : node.indices) {
       const auto* known = index.as<ir::IntImm>();
@@ -306,7 +309,7 @@ class ExprTranslator {
 
   Register sm_count_;
   Register max_active_clusters_;
-  std::unordered_map<Bits, Register> constants_;
+  HashMap<Bits, Register> constants_;
 };
 
 }  // namespace tirpp::detail::sim

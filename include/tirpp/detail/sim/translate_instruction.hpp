@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "tirpp/detail/sim/barrier_steps.hpp"
 #include "tirpp/detail/sim/copy_steps.hpp"
 #include "tirpp/detail/sim/integer_steps.hpp"
 #include "tirpp/detail/sim/translate_expr.hpp"
 #include "tirpp/detail/sim/wgmma_steps.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -80,7 +80,7 @@ class InstructionTranslator : protected ExprTranslator {
     const Recipe recipe = recipe_of(call);
     Registers result = fresh(call.dtype.lanes());
     const Register top = top_;
-    std::vector<Registers> lists;
+    Vector<Registers> lists;
     for (std::size_t i = 0; i < call.args.size(); ++i)
       lists.push_back(addressed(call.args[i]) != nullptr ? Registers{address_step(call, i)} : value(call.args[i]));
     const auto target = static_cast<int>(code_.lists.size());

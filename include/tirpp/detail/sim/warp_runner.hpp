@@ -6,10 +6,10 @@
 #include <bit>
 #include <limits>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/sim/state.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -37,7 +37,7 @@ class WarpRunner {
   }
 
  private:
-  std::vector<Path>::iterator earliest() {
+  Path* earliest() {
     auto best = paths_.end();
     for (auto path = paths_.begin(); path != paths_.end(); ++path) {
       if (path->state <= State::released && (best == paths_.end() || path->step < best->step)) best = path;
@@ -45,7 +45,7 @@ class WarpRunner {
     return best;
   }
 
-  Path extract(std::vector<Path>::iterator position) {
+  Path extract(const Path* position) {
     const Path path = *position;
     paths_.erase(position);
     return path;
@@ -188,8 +188,8 @@ class WarpRunner {
     return true;
   }
 
-  const std::vector<Step>& steps_;
-  std::vector<Path>& paths_;
+  const Vector<Step>& steps_;
+  Vector<Path>& paths_;
   Active lanes_;
 };
 

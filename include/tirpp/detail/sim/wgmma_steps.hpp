@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <vector>
 
 #include "tirpp/detail/sim/matrix_steps.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail::sim {
 
@@ -25,10 +25,10 @@ class Wgmma {
     const Active& lanes = in_.lanes;
     static_cast<void>(in_.warpgroup());
     const bool accumulates = in_.uniform(WgmmaOperand::accumulates) != 0;
-    const std::vector<KSlice> b = read_shared(WgmmaOperand::b, 0, n_);
-    const std::vector<KSlice> a = in_.call.op == ir::Intrinsic::wgmma
-                                      ? read_shared(WgmmaOperand::a, lanes.warp.index % warpgroup_warps * 16, 16)
-                                      : read_registers();
+    const Vector<KSlice> b = read_shared(WgmmaOperand::b, 0, n_);
+    const Vector<KSlice> a = in_.call.op == ir::Intrinsic::wgmma
+                                 ? read_shared(WgmmaOperand::a, lanes.warp.index % warpgroup_warps * 16, 16)
+                                 : read_registers();
     check_agreement();
     Addresses d(lanes, in_.address(WgmmaOperand::accumulator));
     take_registers(d, n_ / 2, true);
@@ -61,7 +61,7 @@ class Wgmma {
   }
 
   /// The `count` rows from `first` of a shared operand. It is read in chunks of 16 bytes, 32 at a time.
-  std::vector<KSlice> read_shared(std::size_t operand, int first, int count) {
+  Vector<KSlice> read_shared(std::size_t operand, int first, int count) {
     const MatrixOperand matrix(in_.call, operand);
     const Addresses start(in_.lanes, in_.address(operand));
     const Bits base = start.memory.address + start.offsets[0];
@@ -74,7 +74,7 @@ class Wgmma {
                 " bytes left of it");
     agreed_[operand == WgmmaOperand::b ? 1 : 2] = base;
 
-    std::vector<KSlice> rows(count);
+    Vector<KSlice> rows(count);
     for (int done = 0; done < 2 * count; done += warp_size) {
       const Active readers = in_.lanes.only(all_lanes >> std::max(0, done + warp_size - 2 * count));
       Addresses chunks(readers, start.step, 16);
@@ -102,7 +102,7 @@ class Wgmma {
     return rows;
   }
 
-  std::vector<KSlice> read_registers() {
+  Vector<KSlice> read_registers() {
     Addresses words(in_.lanes, in_.address(WgmmaOperand::a));
     take_registers(words, 4, false);
     require_written(words);

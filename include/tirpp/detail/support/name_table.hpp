@@ -3,8 +3,8 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
+#include "tirpp/detail/support/hash_map.hpp"
 #include "tirpp/detail/support/names.hpp"
 
 namespace tirpp::detail {
@@ -27,7 +27,7 @@ class NameTable {
 
  private:
   bool (*reserved_)(std::string_view);
-  std::unordered_map<std::string, int> repeats_;
+  HashMap<std::string, int> repeats_;
 };
 
 }  // namespace tirpp::detail

@@ -5,12 +5,12 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <map>
 #include <mutex>
 #include <string>
 #include <system_error>
 #include <vector>
 
+#include "tirpp/detail/support/map.hpp"
 #include "tirpp/detail/toolkit/shared_library.hpp"
 #include "tirpp/support/error.hpp"
 
@@ -52,7 +52,7 @@ struct Nvrtc {
   /// That library, ready to compile, until the process ends. Throws `CompileError` if it cannot be opened.
   static const Nvrtc& at(const std::string& path) {
     static std::mutex mutex;
-    static auto& opened = *new std::map<std::string, Nvrtc>;
+    static auto& opened = *new Map<std::string, Nvrtc>;
     const std::scoped_lock lock(mutex);
     if (const auto known = opened.find(path); known != opened.end()) return known->second;
     const Nvrtc nvrtc(path);
@@ -62,7 +62,7 @@ struct Nvrtc {
     std::error_code ignored;
     const std::string name = concat("libnvrtc-builtins.so.", nvrtc.major, '.', nvrtc.minor);
     const SharedLibrary builtins({std::filesystem::canonical(nvrtc.file(), ignored).replace_filename(name)});
-    return opened.emplace(path, nvrtc).first->second;
+    return opened.try_emplace(path, nvrtc).first->second;
   }
 
   [[nodiscard]] std::string name() const { return concat("NVRTC ", major, '.', minor); }

@@ -1,11 +1,11 @@
 // Puts the tree of a finished trace together, with the bindings that were planned for it.
 #pragma once
 
-#include <functional>
-#include <map>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/map.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/bindings.hpp"
 
 namespace tirpp::detail {
@@ -68,10 +68,11 @@ class Assembler {
 
   /// Gives each shared value to the innermost region that has all of its uses.
   void place_lets(int top) {
-    std::map<int, int, std::greater<>> pending{{top, 0}};
+    Map<int, int> pending;
+    pending[top] = 0;
     while (!pending.empty()) {
-      const auto [index, region] = *pending.begin();
-      pending.erase(pending.begin());
+      const auto [index, region] = *pending.last();
+      pending.erase(pending.last());
       if (index != top && plans_[index].bound == Bound::by_expression) regions_[region].lets.push_back(index);
       const TracedValue& value = trace_.values[index];
       for (std::size_t i = 0; i < value.operands.size(); ++i) {
@@ -91,7 +92,7 @@ class Assembler {
 
   template <class Body>
   ir::Expr with_lets(int region, const Body& body) {
-    std::vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> lets;
+    Vector<std::pair<ir::Ptr<ir::Var>, ir::Expr>> lets;
     for (std::size_t i = regions_[region].lets.size(); i-- > 0;) {
       const int index = regions_[region].lets[i];
       ir::Expr value = node(index);
@@ -123,11 +124,11 @@ class Assembler {
   }
 
   Trace& trace_;
-  std::vector<ValuePlan> plans_;
+  Vector<ValuePlan> plans_;
   std::vector<ir::Expr> made_;  // A bound value's variable, or another value's tree.
-  std::vector<std::vector<int>> bound_in_;
-  std::vector<Region> regions_;
-  std::map<std::pair<int, std::size_t>, int> arms_;
+  Vector<std::vector<int>> bound_in_;
+  Vector<Region> regions_;
+  Map<std::pair<int, std::size_t>, int> arms_;
 };
 
 }  // namespace tirpp::detail

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/trace.hpp"
 
 namespace tirpp::detail {
@@ -23,7 +24,7 @@ struct ValuePlan {
 
 class BindingPlanner {
  public:
-  static std::vector<ValuePlan> plan(Trace& trace) {
+  static Vector<ValuePlan> plan(Trace& trace) {
     BindingPlanner planner(trace);
     planner.find_uses();
     for (int index = 0; index < planner.count_; ++index) planner.measure(index);
@@ -147,8 +148,8 @@ class BindingPlanner {
 
   Trace& trace_;
   int count_;
-  std::vector<ValuePlan> plans_;
-  std::vector<Usage> usage_;
+  Vector<ValuePlan> plans_;
+  Vector<Usage> usage_;
   std::vector<int> lets_;  // By owner: first the values, each of which may get a statement, then the statements.
 };
 

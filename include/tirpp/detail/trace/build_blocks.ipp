@@ -2,14 +2,16 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "tirpp/detail/arith/regions.hpp"
+#include "tirpp/detail/ir/node_map.hpp"
+#include "tirpp/detail/support/callback.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/traced_region.hpp"
 
 namespace tirpp::detail {
@@ -66,12 +68,12 @@ inline Handle add_axis(const Compute& in, ir::AxisKind kind, int start, int stop
 
 /// Takes the init out of the block's body. It runs before the bindings above it, so it gets its own copies of those.
 inline void take_init(ir::Block& block) {
-  const std::span<const ir::Stmt> all = statements_of(block.body);
+  const Items<ir::Stmt> all = statements_of(block.body);
   const auto marker =
-      std::ranges::find_if(all, [](const ir::Stmt& stmt) { return has_key(*stmt, ir::AttrKey::block_init); });
+      ranges::find_if(all, [](const ir::Stmt& stmt) { return has_key(*stmt, ir::AttrKey::block_init); });
   if (marker == all.end()) return;
   const auto after_bindings = [&](const ir::Stmt& rest, bool copies) {
-    std::unordered_set<const ir::Node*> used;
+    NodeSet used;
     const auto note = [&](const ir::Var& var) { used.insert(&var); };
     ir::visit(rest, note);
     std::vector stmts{rest};
@@ -145,7 +147,7 @@ TIRPP_INLINE void block(std::string_view name, bool realize, Callback<void()> bo
 TIRPP_INLINE Handle axis(ir::AxisKind kind, const Side& domain, const Argument* value, Span span) {
   const Compute in(span);
   TracedBlock& block = current_block(in, "an axis");
-  std::vector<const Argument*> given{&domain.start, &domain.stop};
+  Vector<const Argument*> given{&domain.start, &domain.stop};
   if (value != nullptr) given.push_back(value);
   const bool wide = ranges::any_of(given, [&](const Argument* part) { return in.is_wide(*part); });
   const auto number = [&](const Argument& part) { return in.axis_number(part, wide); };

@@ -7,6 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/callback.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/detail/trace/traced_region.hpp"
 #include "tirpp/script/script.hpp"
 
@@ -31,7 +34,7 @@ inline void check_options(const Compute& in, const build::BufferSpec& spec, cons
   require(spec.strides.empty() || spec.strides.size() == rank, "has ", rank, " dimensions, but ", spec.strides.size(),
           " strides");
   require(spec.offset_factor >= 0, "has a negative offset factor");
-  require(cuts.empty() || (std::ranges::is_sorted(cuts) && cuts.front() >= 0 && std::cmp_less_equal(cuts.back(), rank)),
+  require(cuts.empty() || (ranges::is_sorted(cuts) && cuts.front() >= 0 && std::cmp_less_equal(cuts.back(), rank)),
           "has the axis separators (", join(cuts), "), which must rise, from 0 to its rank");
 }
 
@@ -175,7 +178,7 @@ TIRPP_INLINE Handle allocate_constant(const BufferSpec& spec, std::span<const st
   buffer.read_only = true;
   const int index = add_buffer(in.trace, std::move(buffer));
   std::vector<std::uint8_t> data(bytes.size());
-  std::ranges::transform(bytes, data.begin(), std::to_integer<std::uint8_t>);
+  for (std::size_t i = 0; i < bytes.size(); ++i) data[i] = static_cast<std::uint8_t>(bytes[i]);
   auto make = [index, data = std::move(data)](const Parts& parts) {
     return ir::make<ir::AllocateConst>(parts.span, parts.trace.buffer_node(index), data);
   };

@@ -6,7 +6,10 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/callback.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/access.hpp"
 #include "tirpp/detail/trace/assemble.hpp"
 #include "tirpp/detail/trace/host_state.hpp"
@@ -51,7 +54,7 @@ inline std::vector<std::string> parse_signature(std::string_view text, std::size
 
 class Parameters {
  public:
-  Parameters(const Compute& in, Items<build::ParamSpec> specs, std::span<const std::string> names)
+  Parameters(const Compute& in, Items<build::ParamSpec> specs, Items<std::string> names)
       : in_(in), handles_(specs.size()) {
     // Buffers first: a scalar that has the name of an extent is that extent.
     for (std::size_t i = 0; i < specs.size(); ++i) {
@@ -128,7 +131,7 @@ class Parameters {
   const Compute& in_;
 
   std::vector<Handle> handles_;
-  std::vector<std::pair<std::string, int>> named_;
+  Vector<std::pair<std::string, int>> named_;
 };
 
 inline ir::Param param_node(Trace& trace, TracedParam param) {
@@ -203,7 +206,7 @@ TIRPP_INLINE ir::PrimFunc function(std::string_view signature, Items<ParamSpec> 
   const auto run = [&](const auto& finish) {
     Trace trace(target, transcript);
     const Compute in(span);
-    const Parameters parameters(in, params, std::span(names).subspan(1));
+    const Parameters parameters(in, params, ArrayView(names).subspan(1));
     body(parameters.handles());
     transcript.mention(std::string_view("end"));
     transcript.record(span);

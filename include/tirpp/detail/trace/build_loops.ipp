@@ -8,6 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/callback.hpp"
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/access.hpp"
 #include "tirpp/detail/trace/value_bounds.hpp"
 
@@ -98,7 +101,7 @@ inline CanonicalLoop canonical_loop(const Compute& in, int first, int stop, int 
 
 /// How often a loop runs, up to twice, if its bounds and its step are constants.
 inline std::optional<int> known_rounds(const Compute& in, const build::LoopBounds& loop) {
-  std::vector<Wide> numbers;
+  Vector<Wide> numbers;
   for (const Argument* given : {&loop.start, &loop.stop, &loop.step}) {
     const std::optional<Number> known = given->is_host() ? given->number : in.trace.values[given->value.index].constant;
     if (!known) return std::nullopt;

@@ -8,7 +8,10 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/callback.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/names.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/traced_region.hpp"
 
 namespace tirpp::detail {
@@ -43,7 +46,7 @@ inline ir::Ptr<ir::Var> free_variable_at(const Compute& in, const Argument& give
 
 /// Refuses a `%3` that names no operand, and operands that no register holds.
 inline void check_ptx(const Compute& in, std::string_view code, DataType result, const std::vector<int>& operands) {
-  std::vector<DataType> types{result};
+  Vector<DataType> types{result};
   for (const int operand : operands) types.push_back(in.dtype(operand));
   int count = 0;
   for (const DataType dtype : types) {

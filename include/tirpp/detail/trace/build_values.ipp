@@ -6,6 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/compute.hpp"
 
 namespace tirpp::detail {
@@ -196,7 +199,7 @@ TIRPP_INLINE Handle lane(const Argument& vector, const Argument& index, Span spa
 
 TIRPP_INLINE Handle shuffle_lanes(Items<Argument> vectors, Items<int> order, Span span) {
   const Compute in(span);
-  std::vector<OperandType> types;
+  Vector<OperandType> types;
   for (const Argument& vector : vectors) types.push_back(in.type(vector));
   const DataType all = pack_type(types);
   if (all.is_void()) in.refuse("these make no vector: they need one type, and from 1 to ", max_lanes, " lanes in all");

@@ -5,7 +5,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -16,6 +15,7 @@
 
 #include "tirpp/detail/ir/number.hpp"
 #include "tirpp/detail/support/callback.hpp"
+#include "tirpp/detail/support/closure.hpp"
 #include "tirpp/detail/support/config.hpp"
 #include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/trace/promotion.hpp"
@@ -101,9 +101,9 @@ struct Side {
 struct Reduction {
   std::vector<Side> domain;
   Argument identity;
-  std::function<Argument(const Handle&, const Handle&)> combine;
-  std::function<Argument(Items<Handle>)> source{};
-  std::function<Argument(Items<Handle>)> where{};
+  Closure<Argument(const Handle&, const Handle&)> combine;
+  Closure<Argument(Items<Handle>)> source{};
+  Closure<Argument(Items<Handle>)> where{};
 };
 Handle reduce(const Reduction& reduction, Span span);
 
@@ -216,7 +216,7 @@ Handle external(const External& callee, Items<Argument> arguments, Span span);
 /// An arm of `if_then_else`: a value that is already traced, or a function that traces one.
 struct Arm {
   Argument value{};
-  std::function<Argument()> trace{};
+  Closure<Argument()> trace{};
 };
 /// `call` is the moment at which the compiler evaluated a default argument that follows the arms.
 Handle choose(const Argument& condition, const Arm& a, const Arm& b, Mark call, Span span);

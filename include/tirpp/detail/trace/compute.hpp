@@ -25,7 +25,7 @@ class Compute {
   }
 
   template <class... Text>
-  [[noreturn]] void refuse(const Text&... text) const {
+  [[noreturn]] void refuse(Text... text) const {
     throw BuildError(span, concat(text...));
   }
 
@@ -240,7 +240,8 @@ class Compute {
   /// Refuses a guarded operand that traced a statement or assigned to an older handle, which would happen whatever
   /// the condition says. Handles that the operand made itself, as a helper's are, may be assigned freely.
   void check_guarded(Mark from, Mark to, const char* what) const {
-    auto next = std::ranges::upper_bound(trace.reassignments, from.tick, {}, &Reassignment::tick);
+    const auto* next =
+        ranges::partition_point(trace.reassignments, [&](const auto& each) { return each.tick <= from.tick; });
     for (; next != trace.reassignments.end() && next->tick < to.tick; ++next) {
       if (next->made > from.tick) continue;
       refuse(what,

@@ -10,10 +10,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <map>
 #include <optional>
-#include <vector>
 
+#include "tirpp/detail/support/callback.hpp"
+#include "tirpp/detail/support/map.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/transcript.hpp"
 #include "tirpp/support/error.hpp"
 
@@ -42,21 +43,21 @@ class HostStateCheck {
     int line;  // The rank of its line.
     int copy;  // Its rank on that line.
   };
-  using Level = std::vector<Member>;
-  using Rounds = std::vector<std::uint8_t>;
+  using Level = Vector<Member>;
+  using Rounds = Vector<std::uint8_t>;
 
   HostStateCheck(Transcript& transcript, Callback<void()> rerun)
       : transcript_(transcript), regions_(transcript.regions()), rerun_(rerun) {}
 
   /// The regions that have `property`, by how many of them lie around each.
-  [[nodiscard]] std::vector<Level> levels(bool ControlRegion::* property) const {
+  [[nodiscard]] Vector<Level> levels(bool ControlRegion::* property) const {
     struct Around {
       int end_region;
-      std::map<int, Member> latest{};  // By line.
+      Map<int, Member> latest{};  // By line.
     };
     const int count = static_cast<int>(regions_.size());
-    std::vector<Level> found;
-    std::vector<Around> around{{count}};
+    Vector<Level> found;
+    Vector<Around> around{{count}};
     for (int index = 0; index < count; ++index) {
       const ControlRegion& region = regions_[index];
       if (!(region.*property) || region.end_entry < 0) continue;
@@ -64,7 +65,7 @@ class HostStateCheck {
       if (found.size() < around.size()) found.emplace_back();
       // The library's own arms are many, and tell each other nothing, so they are all taken together.
       const int line = region.in_library ? 0 : region.span.line;
-      std::map<int, Member>& latest = around.back().latest;
+      Map<int, Member>& latest = around.back().latest;
       Member& member = latest.try_emplace(line, Member{0, static_cast<int>(latest.size()), -1}).first->second;
       member = {index, member.line, region.in_library ? 0 : member.copy + 1};
       found[around.size() - 1].push_back(member);
@@ -141,7 +142,7 @@ class HostStateCheck {
   }
 
   Transcript& transcript_;
-  const std::vector<ControlRegion>& regions_;
+  const Vector<ControlRegion>& regions_;
   Callback<void()> rerun_;
 };
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "tirpp/detail/arith/evaluate.hpp"
+#include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/trace.hpp"
 #include "tirpp/ir/equal.hpp"
 #include "tirpp/script/script.hpp"
@@ -74,7 +76,7 @@ class LaunchShape {
     if (!launch_.shapes[level].empty()) return trace_.expand(launch_.shapes[level].front().extents);
     std::vector<ir::Expr> tagged;
     for (std::size_t i = 0; i < 3; ++i) {
-      const std::vector<TracedLaunch::Declaration>& declared = launch_.tagged[level * 3 + i];
+      const Vector<TracedLaunch::Declaration>& declared = launch_.tagged[level * 3 + i];
       if (declared.empty()) continue;
       tagged.resize(i, ir::constant(1, {}));
       tagged.push_back(trace_.expand(declared.front().extents[0]));
@@ -92,9 +94,8 @@ class LaunchShape {
     };
     for (const TracedLaunch::Declaration& again : launch_.shapes[level]) {
       const std::vector<ir::Expr> sizes = trace_.expand(again.extents);
-      if (std::ranges::equal(sizes, first, [](const ir::Expr& a, const ir::Expr& b) {
-            return a.same_as(b) || structural_equal(a, b);
-          }))
+      if (ranges::equal(sizes, first,
+                        [](const ir::Expr& a, const ir::Expr& b) { return a.same_as(b) || structural_equal(a, b); }))
         continue;
       const char* name = level == 0 ? "cta_id" : "thread_id";
       throw BuildError(again.span,

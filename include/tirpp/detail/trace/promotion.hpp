@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
-#include <span>
 
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/ir/intrinsic.hpp"
 
 namespace tirpp::detail {
@@ -114,7 +114,7 @@ constexpr DataType result_type(Operation operation, std::initializer_list<Operan
 
 /// The type of these scalars and vectors, end to end. A host number takes the type of its neighbours as it is,
 /// unpromoted.
-constexpr DataType pack_type(std::span<const OperandType> parts) {
+constexpr DataType pack_type(Items<OperandType> parts) {
   OperandType all{dtype_of<int>, true};
   int lanes = 0;
   for (const OperandType part : parts) {

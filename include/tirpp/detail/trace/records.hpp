@@ -3,12 +3,13 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/ir/make.hpp"
 
 namespace tirpp::detail {
@@ -33,7 +34,7 @@ struct Place {
 struct TracedValue {
   DataType dtype;
   Span span;
-  std::function<ir::Expr(const Parts&)> make;
+  Closure<ir::Expr(const Parts&)> make;
   std::vector<int> operands{};  ///< Each has a smaller index than this value.
   std::optional<Number> constant{};
   int buffer = -1;      ///< Of a load.
@@ -62,7 +63,7 @@ struct TracedValue {
 
 struct TracedStatement {
   Span span;
-  std::function<ir::Stmt(const Parts&)> make;
+  Closure<ir::Stmt(const Parts&)> make;
   std::vector<int> operands{};
   std::vector<int> bodies{};
   int last_write = 0;
@@ -79,7 +80,7 @@ struct TracedScope {
   bool open = true;
   int last_write = 0;       ///< At its end.
   TracedStatement owner{};  ///< The statement that closing it adds to its parent.
-  std::vector<TracedStatement> statements{};
+  Vector<TracedStatement> statements{};
   int block = -1;  ///< The block whose body it is.
   int nest = -1;   ///< Of an inner loop of a `grid`: the outermost one.
   int left = -1;   ///< Of that outermost loop: the variable that tells of a `break_`, if there is any.
@@ -108,11 +109,11 @@ struct TracedBuffer {
 };
 
 /// Keys, and values that are uniform or leaves.
-using TracedAnnotations = std::vector<std::pair<ir::Keyword<ir::AttrKey>, int>>;
+using TracedAnnotations = Vector<std::pair<ir::Keyword<ir::AttrKey>, int>>;
 
 struct TracedRegion {
   int buffer = 0;
-  std::vector<std::pair<int, int>> sides;  ///< Starts and stops.
+  Vector<std::pair<int, int>> sides;  ///< Starts and stops.
   int scope = 0;
   int entry = -1;  ///< In the transcript.
 };
@@ -128,12 +129,12 @@ struct TracedBlock {
   int scope = 0;
   bool realize = true;
   bool has_init = false;
-  std::vector<Axis> axes{};
+  Vector<Axis> axes{};
   int predicate = -1;  ///< Among the statement's operands.
   std::optional<std::vector<int>> reads{};
   std::optional<std::vector<int>> writes{};
   std::vector<int> allocations{};
-  std::vector<std::pair<int, int>> matches{};  ///< Buffers and their regions.
+  Vector<std::pair<int, int>> matches{};  ///< Buffers and their regions.
   TracedAnnotations annotations{};
 };
 
@@ -160,10 +161,10 @@ struct TracedLaunch {
   };
 
   int scope = 0;
-  std::array<std::vector<Declaration>, 2> shapes{};  ///< Every declaration of the grid, then of the CTA.
-  std::vector<std::pair<int, Span>> thread_counts{};
-  std::optional<Span> first_read{};                                   ///< Of an index or a size that declares nothing.
-  std::array<std::vector<Declaration>, thread_tags.size()> tagged{};  ///< Of single axes.
+  std::array<Vector<Declaration>, 2> shapes{};  ///< Every declaration of the grid, then of the CTA.
+  Vector<std::pair<int, Span>> thread_counts{};
+  std::optional<Span> first_read{};                              ///< Of an index or a size that declares nothing.
+  std::array<Vector<Declaration>, thread_tags.size()> tagged{};  ///< Of single axes.
   bool names_lanes = false;
   int min_ctas = 0;
   std::optional<std::pair<int, Span>> cluster{};

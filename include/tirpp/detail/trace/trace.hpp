@@ -8,12 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/trace/budget.hpp"
 #include "tirpp/detail/trace/builder.hpp"
 #include "tirpp/detail/trace/records.hpp"
@@ -159,7 +160,9 @@ class Trace {
 
   /// The kernel will be refused with this message.
   void spoil(Span span, const char* why) noexcept {
-    if (failure == nullptr) std::tie(failure_span, failure) = std::pair(span, why);
+    if (failure != nullptr) return;
+    failure_span = span;
+    failure = why;
   }
 
   /// A uniform value or a leaf as a tree that needs no binding.
@@ -220,21 +223,21 @@ class Trace {
   const std::uint32_t serial = ++serials;
   const Target target;
   Transcript& transcript;
-  std::vector<TracedValue> values;
-  std::vector<TracedScope> scopes{1};
-  std::vector<TracedBuffer> buffers;
-  std::vector<TracedSymbol> symbols;
-  std::vector<TracedLaunch> launches{1};
-  std::vector<Reassignment> reassignments;
-  std::vector<TracedRegion> regions;
-  std::vector<TracedBlock> blocks;
+  Vector<TracedValue> values;
+  Vector<TracedScope> scopes{1};
+  Vector<TracedBuffer> buffers;
+  Vector<TracedSymbol> symbols;
+  Vector<TracedLaunch> launches{1};
+  Vector<Reassignment> reassignments;
+  Vector<TracedRegion> regions;
+  Vector<TracedBlock> blocks;
   std::vector<int> root_allocations;
-  std::vector<TracedParam> params;
+  Vector<TracedParam> params;
   TracedAnnotations attrs;
   ir::Type return_type;
   bool is_private = false;
-  std::vector<std::function<void()>> final_checks;  ///< Those that need the nodes.
-  bool needs_verifying = false;  ///< It has variables or buffers whose scopes the handles do not show.
+  Vector<Closure<void()>> final_checks;  ///< Those that need the nodes.
+  bool needs_verifying = false;          ///< It has variables or buffers whose scopes the handles do not show.
   int scope = 0;
   int last_write = 0;
   int statements = 0;

@@ -13,11 +13,11 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/ir/number.hpp"
 #include "tirpp/detail/support/callback.hpp"
 #include "tirpp/detail/support/items.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/support/span.hpp"
 
 namespace tirpp::detail {
@@ -152,7 +152,7 @@ class Transcript {
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
   [[nodiscard]] bool is_first_run() const { return is_first_run_; }
   /// Each comes after the one that it lies in.
-  [[nodiscard]] const std::vector<ControlRegion>& regions() const { return regions_; }
+  [[nodiscard]] const Vector<ControlRegion>& regions() const { return regions_; }
 
   bool is_paused = false;  ///< While the builder traces what follows from entries that it has already made.
   bool is_wanted = true;   ///< The body may be run again.
@@ -180,8 +180,8 @@ class Transcript {
     return entry.trend == Trend::erratic || !is_second_round_;
   }
 
-  std::vector<Entry> entries_;
-  std::vector<ControlRegion> regions_;
+  Vector<Entry> entries_;
+  Vector<ControlRegion> regions_;
   Items<std::uint8_t> rounds_;
   std::optional<Span> difference_;
   Bits shape_ = 0;

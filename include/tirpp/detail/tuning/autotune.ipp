@@ -14,7 +14,10 @@
 
 #include "tirpp/detail/driver/stopwatch.hpp"
 #include "tirpp/detail/lower/lower.hpp"
+#include "tirpp/detail/support/closure.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/tuning/synthetic_arguments.hpp"
 #include "tirpp/detail/tuning/tuning_data.hpp"
 #include "tirpp/detail/tuning/tuning_records.hpp"
@@ -170,7 +173,7 @@ class Search {
         });
       }
     };
-    std::vector<std::future<void>> workers;
+    Vector<std::future<void>> workers;
     while (workers.size() + 1 < std::min<std::size_t>(std::thread::hardware_concurrency(), candidates_.size()))
       workers.push_back(std::async(std::launch::async, work));
     work();
@@ -181,7 +184,7 @@ class Search {
     if (gpu_ != nullptr && cuda::is_being_captured(*gpu_, request_.stream.handle))
       refuse("its stream is being captured into a graph; make the same call once before the capture");
     compile_all();
-    std::vector<Program> programs;
+    Vector<Program> programs;
     for (const Candidate& candidate : candidates_) {
       if (candidate.program) programs.push_back(*candidate.program);
     }
@@ -202,7 +205,7 @@ class Search {
     if (!synthetic) data.restore();
   }
 
-  void try_on(std::span<const LaunchArgument> arguments, TuningData& data) {
+  void try_on(Items<LaunchArgument> arguments, TuningData& data) {
     data.start_check();
     if (request_.reference) {
       request_.reference();
@@ -241,19 +244,18 @@ class Search {
   }
 
   /// Of 15 runs, or of as few as 3 once they have taken 50 ms.
-  static double median_time(const cuda::Stopwatch& stopwatch, const TuningData& data,
-                            const std::function<void()>& run) {
-    std::vector<double> times;
+  static double median_time(const cuda::Stopwatch& stopwatch, const TuningData& data, const Closure<void()>& run) {
+    Vector<double> times;
     for (double total = 0; times.size() < 3 || (times.size() < 15 && total < 50'000); total += times.back()) {
       data.restore_inputs();
       times.push_back(stopwatch.microseconds(run));
     }
-    std::ranges::sort(times);
+    ranges::sort(times);
     return times[times.size() / 2];
   }
 
   [[nodiscard]] std::size_t winner() const {
-    const auto best = std::ranges::min_element(candidates_, {}, [](const Candidate& candidate) {
+    const auto best = ranges::min_element(candidates_, {}, [](const Candidate& candidate) {
       return std::pair(!candidate.trial.skipped.empty(), candidate.trial.microseconds);
     });
     if (best->trial.skipped.empty()) return best - candidates_.begin();
@@ -268,7 +270,7 @@ class Search {
   std::string kernel_;
   Device device_;
   const cuda::Gpu* gpu_;
-  std::vector<Candidate> candidates_;
+  Vector<Candidate> candidates_;
 };
 
 TIRPP_INLINE Tuned<std::size_t> tune(TuningRequest request, const TuneOptions& options) {
@@ -282,7 +284,7 @@ TIRPP_INLINE std::string describe_tolerance(Tolerance tolerance) {
   return relative.empty() ? "tolerance=default" : relative;
 }
 
-TIRPP_INLINE std::string describe_arguments(std::span<const LaunchArgument> arguments) {
+TIRPP_INLINE std::string describe_arguments(Items<LaunchArgument> arguments) {
   return join(arguments, [&](const LaunchArgument& argument) {
     const Array* array = argument.array;
     if (array == nullptr) return argument.scalar.dtype.is_float() ? std::string("float") : to_string(argument.scalar);

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <deque>
 #include <random>
-#include <span>
 #include <vector>
 
 #include "tirpp/detail/lower/program.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/runtime/argument.hpp"
@@ -22,7 +22,7 @@ namespace tirpp::detail {
 /// integers, the operands after that output, and everything if a kernel converts a float to an integer.
 class SyntheticArguments {
  public:
-  SyntheticArguments(std::span<const LaunchArgument> given, const Program& usual, Span span)
+  SyntheticArguments(Items<LaunchArgument> given, const Program& usual, Span span)
       : arguments_(given.begin(), given.end()) {
     bool synthetic = true;
     ir::visit(usual.function, [&](const ir::Cast& cast) {
@@ -42,7 +42,7 @@ class SyntheticArguments {
   }
 
   /// The first argument that is the same view of the same memory as the tensor `given[i]`.
-  static std::size_t first_alias(std::span<const LaunchArgument> given, std::size_t i) {
+  static std::size_t first_alias(Items<LaunchArgument> given, std::size_t i) {
     const Array& array = *given[i].array;
     const auto same = [&](const LaunchArgument& other) {
       return other.array != nullptr && other.array->data == array.data && other.array->dtype == array.dtype &&
@@ -51,7 +51,7 @@ class SyntheticArguments {
     return ranges::find_if(given, same) - given.begin();
   }
 
-  [[nodiscard]] std::span<const LaunchArgument> arguments() const { return arguments_; }
+  [[nodiscard]] Items<LaunchArgument> arguments() const { return arguments_; }
 
  private:
   Array like(const Array& array, std::uint64_t address, bool synthetic, Span span) {

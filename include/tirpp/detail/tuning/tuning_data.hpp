@@ -5,12 +5,13 @@
 #include <cmath>
 #include <limits>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "tirpp/detail/lower/program.hpp"
+#include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/detail/support/vector.hpp"
 #include "tirpp/detail/tuning/typical_magnitudes.hpp"
 #include "tirpp/ir/walk.hpp"
 #include "tirpp/runtime/argument.hpp"
@@ -21,7 +22,7 @@ namespace tirpp::detail {
 class TuningData {
  public:
   /// Copies to the host every tensor that is not const.
-  TuningData(std::span<const LaunchArgument> arguments, std::span<const Program> candidates) {
+  TuningData(Items<LaunchArgument> arguments, Items<Program> candidates) {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       const Array* array = arguments[i].array;
       if (array == nullptr || arguments[i].read_only || array->size == 0) continue;
@@ -132,7 +133,7 @@ class TuningData {
     kept.array->write(bytes.data(), kept.array->size, {});
   }
 
-  std::vector<Snapshot> kept_;
+  Vector<Snapshot> kept_;
 };
 
 }  // namespace tirpp::detail

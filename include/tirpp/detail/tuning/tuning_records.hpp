@@ -16,9 +16,9 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "tirpp/detail/support/text_file.hpp"
+#include "tirpp/detail/support/vector.hpp"
 
 namespace tirpp::detail {
 
@@ -73,9 +73,9 @@ class TuningRecords {
   };
 
   /// Those that are neither blank nor comments.
-  static std::vector<Line> lines_of(std::string_view text) {
+  static Vector<Line> lines_of(std::string_view text) {
     if (constexpr std::string_view order_mark = "\xEF\xBB\xBF"; text.starts_with(order_mark)) text.remove_prefix(3);
-    std::vector<Line> lines;
+    Vector<Line> lines;
     int number = 0;
     for (const std::string_view line : split(text, '\n')) {
       ++number;
@@ -84,8 +84,8 @@ class TuningRecords {
     return lines;
   }
 
-  static std::vector<std::string_view> split(std::string_view text, char separator) {
-    std::vector<std::string_view> parts;
+  static Vector<std::string_view> split(std::string_view text, char separator) {
+    Vector<std::string_view> parts;
     for (std::size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
       end = text.find(separator, start);
       parts.push_back(trim(text.substr(start, end - start)));
@@ -152,7 +152,7 @@ class TuningRecords {
         check_title(line);
         continue;
       }
-      const std::vector<std::string_view> fields = split(line.text, '|');
+      const Vector<std::string_view> fields = split(line.text, '|');
       if (fields.size() != 6) damaged(line, "a record has 6 fields between '|', and this has ", fields.size());
       if (double time = 0; !fields[5].ends_with("us") || !parse(trim(fields[5].substr(0, fields[5].size() - 2)), time))
         damaged(line, "a record ends with a time, such as \"12.5 us\"");
