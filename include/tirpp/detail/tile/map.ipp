@@ -85,7 +85,11 @@ TIRPP_INLINE void reduce_rows(const RegisterTile& to, const Combine& combine, co
       for (auto across : unroll(1, from.columns / 8)) total = fold(total, of_pair(across));
     }
     if (!to.is_partial) {
-      for (const int distance : {1, 2}) total = fold(total, shfl_xor(total, distance));
+      for (const int distance : {1, 2}) {
+        // As an argument, it would be traced before or after `total` is read, as the host's compiler likes.
+        const Expr<float> other = shfl_xor(total, distance);
+        total = fold(total, other);
+      }
     }
     to.buffer(place.pair()) = fold(to.buffer(place.pair()), total);
   });
