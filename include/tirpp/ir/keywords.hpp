@@ -20,6 +20,7 @@ enum class StorageScope : std::uint8_t {
   shared,          ///< A CTA's.
   shared_dynamic,  ///< TVM's "shared.dyn", which lowers as `shared` does.
   local,           ///< A thread's.
+  tile,            ///< A tile's, which the compiler places in registers or in shared memory.
   other,           ///< Any other text, such as "wmma.accumulator". It builds and prints, and lowering refuses it.
 };
 
@@ -42,6 +43,17 @@ enum class AttrKey : std::uint8_t {
   cluster_size,     ///< Each `value` neighbouring CTAs along x are a cluster.
   any_alignment,    ///< On a vectorized loop: it moves single elements if a tensor is not aligned.
   global_symbol,    ///< On a function: TVM's name for it, which a private one cannot have.
+  launch_if,        ///< The launch runs only if the host finds `value` true, which vouches for its alignments.
+  rare_launch_if,   ///< The same, for a launch that is compiled only when a call first needs it.
+  tile_grid,        ///< On a loop: its iterations are independent work, for CTAs.
+  tile_axis,        ///< On a loop: it is a side of a tile operation, and `value` is that side's capacity.
+  tile_reduce,      ///< The same, for the side that a reduction combines.
+  tile_scan,        ///< The same, for the side that a scan runs along.
+  tile_dot,         ///< The same, for the side that a matrix product sums over.
+  tile_dot_tf32,    ///< The same, where floats may be rounded to tf32.
+  tile_warps,       ///< On a function: the hint `warps`.
+  tile_stages,      ///< On a function: the hint `stages`.
+  tile_cluster,     ///< On a function: the hint `cluster`.
   scheduled,        ///< Internal: around the code of a launch whose barriers are the compiler's to insert.
   block_init,       ///< Internal: around a block's init, which is one of its statements while it is traced.
   stays_scalar,     ///< Internal: why a vectorized loop has no vectors.
@@ -56,6 +68,7 @@ constexpr std::string_view name_of(StorageScope scope) {
     case StorageScope::shared: return "shared";
     case StorageScope::shared_dynamic: return "shared.dyn";
     case StorageScope::local: return "local";
+    case StorageScope::tile: return "tile";
     case StorageScope::other: break;
   }
   return "";
@@ -84,6 +97,17 @@ constexpr std::string_view name_of(AttrKey key) {
     case AttrKey::cluster_size: return "cluster_size";
     case AttrKey::any_alignment: return "any_alignment";
     case AttrKey::global_symbol: return "global_symbol";
+    case AttrKey::launch_if: return "launch_if";
+    case AttrKey::rare_launch_if: return "rare_launch_if";
+    case AttrKey::tile_grid: return "tile_grid";
+    case AttrKey::tile_axis: return "tile_axis";
+    case AttrKey::tile_reduce: return "tile_reduce";
+    case AttrKey::tile_scan: return "tile_scan";
+    case AttrKey::tile_dot: return "tile_dot";
+    case AttrKey::tile_dot_tf32: return "tile_dot_tf32";
+    case AttrKey::tile_warps: return "tile_warps";
+    case AttrKey::tile_stages: return "tile_stages";
+    case AttrKey::tile_cluster: return "tile_cluster";
     case AttrKey::scheduled: return "scheduled";
     case AttrKey::block_init: return "tirpp.init";
     case AttrKey::stays_scalar: return "stays_scalar";
