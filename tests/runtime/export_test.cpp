@@ -10,6 +10,7 @@
 
 #include "devices.hpp"
 #include "process.hpp"
+#include "runtime/conditional.hpp"
 #include "runtime/exported.hpp"
 
 namespace {
@@ -168,6 +169,27 @@ DEVICE_TEST("an exported kernel gets the same tensor maps and clusters as a comp
   }
   check_has(tp::detail::join(twins.verdicts), {"<>", "the grid has", "'x' has the extent", "'x' has a stride of",
                                                "'x' must be aligned", "'x' must have its rows aligned"});
+}
+
+DEVICE_TEST("an exported kernel picks the same launches as a compiled one") {
+  if (test::device().is_simulator()) return;
+  const tp::Tensor<float> memory(test::device(), {200}, test::counting<float>(200));
+  const auto verdicts = [&](const tp::ir::PrimFunc& kernel) {
+    Twins twins(kernel);
+    for (int round = 0; round < 300; ++round) {
+      const std::array shape{twins.pick({0, 1, 3, 3}), twins.pick({4, 7, 8, 12})};
+      const auto matrix = [&](int start) {
+        return memory.view(shape, {twins.pick({12, 12, 12, 16, 16, 13, 0}), 1}, start + twins.pick({0, 0, 0, 4, 1, 2}));
+      };
+      const auto x = matrix(0);
+      const auto y = matrix(twins.pick({100, 100, 100, 100, 0}));
+      twins.compare(memory, twins.pick<int64_t>({0, -1, 1, 1, 2, 70'000}), x, y);
+    }
+    return tp::detail::join(twins.verdicts);
+  };
+  check_has(verdicts(test::by_vectors_or_elements()), {"<>", "an assertion fails", "a CTA needs", "overlaps 'x'"});
+  if (test::device().target().version() < 90) return;
+  check_has(verdicts(test::by_tma_or_elements()), {"<>", "an assertion fails", "has the extent", "has a stride of"});
 }
 
 DEVICE_TEST("an exported launcher computes what the host would, faults included") {

@@ -44,10 +44,13 @@ struct KernelEntry {
 
 struct Module {
   std::string source;
-  Vector<KernelEntry> kernels;  ///< One for each launch.
+  Vector<KernelEntry> kernels;  ///< One for each launch. That of a launch which is left out has only its name.
 };
 
-Module emit(const Program& program, CompileOptions options);
+/// Which of a program's launches a module has.
+enum class Launches : std::uint8_t { all, usual, rare };
+
+Module emit(const Program& program, CompileOptions options, Launches which = Launches::all);
 
 }  // namespace detail::cuda
 }  // namespace tirpp

@@ -149,6 +149,11 @@ inline bool has_key(const ir::Node& node, ir::AttrKey key) {
   return node.is<ir::AttrStmt>() && node.as<ir::AttrStmt>()->key == key;
 }
 
+/// Whether `node` is an attribute that makes its launch conditional.
+inline bool is_launch_condition(const ir::Node& node) {
+  return has_key(node, ir::AttrKey::launch_if) || has_key(node, ir::AttrKey::rare_launch_if);
+}
+
 /// Whether `stmt` gives the rest of its sequence a variable or a buffer.
 inline bool is_declaration(const ir::Node& stmt) {
   return stmt.is<ir::LetStmt>() || stmt.is<ir::Allocate>() || stmt.is<ir::AllocateConst>() || stmt.is<ir::DeclBuffer>();

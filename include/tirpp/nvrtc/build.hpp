@@ -57,9 +57,9 @@ enum class Output : std::uint8_t {
 };
 
 /// Compiles the source of `program`, which errors and dumps name, unless the cache has the result.
-/// `driver_version` is that of the driver that is to load it, if one is.
+/// `driver_version` is that of the driver that is to load it, if one is. `part` starts the endings of the dumps.
 Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options, Output output,
-                        int driver_version = 0);
+                        int driver_version = 0, std::string_view part = {});
 
 }  // namespace detail::cuda
 }  // namespace tirpp

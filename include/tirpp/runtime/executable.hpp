@@ -93,7 +93,8 @@ class Executable {
   ~Executable() = default;
 
   /// Checks the arguments and launches; on a GPU it does not wait. If a check fails, it throws `LaunchError`, and
-  /// nothing has run. The simulator throws `SimulationError` at a fault.
+  /// nothing has run. The simulator throws `SimulationError` at a fault. The first call that needs a rare launch
+  /// compiles it, and throws `CompileError` if that fails; then too nothing has run.
   template <detail::must_be_a_tp_tensor_or_a_number... Arguments>
   void operator()(const Arguments&... arguments) const {
     detail::launch(*loaded_, std::array<detail::LaunchArgument, sizeof...(Arguments)>{arguments...}, stream_);
@@ -106,7 +107,7 @@ class Executable {
   [[nodiscard]] Executable on(Stream stream) const { return Executable(loaded_, stream); }
 
   /// What each of its launches would take of the GPU with these arguments. Nothing runs. Throws `LaunchError` where a
-  /// call would, and on the simulator.
+  /// call would, and on the simulator. A launch whose condition is false is left out.
   template <detail::must_be_a_tp_tensor_or_a_number... Arguments>
   [[nodiscard]] std::vector<Resources> resources(const Arguments&... arguments) const {
     return detail::resources(*loaded_, std::array<detail::LaunchArgument, sizeof...(Arguments)>{arguments...});

@@ -67,6 +67,13 @@ class WalkWithFacts {
 
   AnyNode attribute(const ir::AttrStmt& node) {
     const Facts::Scope scope(facts_);
+    if (is_launch_condition(node) && node.value) {
+      // The condition is the host's, which knows its tests of addresses by their form. So it stays as it is.
+      facts_.assume(node.value);
+      const ir::Stmt body = walk_(node.body);
+      if (body.same_as(node.body)) return AnyNode(&node);
+      return ir::make<ir::AttrStmt>(node.span, node.key, node.value, body, node.axis);
+    }
     if (node.axis && node.key == ir::AttrKey::thread_extent) {
       facts_.bind_range(*node.axis->var, make_integer(node.value->dtype, 0, node.span), walk_(node.value), nullptr);
     }

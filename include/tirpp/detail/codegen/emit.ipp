@@ -30,6 +30,8 @@ class KernelEmitter final : StmtEmitter {
       if (!names_.contains(variable.get())) define(*variable);
     }
     for (const auto& check : program_.checks) facts_.assume(check->condition);
+    if (launch_.condition) facts_.assume(launch_.condition);
+    for (const auto& check : launch_.checks) facts_.assume(check->condition);
     declare_axes();
     declare_shared();
     declare_tensor_maps();
@@ -117,7 +119,7 @@ class KernelEmitter final : StmtEmitter {
   Vector<std::pair<KernelArgument, std::string>> hidden_;
 };
 
-TIRPP_INLINE Module emit(const Program& program, CompileOptions options) {
+TIRPP_INLINE Module emit(const Program& program, CompileOptions options, Launches which) {
   Prelude prelude(program.target);
   NameTable names(&is_reserved);
   Module result;
@@ -125,6 +127,7 @@ TIRPP_INLINE Module emit(const Program& program, CompileOptions options) {
   for (const Launch& launch : program.launches) {
     KernelEntry& entry = result.kernels.emplace_back();
     entry.name = names.fresh(sanitize(program.function.name()).substr(0, 50) + "_kernel");
+    if (which == (launch.is_rare ? Launches::usual : Launches::rare)) continue;
     kernels += concat(kernels.empty() ? "" : "\n", KernelEmitter(prelude, program, launch, options).run(entry));
   }
   result.source = prelude.text() + kernels;

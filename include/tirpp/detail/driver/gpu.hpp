@@ -70,9 +70,11 @@ struct Gpu {
   [[noreturn]] void fail(int status, const std::string& doing) const;
 };
 
-/// Compiles `program`, and loads it on `gpu`.
+/// Compiles `program` without its rare launches, and loads it on `gpu`.
 std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<const Program> program,
                                                 CompileOptions options);
+/// A module that shares the code of `loaded`, and has the rare launches too. Making it spoils no capture.
+std::shared_ptr<const LoadedModule> with_rare_launches(const LoadedModule& loaded);
 const LoadFacts& facts_of(const LoadedModule& loaded);
 /// Puts its launches on a stream, and gives their workspaces memory meanwhile. It tells whether a graph captured them.
 bool launch_module(const LoadedModule& loaded, BoundArguments& bound, void* stream);

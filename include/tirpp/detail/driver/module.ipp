@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <charconv>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -16,6 +18,7 @@
 #include "tirpp/detail/nvrtc/nvrtc_release.hpp"
 #include "tirpp/detail/support/items.hpp"
 #include "tirpp/detail/support/new_shared.hpp"
+#include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/detail/support/setting.hpp"
 #include "tirpp/detail/support/vector.hpp"
 #include "tirpp/nvrtc/build.hpp"
@@ -65,32 +68,19 @@ inline std::optional<int> spill_bytes(std::string_view log, const std::string& n
 class LoadedModule {
  public:
   LoadedModule(const Gpu& gpu, std::shared_ptr<const Program> program, CompileOptions options)
-      : gpu_(gpu),
-        program_(std::move(program)),
-        options_(options),
-        emitted_(emit(*program_, options)),
-        code_(load_code()),
-        record_(gpu.state->attribution.enrol(program_->function.name(), program_->function.span())),
-        functions_(emitted_.kernels.size()) {
+      : gpu_(gpu), program_(std::move(program)), options_(options), kernels_(program_->launches.size()) {
+    facts_.static_shared_bytes.resize(kernels_.size());
+    load(false, DiskCache().memory_limit());
+    record_ = gpu.state->attribution.enrol(program_->function.name(), program_->function.span());
     const ContextGuard driver(gpu);
-    for (std::size_t i = 0; i < functions_.size(); ++i) {
-      const KernelEntry& kernel = emitted_.kernels[i];
-      most_arguments_ = std::max(most_arguments_, kernel.arguments.size());
-      most_maps_ = std::max(most_maps_, program_->launches[i].tensor_maps.size());
-      gpu.check(driver->cuModuleGetFunction(&functions_[i], code_->handle(), kernel.name.c_str()), "loading ",
-                kernel.name);
-      int& taken = facts_.static_shared_bytes.emplace_back();
-      if (program_->launches[i].shared.empty()) continue;
-      // This only raises the limit, from 48 KB. Each launch says how much it takes. The author's own CUDA may have
-      // taken some already.
-      gpu.check(driver->cuFuncGetAttribute(&taken, Driver::static_shared_bytes, functions_[i]), "describing ",
-                kernel.name);
-      gpu.check(driver->cuFuncSetAttribute(functions_[i], Driver::max_dynamic_shared_bytes,
-                                           static_cast<int>(gpu.target.max_shared_bytes()) - taken),
-                "allowing shared memory for ", kernel.name);
-    }
     if (program_->params.size() > program_->given) gpu.state->workspaces.prepare();
     if (const auto& query = program_->cluster_query) facts_.max_active_clusters = count_clusters(driver, *query);
+  }
+
+  /// This happens in a call, so it drops no other code from the cache: unloading waits, which would spoil a capture.
+  void load_rare_launches() {
+    const RelaxedCaptureGuard allowed;
+    load(true, std::numeric_limits<std::int64_t>::max());
   }
 
   [[nodiscard]] const LoadFacts& facts() const { return facts_; }
@@ -106,8 +96,8 @@ class LoadedModule {
     std::size_t room = (most_maps_ + 1) * sizeof(EncodedTensorMap);
     void* place = __builtin_alloca(room);
     auto* const maps = static_cast<EncodedTensorMap*>(std::align(alignof(EncodedTensorMap), 1, place, room));
-    for (std::size_t i = 0; i < functions_.size(); ++i) {
-      const KernelEntry& kernel = emitted_.kernels[i];
+    for (std::size_t i = 0; i < kernels_.size(); ++i) {
+      const auto& [kernel, function] = kernels_[i];
       const LaunchSize& size = bound.sizes[i];
       if (size.ctas() == 0) continue;
       for (std::size_t j = 0; j < size.tensor_maps.size(); ++j)
@@ -117,7 +107,7 @@ class LoadedModule {
                                                                     : value_of(argument, bound, size);
       const auto extent = [&](int axis) { return static_cast<unsigned>(size.extents[axis]); };
       gpu_.check(
-          driver->cuLaunchKernel(functions_[i], extent(0), extent(1), extent(2), extent(3), extent(4), extent(5),
+          driver->cuLaunchKernel(function, extent(0), extent(1), extent(2), extent(3), extent(4), extent(5),
                                  static_cast<unsigned>(size.shared_bytes), stream, const_cast<void**>(values), nullptr),
           "launching ", kernel.name, " on ", gpu_.name);
       gpu_.state->attribution.launched(*record_);
@@ -126,25 +116,29 @@ class LoadedModule {
   }
 
   [[nodiscard]] std::vector<Resources> resources(const BoundArguments& bound) const {
-    // This is the cubin that was loaded, unless the driver was made to assemble the PTX itself.
-    const Compiled assembled = compile_cached(emitted_.source, *program_, options_, Output::any, Driver::get().version);
+    // These are the cubins that were loaded, unless the driver was made to assemble the PTX itself.
+    std::string log;
+    for (const bool rare : {false, true}) {
+      if (parts_[rare ? 1 : 0].code) log += compile(rare, Output::any).log;
+    }
     const ContextGuard driver(gpu_);
     std::vector<Resources> all;
-    for (std::size_t i = 0; i < functions_.size(); ++i) {
-      const std::string& name = emitted_.kernels[i].name;
+    for (std::size_t i = 0; i < kernels_.size(); ++i) {
+      const LaunchSize& size = bound.sizes[i];
+      if (size.chosen == 0) continue;
+      const std::string& name = kernels_[i].entry.name;
+      void* const function = kernels_[i].function;
       const auto attribute = [&](int which) {
         int value = 0;
-        gpu_.check(driver->cuFuncGetAttribute(&value, which, functions_[i]), "describing ", name);
+        gpu_.check(driver->cuFuncGetAttribute(&value, which, function), "describing ", name);
         return value;
       };
-      const LaunchSize& size = bound.sizes[i];
-      all.push_back(
-          {name, attribute(Driver::register_count), attribute(Driver::local_bytes), spill_bytes(assembled.log, name)});
+      all.push_back({name, attribute(Driver::register_count), attribute(Driver::local_bytes), spill_bytes(log, name)});
       if (size.ctas() == 0) continue;
       Resources& used = all.back();
       used.threads = size.threads();
       used.shared_bytes = size.shared_bytes + attribute(Driver::static_shared_bytes);
-      gpu_.check(driver->cuOccupancyMaxActiveBlocksPerMultiprocessor(&used.ctas_per_sm, functions_[i], used.threads,
+      gpu_.check(driver->cuOccupancyMaxActiveBlocksPerMultiprocessor(&used.ctas_per_sm, function, used.threads,
                                                                      size.shared_bytes),
                  "describing ", name);
       const int warps = (used.threads + warp_size - 1) / warp_size;
@@ -154,6 +148,17 @@ class LoadedModule {
   }
 
  private:
+  /// Launches that are compiled together.
+  struct Part {
+    std::string source;
+    std::shared_ptr<Code> code;
+  };
+
+  struct Kernel {
+    KernelEntry entry;
+    void* function = nullptr;
+  };
+
   /// Gives back the memory of those that have any.
   struct Workspaces {
     ~Workspaces() {
@@ -176,15 +181,44 @@ class LoadedModule {
     buffer.pointer = std::bit_cast<std::byte*>(address);
   }
 
-  [[nodiscard]] std::shared_ptr<Code> load_code() const {
-    const Compiled made =
-        compile_cached(emitted_.source, *program_, options_,
-                       setting("CUDA_FORCE_PTX_JIT") == "1" ? Output::ptx : Output::any, Driver::get().version);
-    return gpu_.state->code.get(made.key, DiskCache().memory_limit(), [&]() -> Memo<Code>::Made {
+  [[nodiscard]] Compiled compile(bool rare, Output output) const {
+    return compile_cached(parts_[rare ? 1 : 0].source, *program_, options_, output, Driver::get().version,
+                          rare ? "rare." : "");
+  }
+
+  /// Compiles and loads the rare launches, or the others.
+  void load(bool rare, std::int64_t cache_limit) {
+    const Vector<Launch>& launches = program_->launches;
+    if (ranges::none_of(launches, [&](const Launch& launch) { return launch.is_rare == rare; })) return;
+    Module emitted = emit(*program_, options_, rare ? Launches::rare : Launches::usual);
+    Part& part = parts_[rare ? 1 : 0];
+    part.source = std::move(emitted.source);
+    const Compiled made = compile(rare, setting("CUDA_FORCE_PTX_JIT") == "1" ? Output::ptx : Output::any);
+    part.code = gpu_.state->code.get(made.key, cache_limit, [&]() -> Memo<Code>::Made {
       const std::string image(made.cubin.empty() ? made.ptx : made.cubin);  // A copy is aligned, and ends in a zero.
       // The driver does not say what a module costs it. This much keeps at most 256 of them.
       return {new_shared<Code>(gpu_, image, program_->function.span()), 128 << 10};
     });
+    for (std::size_t i = 0; i < launches.size(); ++i) {
+      if (launches[i].is_rare == rare) add_kernel(i, std::move(emitted.kernels[i]), *part.code);
+    }
+  }
+
+  void add_kernel(std::size_t i, KernelEntry entry, const Code& code) {
+    const ContextGuard driver(gpu_);
+    auto& [kernel, function] = kernels_[i];
+    kernel = std::move(entry);
+    most_arguments_ = std::max(most_arguments_, kernel.arguments.size());
+    most_maps_ = std::max(most_maps_, program_->launches[i].tensor_maps.size());
+    gpu_.check(driver->cuModuleGetFunction(&function, code.handle(), kernel.name.c_str()), "loading ", kernel.name);
+    if (program_->launches[i].shared.empty()) return;
+    // This only raises the limit, from 48 KB. Each launch says how much it takes. The author's own CUDA may have taken
+    // some already.
+    int& taken = facts_.static_shared_bytes[i];
+    gpu_.check(driver->cuFuncGetAttribute(&taken, Driver::static_shared_bytes, function), "describing ", kernel.name);
+    gpu_.check(driver->cuFuncSetAttribute(function, Driver::max_dynamic_shared_bytes,
+                                          static_cast<int>(gpu_.target.max_shared_bytes()) - taken),
+               "allowing shared memory for ", kernel.name);
   }
 
   [[nodiscard]] int count_clusters(const ContextGuard& driver, const ClusterQuery& query) const {
@@ -195,14 +229,16 @@ class LoadedModule {
     const LaunchConfig config{{size, 1, 1}, query.threads, static_cast<unsigned>(query.shared_bytes),
                               nullptr,      &cluster,      1};
     int count = 0;
-    gpu_.check(driver->cuOccupancyMaxActiveClusters(&count, functions_[query.launch], &config),
-               "counting the clusters of ", emitted_.kernels[query.launch].name);
+    gpu_.check(driver->cuOccupancyMaxActiveClusters(&count, kernels_[query.launch].function, &config),
+               "counting the clusters of ", kernels_[query.launch].entry.name);
     return std::max(count, 1);
   }
 
   /// Nothing tells tirpp when a graph runs, so what one has captured stays loaded, and may be blamed for any fault.
   void note_capture() const {
-    code_->pin();
+    for (const Part& part : parts_) {
+      if (part.code) part.code->pin();
+    }
     FaultAttribution::captured(*record_);
   }
 
@@ -220,10 +256,9 @@ class LoadedModule {
   const Gpu& gpu_;
   std::shared_ptr<const Program> program_;
   CompileOptions options_;
-  Module emitted_;
-  std::shared_ptr<Code> code_;
+  std::array<Part, 2> parts_;  // The usual launches, and the rare ones.
+  Vector<Kernel> kernels_;     // For each launch.
   std::shared_ptr<FaultAttribution::Kernel> record_;
-  Vector<void*> functions_;
   LoadFacts facts_;
   std::size_t most_arguments_ = 1;
   std::size_t most_maps_ = 0;
@@ -232,6 +267,12 @@ class LoadedModule {
 TIRPP_INLINE std::shared_ptr<const LoadedModule> load_module(const Gpu& gpu, std::shared_ptr<const Program> program,
                                                              CompileOptions options) {
   return new_shared<const LoadedModule>(gpu, std::move(program), options);
+}
+
+TIRPP_INLINE std::shared_ptr<const LoadedModule> with_rare_launches(const LoadedModule& loaded) {
+  const auto whole = new_shared<LoadedModule>(loaded);
+  whole->load_rare_launches();
+  return whole;
 }
 
 TIRPP_INLINE LaunchError no_workspace(const Program& program, std::size_t param, std::int64_t bytes,

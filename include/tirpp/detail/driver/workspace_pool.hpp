@@ -21,6 +21,18 @@ inline bool is_capturing(void* stream) {
          status != Driver::not_capturing;
 }
 
+/// While it lives, this thread may make the calls that would otherwise spoil a capture, another thread's too.
+class RelaxedCaptureGuard {
+ public:
+  RelaxedCaptureGuard() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCaptureGuard(const RelaxedCaptureGuard&) = delete;
+  RelaxedCaptureGuard& operator=(const RelaxedCaptureGuard&) = delete;
+  ~RelaxedCaptureGuard() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  int mode_ = Driver::relaxed_capture;
+};
+
 class WorkspacePool {
  public:
   WorkspacePool(int device, bool has_pools) : device_(device), has_pools_(has_pools) {}
@@ -62,18 +74,6 @@ class WorkspacePool {
 
     SharedLibrary library;
     TIRPP_POOL_FUNCTIONS(TIRPP_IMPORT)
-  };
-
-  /// While it lives, this thread may make the calls that would otherwise spoil a capture, another thread's too.
-  class RelaxedCaptureGuard {
-   public:
-    RelaxedCaptureGuard() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }
-    RelaxedCaptureGuard(const RelaxedCaptureGuard&) = delete;
-    RelaxedCaptureGuard& operator=(const RelaxedCaptureGuard&) = delete;
-    ~RelaxedCaptureGuard() { Driver::get().cuThreadExchangeStreamCaptureMode(&mode_); }
-
-   private:
-    int mode_ = Driver::relaxed_capture;
   };
 
   void create() {

@@ -33,6 +33,8 @@ class CheckCode : protected HostCode {
     for (std::size_t i = 0; i < list.arguments.size(); ++i) {
       if (list.ranks[i] >= 0) name_facts(i);
     }
+    for (const auto& [address, bytes, result] : list.residues)
+      slots[result] = concat('(', slots[address], " & ", bytes - 1, ')');
     // The scalars are the first variables.
     std::size_t k = 0;
     for (std::size_t i = 0; i < list.arguments.size(); ++i) {

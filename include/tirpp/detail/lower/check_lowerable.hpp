@@ -1,11 +1,13 @@
 // Refuses, by name, what a well-formed function may hold but neither back end can run.
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 #include "tirpp/arith/specialize.hpp"
 #include "tirpp/detail/ir/instruction.hpp"
 #include "tirpp/detail/lower/addressing.hpp"
+#include "tirpp/detail/lower/launch_condition.hpp"
 #include "tirpp/detail/lower/refuse.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/ir/walk.hpp"
@@ -102,7 +104,18 @@ class LowerableCheck {
                     "': a tensor map describes a buffer parameter itself, and not a view");
   }
 
+  void check_condition(const ir::AttrStmt& attribute) const {
+    const ir::Expr& condition = attribute.value;
+    if (!condition || condition->dtype != dtype_of<bool>)
+      refuse_lowering(attribute, "a ", attribute.key, " whose value is not a bool");
+    const auto any_residue = [](std::size_t /*param*/, int /*bytes*/) { return ir::constant(Bits{0}, {}); };
+    if (is_host_computable(without_addresses(condition, function_, any_residue), known_)) return;
+    refuse_lowering(attribute, "the condition of this launch: it may depend only on the kernel's parameters, and on ",
+                    "whether its buffers are aligned to a power of two up to ", max_tested_alignment, " bytes");
+  }
+
   void check(const ir::AttrStmt& attribute) const {
+    if (is_launch_condition(attribute)) return check_condition(attribute);
     if (attribute.key != ir::AttrKey::cluster_size) return;
     if (!target_.has(Feature::clusters))
       refuse_lowering(attribute, "a cluster for ", target_.name(), ": it needs ", targets_with(Feature::clusters));

@@ -1,5 +1,6 @@
 // Gives every function one shape: the assertions that the host checks, then one `device_entry` for each launch, which
-// holds its thread axes, which hold all of its code.
+// holds its thread axes, which hold all of its code. A launch's condition stands around its axes, and around the
+// assertions that the host checks only where that holds.
 #pragma once
 
 #include <string>
@@ -79,6 +80,8 @@ class LaunchFormer {
 
   void add_launch(std::vector<ir::Stmt> code, const ir::Stmt& body, Span span) {
     Vector<const ir::AttrStmt*> attributes;
+    const ir::AttrStmt* condition = nullptr;
+    std::vector<ir::Stmt> conditional;
     AxisUnifier::Axes axes;
     bool only_definitions = true;
     bool all_arrive = true;
@@ -88,8 +91,10 @@ class LaunchFormer {
       if (stmts.empty() && only_definitions && stmt->is<ir::AttrStmt>() && !has_key(*stmt, ir::AttrKey::device_entry)) {
         add_axis(*attributes.emplace_back(stmt.as<ir::AttrStmt>()), axes);
         stmts = statements_of(attributes.back()->body);
+        if (is_launch_condition(*stmt) && std::exchange(condition, attributes.back()) != nullptr)
+          refuse_lowering(*stmt, "a second condition of one launch");
       } else if (all_arrive && is_host_check(stmt, known_)) {
-        checks_.push_back(stmt);
+        (condition != nullptr ? conditional : checks_).push_back(stmt);
       } else {
         all_arrive = all_arrive && !any_node(stmt, [](const ir::Node& node) { return node.is<ir::Return>(); });
         only_definitions =
@@ -104,6 +109,11 @@ class LaunchFormer {
           outer.key != ir::AttrKey::cluster_size)
         continue;
       launch = ir::make<ir::AttrStmt>(outer.span, outer.key, outer.value, launch, outer.axis);
+    }
+    if (condition != nullptr) {
+      conditional.push_back(launch);
+      launch = ir::make<ir::AttrStmt>(condition->span, condition->key, condition->value,
+                                      ir::sequence(std::move(conditional), span));
     }
     launches_.push_back(device_entry(launch, span));
   }

@@ -128,11 +128,20 @@ struct Refusal {
   Message exported{};        ///< Unless it is empty, what an export says in place of the message and the advice.
 };
 
+/// `result = address % bytes`, for the conditions of launches. It counts as a size, so that an address which moves but
+/// keeps its alignment costs them nothing.
+struct Residue {
+  Slot address = 0;
+  int bytes = 1;
+  Slot result = 0;
+};
+
 struct List {
   // What is filled before the first step.
   Vector<Slot> arguments;  ///< The first slot of each,
   std::vector<int> ranks;  ///< and how many dimensions of it have slots, or -1 for a scalar.
   Vector<Slot> variables;  ///< Where each of the program's takes its value from.
+  Vector<Residue> residues;
 
   Vector<Step> steps;
   /// A step that reads what it read in the last call gives the same result. So after a call that passed, these are
@@ -144,8 +153,8 @@ struct List {
   std::vector<ir::Expr> expressions;
   Vector<Refusal> refusals;
 
-  /// With a slot in the place of each number. The grid's first extent is zero if the launch runs nothing, and then the
-  /// rest mean nothing.
+  /// With a slot in the place of each number. The grid's first extent is zero if the launch runs nothing, and then only
+  /// `chosen` means anything.
   Vector<LaunchSize> launches;
   Vector<Slot> workspace_bytes;
 };

@@ -33,6 +33,10 @@ class Lister : Builder {
       list.ranks.push_back(params_[i].buffer ? rank_of(i) : -1);
       arguments_.push_back(params_[i].buffer ? tensor_slots(rank_of(i)) : slots(2, sizes));
     }
+    for (const auto& [var, param, bytes] : program.residues) {
+      const Slot result = variables_[position_of(*var)] = slots(1, sizes);
+      list.residues.push_back({TensorSlots{arguments_[param]}.address(), bytes, result});
+    }
     for (int i = 0; i < given_; ++i) {
       if (!params_[i].buffer) take_scalar(i);
     }
@@ -42,7 +46,7 @@ class Lister : Builder {
     list.launches.resize(program.launches.size());
     for (std::size_t k = 0; k < program.launches.size(); ++k) size_launch(static_cast<int>(k), list.launches[k]);
     for (std::size_t i = program.given; i < params_.size(); ++i)
-      list.workspace_bytes.push_back(size_workspace(*params_[i].buffer));
+      list.workspace_bytes.push_back(size_workspace(i, list.launches));
     for_each_tensor(&Lister::check_memory);
   }
 
@@ -141,6 +145,10 @@ class Lister : Builder {
 
   void size_launch(int k, LaunchSize& size) {
     const Launch& launch = program_.launches[k];
+    const Slot chosen = launch.condition ? value(launch.condition) : always;
+    size.chosen = chosen;
+    only_if(chosen);
+    for (const auto& assertion : launch.checks) check_assertion(*assertion);
     PerAxis<Slot> extents{};
     for (std::size_t axis = 0; axis < extents.size(); ++axis) {
       size.extents[axis] = extents[axis] = launch.extents[axis] ? value(launch.extents[axis]) : always;
@@ -240,10 +248,22 @@ class Lister : Builder {
     return bytes;
   }
 
-  Slot size_workspace(const ir::BufferNode& buffer) {
-    const Slot bytes = size_allocation(buffer);
+  /// One that only conditional launches use is empty unless one of them is chosen.
+  Slot size_workspace(std::size_t i, const Vector<LaunchSize>& launches) {
+    const ir::BufferNode& buffer = *params_[i].buffer;
+    const auto uses = [&](const Launch& launch) { return launch.uses[i]; };
+    const auto always_uses = [&](const Launch& launch) { return uses(launch) && !launch.condition; };
+    if (ranges::any_of(program_.launches, uses) && ranges::none_of(program_.launches, always_uses)) {
+      Slot users = constant(0);
+      for (std::size_t k = 0; k < launches.size(); ++k) {
+        if (uses(program_.launches[k])) users = calculate(Op::sum, users, static_cast<Slot>(launches[k].chosen));
+      }
+      only_if(users);
+    }
+    const Slot bytes = guarded(size_allocation(buffer));
     refuse_if(outside_range(bytes, 0, terabyte - 1), program_.function.span(),
               {"its workspace '", buffer.name, "' needs 1 TB or more"});
+    guard = always;
     return bytes;
   }
 

@@ -1,4 +1,5 @@
-// Finds what the launches do with each buffer parameter: which they write, and what alignment they need.
+// Finds what the launches do with each buffer parameter: which they write, and what alignment they need. A
+// conditional launch needs none, since its condition sees to that.
 #pragma once
 
 #include <algorithm>
@@ -51,6 +52,7 @@ class ParamUses {
   void find_in(Launch& launch) {
     launch.writes.assign(params_.size(), false);
     by_threads_.assign(params_.size(), 0);
+    stored_if_chosen_ = {};
     strides_.clear();
     column_checks_.clear();
     inspects_sizes_ = false;
@@ -66,6 +68,8 @@ class ParamUses {
       if (const auto* call = node.as<ir::Call>()) note_call(launch, *call);
       return AnyNode(&node);
     });
+    for (const int accesses : by_threads_) launch.uses.push_back(accesses > 0);
+    for (const TensorMap& map : launch.tensor_maps) launch.uses[map.param] = true;
     launch.mixes_proxies = ranges::any_of(launch.tensor_maps, [&](const TensorMap& map) {
       return (launch.writes[map.param] && by_threads_[map.param] > 0) || !program_.params[map.param].may_alias.empty();
     });
@@ -141,8 +145,10 @@ class ParamUses {
     ParamUse& use = program_.params[map.param];
     if (call.op == ir::Intrinsic::tma_store) {
       use.written = launch.writes[map.param] = true;
-      if (stored_.insert(map.param).second) program_.checks.push_back(whole_chunks_check(*map.buffer, call.span));
+      if ((launch.condition ? stored_if_chosen_ : stored_).insert(map.param).second)
+        (launch.condition ? launch.checks : program_.checks).push_back(whole_chunks_check(*map.buffer, call.span));
     }
+    if (launch.condition) return;
     note_column(call, *map.buffer);
     use.alignment = std::max(use.alignment, tensor_map_alignment);
     std::fill_n(use.stride_alignment.begin(), map.box.size() - 1, tensor_map_alignment);
@@ -163,6 +169,7 @@ class ParamUses {
     ParamUse& use = program_.params[known->second];
     ++by_threads_[known->second];
     if (writes) use.written = launch.writes[known->second] = true;
+    if (launch.condition) return;
     const bool is_tested = ranges::count(tested_, buffer.data.get()) != 0;
     const int bytes = access_alignment(is_tested ? buffer.dtype : moved_type(buffer, indices));
     use.alignment = std::max(use.alignment, bytes);
@@ -185,8 +192,9 @@ class ParamUses {
   Environment environment_;         // What the host knows.
   NodeMap<std::size_t> positions_;  // By data pointer.
   Facts facts_;
-  HashSet<std::size_t> stored_;  // The parameters that TMA writes.
-  std::vector<int> by_threads_;  // For each parameter, how many accesses threads make themselves.
+  HashSet<std::size_t> stored_;            // The parameters that TMA writes in any call,
+  HashSet<std::size_t> stored_if_chosen_;  // and in this launch, if it is conditional.
+  std::vector<int> by_threads_;            // For each parameter, how many accesses threads make themselves.
   Vector<StrideNeed> strides_;
   Vector<ir::Ptr<ir::AssertStmt>> column_checks_;
   Vector<const ir::Var*> tested_;  // The data pointers whose alignment a branch around the walk has tested.

@@ -50,6 +50,11 @@ struct Launch {
   Vector<TensorMap> tensor_maps{};
   bool mixes_proxies = false;  ///< Threads and TMA may meet in global memory.
   bool has_clusters = false;   ///< It declares them, if only of one CTA.
+  Vector<bool> uses{};         ///< For each parameter.
+  /// Unless it is null, there is this launch only where it holds. It vouches for the alignment of the accesses.
+  ir::Expr condition{};
+  Vector<ir::Ptr<ir::AssertStmt>> checks{};  ///< What the host checks only there.
+  bool is_rare = false;                      ///< A GPU gets its code only when a call first needs it.
 };
 
 /// What the launches need of one buffer parameter.
@@ -70,15 +75,23 @@ struct ClusterQuery {
   std::int64_t shared_bytes = 0;
 };
 
+/// A variable of the launches' conditions: the address of a parameter, modulo `bytes`.
+struct AddressResidue {
+  ir::Ptr<ir::Var> var;
+  std::size_t param = 0;
+  int bytes = 1;
+};
+
 struct Program {
   ir::PrimFunc function;
   Target target;
-  std::vector<ir::Ptr<ir::Var>> variables{};  ///< The scalars, extents and strides that the arguments give.
+  std::vector<ir::Ptr<ir::Var>> variables{};  ///< What the arguments give: scalars, extents, strides and residues.
   Vector<ir::Ptr<ir::AssertStmt>> checks{};   ///< On those alone.
   Vector<Launch> launches{};
   Vector<ParamUse> params{};
   std::size_t given = 0;  ///< How many of the parameters take arguments. The rest are workspaces.
   std::optional<ClusterQuery> cluster_query{};
+  Vector<AddressResidue> residues{};
 };
 
 /// What is known of a program only once it is compiled and on its device.
@@ -100,6 +113,7 @@ struct LaunchSize {
   std::vector<std::int64_t> shared_offsets{};
   std::int64_t shared_bytes = 0;
   Vector<TensorLayout> tensor_maps{};
+  std::int64_t chosen = 0;  ///< Zero if its condition is false, and then so are its extents.
 
   [[nodiscard]] std::int64_t ctas() const { return extents[0] * extents[1] * extents[2]; }
   [[nodiscard]] int threads() const { return static_cast<int>(extents[3] * extents[4] * extents[5]); }

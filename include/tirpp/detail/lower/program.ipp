@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "tirpp/arith/specialize.hpp"
+#include "tirpp/detail/lower/launch_condition.hpp"
+#include "tirpp/detail/lower/launch_parts.hpp"
 #include "tirpp/detail/lower/param_use.hpp"
 #include "tirpp/detail/lower/program.hpp"
 #include "tirpp/detail/lower/refuse.hpp"
@@ -52,9 +54,39 @@ inline void place_shared(Launch& launch) {
   }
 }
 
-inline Launch describe_launch(const ir::AttrStmt& entry) {
+/// What stands in a condition for the address of the parameter `param`, modulo `bytes`.
+inline ir::Expr address_residue(Program& program, std::size_t param, int bytes) {
+  const ir::Param& owner = program.function.params()[param];
+  // A workspace is aligned for any access.
+  if (param >= program.given) return ir::constant(Bits{0}, owner.var->span);
+  for (const AddressResidue& known : program.residues) {
+    if (known.param == param && known.bytes == bytes) return known.var;
+  }
+  const auto var = ir::make<ir::Var>(owner.var->span, dtype_of<Bits>, concat(owner.name(), "_modulo_", bytes));
+  program.residues.push_back({var, param, bytes});
+  program.variables.push_back(var);
+  return var;
+}
+
+/// Takes the condition and its assertions off the body of `launch`.
+inline void take_condition(Program& program, Launch& launch) {
+  const ir::Stmt whole = launch.body;
+  const ir::AttrStmt& attribute = *whole.as<ir::AttrStmt>();
+  launch.is_rare = attribute.key == ir::AttrKey::rare_launch_if;
+  launch.condition = without_addresses(attribute.value, program.function, [&](std::size_t param, int bytes) {
+    return address_residue(program, param, bytes);
+  });
+  const Environment known = launch_environment(program.function);
+  auto stmts = statements_of(attribute.body);
+  for (; !stmts.empty() && is_host_check(stmts.front(), known); stmts = stmts.subspan(1))
+    launch.checks.emplace_back(stmts.front().as<ir::AssertStmt>());
+  launch.body = ir::sequence(std::vector<ir::Stmt>(stmts.begin(), stmts.end()), attribute.span);
+}
+
+inline Launch describe_launch(Program& program, const ir::AttrStmt& entry) {
   Launch launch{entry.span};
   launch.body = entry.body;
+  if (is_launch_condition(*launch.body)) take_condition(program, launch);
   while (const auto* attribute = launch.body.as<ir::AttrStmt>()) {
     if (attribute->key == ir::AttrKey::thread_extent && attribute->axis) {
       const ir::IterVar& axis = *attribute->axis;
@@ -110,13 +142,15 @@ inline std::optional<ClusterQuery> find_cluster_query(const Program& program) {
 
 TIRPP_INLINE Program describe_program(const ir::PrimFunc& original, const ir::PrimFunc& function, Target target) {
   Program program{function, target, launch_variables(function)};
+  program.given = original.params().size();
   for (const ir::Stmt& stmt : statements_of(function.body())) {
     if (const auto* check = stmt.as<ir::AssertStmt>()) program.checks.emplace_back(check);
-    if (const auto* entry = stmt.as<ir::AttrStmt>()) program.launches.push_back(describe_launch(*entry));
+    if (const auto* entry = stmt.as<ir::AttrStmt>()) program.launches.push_back(describe_launch(program, *entry));
   }
   ParamUses(program).find();
   program.cluster_query = find_cluster_query(program);
-  program.given = original.params().size();
+  // The driver can be asked only about code that it has.
+  if (program.cluster_query) program.launches[program.cluster_query->launch].is_rare = false;
   for (std::size_t i = 0; i < program.given; ++i) {
     const auto& [var, buffer] = original.params()[i];
     ParamUse& use = program.params[i];

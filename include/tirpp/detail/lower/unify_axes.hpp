@@ -78,6 +78,8 @@ class AxisUnifier {
         [&](const ir::AttrStmt& attribute) {
           if (attribute.key == ir::AttrKey::device_entry)
             refuse_lowering(attribute, "a device_entry that is not at the top of its function");
+          if (is_launch_condition(attribute))
+            refuse_lowering(attribute, "a ", attribute.key, " that does not hold all of its launch");
           if (attribute.key == ir::AttrKey::thread_extent && attribute.axis)
             add(attribute, attribute.axis->thread_tag, loops > 0);
         });

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tirpp/detail/lower/dump.hpp"
@@ -61,9 +62,9 @@ inline std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, cons
 }
 
 TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& program, CompileOptions options,
-                                     Output output, int driver_version) {
+                                     Output output, int driver_version, std::string_view part) {
   const Dump dump(program.function, program.target);
-  dump.write("cu", source);
+  dump.write(concat(part, "cu"), source);
   const NvrtcRelease& nvrtc = NvrtcRelease::get(driver_version);
   Vector<const char*> flags = nvrtc.options();
   const std::string architecture = architecture_option(nvrtc, program, output);
@@ -89,7 +90,7 @@ TIRPP_INLINE Compiled compile_cached(const std::string& source, const Program& p
     return {new_shared<const std::string>(std::move(entry)), bytes};
   });
   const Vector<std::string_view> parts = unpack(*packed);
-  dump.write("ptx", parts[0]);
+  dump.write(concat(part, "ptx"), parts[0]);
   return {std::move(key), packed, parts[0], parts[1], parts[2]};
 }
 

@@ -61,6 +61,8 @@ class Binder {
       std::int64_t* const facts = &numbers_[list_.arguments[i]];
       list_.ranks[i] < 0 ? read_scalar(i, facts, changes) : read_tensor(i, facts, changes);
     }
+    for (const auto& [address, bytes, result] : list_.residues)
+      update(numbers_[result], numbers_[address] & (bytes - 1), changes.sizes);
     if ((changes.forms | changes.sizes) == 0) {
       run(list_.after_moving);
     } else {
@@ -160,6 +162,7 @@ class Binder {
       const bool runs = numbers[slots.extents[0]] != 0;
       for (std::size_t axis = 0; axis < size.extents.size(); ++axis)
         size.extents[axis] = runs ? numbers[slots.extents[axis]] : 0;
+      size.chosen = numbers[slots.chosen];
       size.shared_bytes = numbers[slots.shared_bytes];
       for (std::size_t j = 0; j < size.shared_offsets.size(); ++j)
         size.shared_offsets[j] = numbers[slots.shared_offsets[j]];

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -32,18 +34,42 @@ struct Loaded {
         on_gpu(std::move(its_code)),
         binders(*program, device, on_gpu ? cuda::facts_of(*on_gpu) : simulated_facts(*program)) {}
 
+  /// This, or what `completed` has made.
+  [[nodiscard]] const Loaded& latest() const { return *latest_.load(std::memory_order_acquire); }
+
+  /// The same program with its rare launches. It has binders of its own, since their code bears on the checks.
+  [[nodiscard]] const Loaded& completed() const {
+    const std::scoped_lock lock(completing_);
+    if (!whole_) {
+      whole_ = new_shared<const Loaded>(device, program, cuda::with_rare_launches(*on_gpu));
+      latest_.store(whole_.get(), std::memory_order_release);
+    }
+    return *whole_;
+  }
+
   Device device;
   std::shared_ptr<const Program> program;
   std::shared_ptr<const cuda::LoadedModule> on_gpu;  ///< On a GPU,
   Closure<void(const BoundArguments&)> simulated;    ///< or else this.
+  Vector<std::size_t> missing;                       ///< The rare launches that the GPU does not have.
   mutable BinderPool binders;
+
+ private:
+  mutable std::atomic<const Loaded*> latest_ = this;
+  mutable std::mutex completing_;
+  mutable std::shared_ptr<const Loaded> whole_;
 };
 
 TIRPP_INLINE std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, const Device& device,
                                                 CompileOptions options) {
   const auto program = new_shared<const Program>(lower(function, device.target(), Pipeline::optimized));
-  if (const cuda::Gpu* gpu = DeviceAccess::gpu(device))
-    return new_shared<Loaded>(device, program, cuda::load_module(*gpu, program, options));
+  if (const cuda::Gpu* gpu = DeviceAccess::gpu(device)) {
+    const auto loaded = new_shared<Loaded>(device, program, cuda::load_module(*gpu, program, options));
+    for (std::size_t k = 0; k < program->launches.size(); ++k) {
+      if (program->launches[k].is_rare) loaded->missing.push_back(k);
+    }
+    return loaded;
+  }
   const auto loaded = new_shared<Loaded>(device, program);
   loaded->simulated = [run = load_simulated(program)](const BoundArguments& bound) { run(bound, 0, nullptr); };
   return loaded;
@@ -76,10 +102,14 @@ inline void check_mapped(const Loaded& loaded, std::size_t param, const Array& a
                                             "; it has been freed, or belongs to a graph that has not run"));
 }
 
-TIRPP_INLINE void launch(const Loaded& loaded, Items<LaunchArgument> arguments, Stream stream) {
+TIRPP_INLINE void launch(const Loaded& compiled, Items<LaunchArgument> arguments, Stream stream) {
+  const Loaded& loaded = compiled.latest();
   const BinderPool::Lease binder(loaded.binders);
   BoundArguments& bound = binder->bind(arguments);
   if (!loaded.on_gpu) return launch_simulated(loaded, bound);
+  for (const std::size_t k : loaded.missing) {
+    if (bound.sizes[k].ctas() != 0) return launch(loaded.completed(), arguments, stream);
+  }
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (const Array* array = arguments[i].array; array != nullptr && array->unmapped)
       check_mapped(loaded, i, *array, stream);
@@ -92,14 +122,20 @@ TIRPP_INLINE void launch(const Loaded& loaded, Items<LaunchArgument> arguments, 
   if (!memory.empty()) DeviceAccess::gpu(loaded.device)->retain_for_graph(std::move(memory), stream.handle);
 }
 
-TIRPP_INLINE std::vector<Resources> resources(const Loaded& loaded, Items<LaunchArgument> arguments) {
+TIRPP_INLINE std::vector<Resources> resources(const Loaded& compiled, Items<LaunchArgument> arguments) {
+  const Loaded& loaded = compiled.latest();
   if (!loaded.on_gpu) {
     throw LaunchError(loaded.program->function.span(),
                       concat(loaded.program->function.name(),
                              " was compiled for the simulator, which has no "
                              "registers to count; with no GPU, read tp::build(kernel, target).log()"));
   }
-  return cuda::resources_of(*loaded.on_gpu, BinderPool::Lease(loaded.binders)->bind(arguments));
+  const BinderPool::Lease binder(loaded.binders);
+  const BoundArguments& bound = binder->bind(arguments);
+  for (const std::size_t k : loaded.missing) {
+    if (bound.sizes[k].chosen != 0) return resources(loaded.completed(), arguments);
+  }
+  return cuda::resources_of(*loaded.on_gpu, bound);
 }
 
 /// Host ranges count as aligned like device allocations. Those that overlap are one allocation, and keep their offsets.

@@ -31,7 +31,8 @@ class Translator final : InstructionTranslator {
     for (std::size_t i = 0; i < params.size(); ++i) {
       if (!params[i].buffer) continue;
       storages_[params[i].var.get()] = {Space::global, i};
-      declare(*params[i].buffer);
+      // The extents of another launch's workspace may have a value only under that launch's condition.
+      if (i < program_.given || launch_.uses[i]) declare(*params[i].buffer);
     }
     scoped(launch_.body);
     add({.node = launch_.body.get(), .flow = Flow::end});

@@ -195,6 +195,8 @@ TIRPP_INLINE void attribute(const Annotation& annotation, Callback<void()> body,
     in.refuse("the attribute \"", key, "\" has a meaning of its own: use tp::",
               key == ir::AttrKey::thread_extent ? "launch_thread" : key.text());
   }
+  if (key == ir::AttrKey::launch_if || key == ir::AttrKey::rare_launch_if)
+    in.refuse("the attribute \"", key, "\" is the compiler's own: use another key");
   const auto make = [key](const Parts& parts) {
     return ir::make<ir::AttrStmt>(parts.span, key, parts.operands[0], parts.bodies[0]);
   };
