@@ -34,7 +34,9 @@ struct Counted {
 
   Counted(int given = 0) : value(given) { ++alive; }
   Counted(const Counted& other) : value(other.value) {
-    if (copies_left >= 0 && copies_left-- == 0) throw std::runtime_error("the chosen copy");
+    const bool fails = copies_left == 0;
+    if (copies_left >= 0) --copies_left;
+    if (fails) throw std::runtime_error("the chosen copy");
     ++alive;
   }
   Counted(Counted&& other) noexcept : value(std::exchange(other.value, -1)) { ++alive; }
@@ -179,7 +181,7 @@ TEST_CASE("a Set and a sort take n log n comparisons of keys that are in order, 
     for (const Compared& key : list) REQUIRE(set.contains(key));
     ranges::sort(list);
     CHECK(Compared::comparisons < 6 * count * std::bit_width(unsigned{count}));
-    CHECK(std::is_sorted(list.begin(), list.end()));
+    CHECK(std::ranges::is_sorted(list, {}, &Compared::value));
   }
 }
 
@@ -232,13 +234,12 @@ TEST_CASE("a Closure owns a copy of its callable, as a std::function does") {
 TEST_CASE("the algorithms agree with the standard ones") {
   std::minstd_rand random(1);
   using Item = std::pair<int, int>;
-  const auto by_first = [](const Item& a, const Item& b) { return a.first < b.first; };
   for (int count = 0; count < 200; ++count) {
     std::vector<Item> own;
     for (int i = 0; i < count; ++i) own.emplace_back(static_cast<int>(random() % (1 + count / 2)), i);
     std::vector<Item> standard = own;
-    REQUIRE(ranges::min_element(own, {}, &Item::first) == std::min_element(own.begin(), own.end(), by_first));
-    REQUIRE(ranges::is_sorted(own) == std::is_sorted(own.begin(), own.end()));
+    REQUIRE(ranges::min_element(own, {}, &Item::first) == std::ranges::min_element(own, {}, &Item::first));
+    REQUIRE(ranges::is_sorted(own) == std::ranges::is_sorted(own));
 
     std::vector<Item> backwards;
     for (const Item& item : ranges::reversed(own)) backwards.push_back(item);
@@ -247,14 +248,13 @@ TEST_CASE("the algorithms agree with the standard ones") {
 
     // Only a short list keeps the order of equal keys.
     count <= 16 ? ranges::sort(own, {}, &Item::first) : ranges::sort(own);
-    std::sort(standard.begin(), standard.end());
+    std::ranges::sort(standard);
     REQUIRE((own == standard));
     const auto is_low = [&](const Item& item) { return item.first < count / 4; };
-    REQUIRE(ranges::partition_point(own, is_low) == std::partition_point(own.begin(), own.end(), is_low));
+    REQUIRE(ranges::partition_point(own, is_low) == std::ranges::partition_point(own, is_low));
 
     own.erase(ranges::unique(own, &Item::first), own.end());
-    const auto same_first = [](const Item& a, const Item& b) { return a.first == b.first; };
-    standard.erase(std::unique(standard.begin(), standard.end(), same_first), standard.end());
+    standard.erase(std::ranges::unique(standard, {}, &Item::first).begin(), standard.end());
     REQUIRE(ranges::equal(own, standard, std::equal_to{}));
   }
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <numeric>
 
 #include "tirpp/detail/arith/facts.hpp"
@@ -48,7 +49,7 @@ inline ValueRange product(ValueRange a, ValueRange b) {
   const std::array corners{times(a.low, b.low), times(a.low, b.high), times(a.high, b.low), times(a.high, b.high)};
   std::uint64_t multiple = 0;
   if (__builtin_mul_overflow(a.multiple, b.multiple, &multiple)) multiple = a.multiple;
-  return {*ranges::min_element(corners), *std::max_element(corners.begin(), corners.end()), multiple};
+  return {*ranges::min_element(corners), *ranges::min_element(corners, std::greater{}), multiple};
 }
 
 /// `round(a / b)` for a positive `b`. Each rounding is monotone, so the extremes are at the corners.

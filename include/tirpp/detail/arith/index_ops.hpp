@@ -47,7 +47,7 @@ using Substitution = NodeMap<ir::Expr>;
 template <class N>
 ir::Ptr<N> substitute(const ir::Ptr<N>& tree, const Substitution& values) {
   return ir::rewrite(tree, [&](const ir::Var& var) {
-    const auto known = values.find(&var);
+    const auto* const known = values.find(&var);
     return known == values.end() ? nullptr : known->second;
   });
 }

@@ -51,7 +51,7 @@ class Inequalities {
     const std::int64_t constant = value.constant / divisor - (value.constant % divisor < 0 ? 1 : 0);
     const bool upper = value.terms.front().factor < 0;
     for (Term& term : value.terms) term.factor /= upper ? -divisor : divisor;
-    auto row = ranges::find(rows_, value.terms, &Row::terms);
+    auto* row = ranges::find(rows_, value.terms, &Row::terms);
     if (row == rows_.end()) row = rows_.insert(row, {std::move(value.terms), {}});
     Bounds& bounds = row->bounds;
     upper ? bounds.high = std::min(bounds.high, constant) : bounds.low = std::max(bounds.low, -constant);
@@ -92,7 +92,7 @@ class Inequalities {
   /// What a row of that one unknown says. It is empty if the whole system is.
   [[nodiscard]] Bounds bounds_of(Monomial unknown) const {
     if (empty_) return {1, 0};
-    const auto row = ranges::find(rows_, Vector<Term>{{unknown, 1}}, &Row::terms);
+    const auto* const row = ranges::find(rows_, Vector<Term>{{unknown, 1}}, &Row::terms);
     return row == rows_.end() ? Bounds{} : row->bounds;
   }
 

@@ -27,7 +27,7 @@ class InverseMap {
     Vector<std::pair<ir::Expr, ir::Expr>> equations;
     for (std::size_t d = 0; d < indices.size(); ++d) equations.emplace_back(indices[d], values[d]);
     while (!equations.empty() || join_modes(equations)) {
-      const auto next = ranges::min_element(equations, {}, [&](const auto& each) { return unknowns(each.first); });
+      auto* const next = ranges::min_element(equations, {}, [&](const auto& each) { return unknowns(each.first); });
       const auto [index, value] = *next;
       equations.erase(next);
       equate(index, value);
@@ -128,7 +128,7 @@ class InverseMap {
       whole = pair.a;
     }
     if (is_division(whole->kind)) return;
-    const auto same = ranges::find_if(modes_, [&](const auto& each) { return structural_equal(each.first, whole); });
+    auto* const same = ranges::find_if(modes_, [&](const auto& each) { return structural_equal(each.first, whole); });
     same == modes_.end() ? void(modes_.emplace_back(whole, value))
                          : void(same->second = index_op(ir::Kind::Add, same->second, value));
   }

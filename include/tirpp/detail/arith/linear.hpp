@@ -34,7 +34,7 @@ struct Linear {
     };
     if (!add(sum.constant, other.constant)) return std::nullopt;
     for (const auto& [atom, times] : other.terms) {
-      auto same = ranges::find_if(
+      auto* same = ranges::find_if(
           sum.terms, [&](const auto& term) { return term.first.same_as(atom) || structural_equal(term.first, atom); });
       if (same == sum.terms.end()) same = sum.terms.insert(same, {atom, 0});
       if (!add(same->second, times)) return std::nullopt;

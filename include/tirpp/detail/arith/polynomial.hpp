@@ -60,7 +60,7 @@ struct Polynomial {
     sum.lost = lost || other.lost;
     sum.constant = sum.mixed(constant, other.constant, times);
     sum.terms.reserve(terms.size() + other.terms.size());
-    auto own = terms.begin();
+    const auto* own = terms.begin();
     for (const Term& term : other.terms) {
       for (; own != terms.end() && own->monomial < term.monomial; ++own) sum.terms.push_back(*own);
       const bool meets = own != terms.end() && own->monomial == term.monomial;

@@ -115,7 +115,7 @@ class RegionFinder {
   /// The least or the greatest value of `form` over the block's own variables.
   [[nodiscard]] std::optional<Linear> bound(std::optional<Linear> form, bool greatest) const {
     for (int steps = 0; form && steps < 64; ++steps) {
-      const auto term = ranges::find_if(form->terms, [&](const auto& each) { return varies(each.first); });
+      auto* const term = ranges::find_if(form->terms, [&](const auto& each) { return varies(each.first); });
       if (term == form->terms.end()) return form;
       const auto* known = inner_.find(term->first.get());
       if (known == inner_.end() || !known->second.min) return std::nullopt;

@@ -61,7 +61,7 @@ TIRPP_INLINE ir::PrimFunc specialize(const ir::PrimFunc& function, const std::ve
   const ir::PrimFunc bound = ir::rewrite(
       function,
       [&](const ir::Var& var) -> std::optional<ir::Expr> {
-        const auto known = constants.find(&var);
+        auto* const known = constants.find(&var);
         return known == constants.end() ? std::nullopt : std::optional(known->second);
       },
       [](const ir::ExprNode& node) { return detail::fold(ir::Expr(&node)); });

@@ -90,7 +90,7 @@ class InstructionEmitter : protected EffectEmitter {
 
   /// The tensor map, and the corner of the box.
   std::string tensor(const ir::Call& node) {
-    const auto map = ranges::find_if(launch_.tensor_maps, [&](const TensorMap& known) {
+    const auto* const map = ranges::find_if(launch_.tensor_maps, [&](const TensorMap& known) {
       return known.buffer.same_as(addressed(node.args[1])->buffer) && known.same_as(tensor_map_of(node, known.param));
     });
     return concat(tensor_maps_[map - launch_.tensor_maps.begin()], ", ",

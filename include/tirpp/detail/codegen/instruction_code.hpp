@@ -64,7 +64,7 @@ class InstructionCode {
     for (std::string_view rest = instruction_.ptx; !rest.empty();) {
       const std::size_t end = rest[0] == '$' ? rest.find_first_not_of("abcdefghijklmnopqrstuvwxyz", 1) : rest.find('$');
       const std::string_view part = rest.substr(0, end);
-      const auto known = ranges::find_if(spellings_, [&](const Spelling& each) { return each.name == part; });
+      const auto* const known = ranges::find_if(spellings_, [&](const Spelling& each) { return each.name == part; });
       code += known != spellings_.end() ? known->text : part;
       rest.remove_prefix(part.size());
     }

@@ -106,7 +106,7 @@ TIRPP_INLINE detail::AnyNode Rewriter::rebuild(const Node& node) {
   if (changes.empty()) return detail::AnyNode(&node);
 
   position = 0;
-  auto next = changes.begin();
+  auto* next = changes.begin();
   auto replace = [&](auto& slot, detail::Role /*role*/) {
     ++position;
     if (next != changes.end() && next->first == position) detail::assign_slot(slot, (next++)->second, node);

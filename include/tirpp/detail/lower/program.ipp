@@ -30,7 +30,7 @@ inline void place_shared(Launch& launch) {
     const ir::Buffer& buffer = allocate.buffer;
     const auto same = [&](const SharedBuffer& known) { return known.buffer.same_as(buffer); };
     if (buffer->scope() == ir::StorageScope::shared && ranges::none_of(launch.shared, same)) {
-      const auto place = has_constant_shape(*buffer) ? launch.shared.begin() + constants++ : launch.shared.end();
+      auto* const place = has_constant_shape(*buffer) ? launch.shared.begin() + constants++ : launch.shared.end();
       launch.shared.insert(place, {buffer, std::max(buffer->alignment, 16)});
     }
   });
@@ -125,7 +125,7 @@ inline std::optional<ClusterQuery> find_cluster_query(const Program& program) {
   const auto count = ranges::count_if(program.launches, has_clusters);
   require(count > 0, "no launch declares clusters; call tp::cluster_rank, or use tp::sm_count()");
   require(count == 1, count, " launches declare clusters, and it can be about only one; make them separate kernels");
-  const auto launch = ranges::find_if(program.launches, has_clusters);
+  const auto* const launch = ranges::find_if(program.launches, has_clusters);
   ClusterQuery query{static_cast<std::size_t>(launch - program.launches.begin()), launch->cluster};
   for (std::size_t i = 0; i < query.threads.size(); ++i) {
     const ir::Expr& extent = launch->extents[3 + i];

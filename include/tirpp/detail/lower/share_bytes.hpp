@@ -32,7 +32,7 @@ class SharedPools {
     const auto overlaps = [&](const Member& other) {
       return life.first < other.life.second && other.life.first < life.second;
     };
-    const auto pool =
+    auto* const pool =
         ranges::find_if(pools_, [&](const Pool& each) { return ranges::none_of(each.members, overlaps); });
     const std::int64_t more = pool == pools_.end() ? bytes : std::max<std::int64_t>(bytes - pool->bytes, 0);
     if (total_ + more > limit) return false;

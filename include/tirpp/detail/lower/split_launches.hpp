@@ -30,7 +30,7 @@ class LaunchSplitter {
       if (user >= 0) pieces_[user].insert(pieces_[user].begin(), own);
     }
     std::vector<ir::Stmt> stmts;
-    auto next = common_.begin();
+    auto* next = common_.begin();
     for (std::size_t i = 0; i <= pieces_.size(); ++i) {
       for (; next != common_.end() && next->first <= i; ++next) stmts.push_back(next->second);
       if (i == pieces_.size()) break;
@@ -48,7 +48,7 @@ class LaunchSplitter {
     const auto ends_threads = [&](const ir::Stmt& stmt) {
       return any_statement(stmt, is_return) && !returns_as_one(stmt);
     };
-    const auto early = ranges::find_if(stmts, ends_threads);
+    const auto* const early = ranges::find_if(stmts, ends_threads);
     if (early != stmts.end() && ranges::none_of(stmts, is_barrier) &&
         std::any_of(early + 1, stmts.end(), [](const ir::Stmt& stmt) { return !is_declaration(*stmt); })) {
       refuse_lowering(**early,

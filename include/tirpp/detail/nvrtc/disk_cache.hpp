@@ -168,7 +168,7 @@ class DiskCache {
       if (!gone) total += files.emplace_back(File{next->last_write_time(gone), size, next->path()}).bytes;
     }
     ranges::sort(files, {}, &File::used);
-    for (auto file = files.begin(); file != files.end() && total > bytes; total -= file++->bytes)
+    for (auto* file = files.begin(); file != files.end() && total > bytes; total -= file++->bytes)
       std::filesystem::remove(file->path, error);
   }
 

@@ -15,7 +15,7 @@ namespace tirpp::detail {
 /// Whether no loop is bound in the nest that holds `site`.
 inline bool is_unbound(const Outline& outline, int site) {
   const int nest = nest_of(outline, site);
-  const auto first = outline.sites.begin();
+  const auto* const first = outline.sites.begin();
   return std::none_of(first + nest, first + outline[nest].end, std::mem_fn(&Site::is_bound));
 }
 

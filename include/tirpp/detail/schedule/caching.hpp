@@ -126,13 +126,14 @@ inline Edited cache_read(const Outline& outline, int site, int index, const ir::
   }
   for (const std::optional<ir::Expr>& condition : conditions) {
     if (!condition) continue;
+    const ir::Expr& guard = *condition;  // NOLINT(bugprone-unchecked-optional-access)
     Edit edit(outline);
     int done = -1;
     for (const MemoryAccess* reader : readers) {
       if (std::exchange(done, reader->site) != reader->site)
         edit.change(reader->site, [&](const ir::Stmt& stmt) { return with_buffer(stmt, buffer, copy.cache); });
     }
-    const Outline result(edit.insert_before(place, copy.nest(buffer, copy.cache, readers, place, *condition))
+    const Outline result(edit.insert_before(place, copy.nest(buffer, copy.cache, readers, place, guard))
                              .allocate(owner, copy.cache)
                              .done());
     const Accesses cached = result.uses_of(copy.cache->data.get());
@@ -140,8 +141,8 @@ inline Edited cache_read(const Outline& outline, int site, int index, const ir::
     const auto gives = [&](const MemoryAccess* store) {
       return is_written_by(result, load, *store, declared.site + 1);
     };
-    if (is_given || (ranges::any_of(result.uses_of(load.memory), gives) &&
-                     (!*condition || is_self_contained(result, cached, place))))
+    if (is_given ||
+        (ranges::any_of(result.uses_of(load.memory), gives) && (!guard || is_self_contained(result, cached, place))))
       return {result.function, {copy.block}};
   }
   refuse(outline, site, Refusal::not_covered, "reads a part of ", Outline::quoted(buffer->name),

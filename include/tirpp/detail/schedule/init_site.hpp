@@ -187,7 +187,7 @@ class InitSite {
       return ir::rewrite(expr, [&](const ir::BufferLoad& load, ir::Rewriter&) -> ir::Expr {
         ir::Expr whole(&load);
         if (!is_index(load.dtype) || init_.is_unsteady(whole)) return whole;
-        const auto known = ranges::find_if(loads_, [&](auto& each) { return structural_equal(each.first, whole); });
+        auto* const known = ranges::find_if(loads_, [&](auto& each) { return structural_equal(each.first, whole); });
         if (known != loads_.end()) return known->second;
         ir::Expr name = loads_.emplace_back(whole, ir::make<ir::Var>(load.span, load.dtype, "loaded")).second;
         runs_.value(name, run_, runs_.known);

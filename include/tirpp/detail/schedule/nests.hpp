@@ -92,7 +92,7 @@ class TopLevelNests {
     record(before, after, nests_[first].blocks - inlined_);
     const Items<ir::Stmt> old = statements_of(top_level(before.func()));
     const Items<ir::Stmt> made = statements_of(top_level(after.func()));
-    auto next = made.begin();
+    const auto* next = made.begin();
     for (const int each : chosen) replace(each, each == first && made.size() < old.size() ? nullptr : *next++);
     if (made.size() == old.size()) return;
     const Scheduler in(before, "auto_schedule", {});

@@ -132,7 +132,7 @@ struct Scheduler {
   }
 
   [[nodiscard]] int site(const LoopHandle& handle) const {
-    const auto found = ranges::find_if(outline.sites, [&](const Site& each) {
+    const auto* const found = ranges::find_if(outline.sites, [&](const Site& each) {
       return each.loop() != nullptr && each.loop()->var.same_as(handle.var_);
     });
     if (found != outline.sites.end()) return static_cast<int>(found - outline.sites.begin());
@@ -210,7 +210,7 @@ struct Scheduler {
       if (has_init(outline[site])) before.try_emplace(outline[site].block()->identity, site);
     }
     for (int site = 0; site < result.size() && !before.empty(); ++site) {
-      const auto old = has_init(result[site]) ? before.find(result[site].block()->identity) : before.end();
+      auto* const old = has_init(result[site]) ? before.find(result[site].block()->identity) : before.end();
       if (old != before.end() && outline[nest_of(outline, old->second)].stmt != result[nest_of(result, site)].stmt)
         check_init_is_kept(outline, old->second, result, site);
     }

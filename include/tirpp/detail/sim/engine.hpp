@@ -104,8 +104,8 @@ class Engine {
       if (grid_.globals[i].bytes > 0) order.push_back(i);
     }
     ranges::sort(order, {}, start);
-    for (auto next = order.begin(); next != order.end();) {
-      const auto first = next;
+    for (auto* next = order.begin(); next != order.end();) {
+      auto* const first = next;
       bool writes = false;
       bool is_heard = false;
       int granule = widest_access;
@@ -204,7 +204,7 @@ class Engine {
     const auto is_blocked = [](const Warp& warp) {
       return ranges::count(warp.paths, Path::State::blocked, &Path::state) != 0;
     };
-    const auto waiting = ranges::find_if(cta.warps, [](const Warp& warp) { return !warp.paths.empty(); });
+    auto* const waiting = ranges::find_if(cta.warps, [](const Warp& warp) { return !warp.paths.empty(); });
     if (waiting == cta.warps.end() || (grid_.code.has_instructions && ranges::any_of(cta.warps, is_blocked))) {
       // A CTA that has just ended may have freed another of its cluster.
       if (cta.steps != before && (waiting != cta.warps.end() || grid_.code.cluster > 1)) return Round::moved;
@@ -243,7 +243,7 @@ class Engine {
       for (const Path& path : warp.paths) {
         if (path.state == Path::State::in_warp_wait) diverge(cta, warp, path, warp);
       }
-      const auto arrived = ranges::find(warp.paths, first.step, &Path::step);
+      auto* const arrived = ranges::find(warp.paths, first.step, &Path::step);
       if ((arrived == warp.paths.end() ? 0 : arrived->mask) != warp.present) diverge(cta, waiting, first, warp);
     }
     for (Warp& warp : cta.warps) {
@@ -266,7 +266,7 @@ class Engine {
                         " do not all give that same mask"));
     }
     const int late = std::countr_zero(missing);
-    const auto elsewhere =
+    auto* const elsewhere =
         ranges::find_if(absent.paths, [&](const Path& other) { return ((other.mask >> late) & 1) != 0; });
     lanes.fail(
         Fault::barrier_divergence, step, lane,

@@ -260,7 +260,7 @@ class HappensBefore {
   static int reach(MemoryScope scope) { return scope == MemoryScope::cta ? 1 : 2; }
 
   static ReleaseClock found(const ReleaseClocks& release_clocks, const std::byte* element) {
-    const auto known = release_clocks.find(element);
+    const auto* const known = release_clocks.find(element);
     return known != release_clocks.end() ? known->second : ReleaseClock{};
   }
 

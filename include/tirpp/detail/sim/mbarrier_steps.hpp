@@ -159,7 +159,7 @@ inline void check_skipped_phase(const Addresses& at, int lane, const Mbarrier& b
   }
   if (is_known) return;
   const Vector<Epoch>& clobbering = lanes.cta.shadow.clobbering_copies();
-  if (const auto copy = ranges::find(clobbering, barrier.channel, &Epoch::channel); copy != clobbering.end()) {
+  if (const auto* const copy = ranges::find(clobbering, barrier.channel, &Epoch::channel); copy != clobbering.end()) {
     lanes.fail(Fault::stage_in_use, at.step, lane,
                concat("memory is refilled while it is in use: before this wait for ", at.element(lane),
                       ", the copy at ", lanes.grid.code.steps[copy->step].node->span,

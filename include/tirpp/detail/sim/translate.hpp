@@ -81,7 +81,7 @@ class Translator final : InstructionTranslator {
   void allocate(const ir::Allocate& node) {
     const ir::BufferNode& buffer = *node.buffer;
     if (buffer.scope() == ir::StorageScope::shared) {
-      const auto position =
+      const auto* const position =
           ranges::find(launch_.shared, &buffer, [](const SharedBuffer& shared) { return shared.buffer.get(); });
       storages_[buffer.data.get()] = {Space::shared, static_cast<std::size_t>(position - launch_.shared.begin())};
       return declare(buffer);

@@ -25,7 +25,7 @@ class WarpRunner {
       if (path.state == State::blocked) path.state = State::ready;
     }
     do {
-      for (auto next = earliest(); next != paths_.end(); next = earliest()) run(extract(next));
+      for (auto* next = earliest(); next != paths_.end(); next = earliest()) run(extract(next));
     } while (release());
     bool rests = false;
     for (Path& path : paths_) {
@@ -38,8 +38,8 @@ class WarpRunner {
 
  private:
   Path* earliest() {
-    auto best = paths_.end();
-    for (auto path = paths_.begin(); path != paths_.end(); ++path) {
+    auto* best = paths_.end();
+    for (auto* path = paths_.begin(); path != paths_.end(); ++path) {
       if (path->state <= State::released && (best == paths_.end() || path->step < best->step)) best = path;
     }
     return best;
@@ -53,14 +53,14 @@ class WarpRunner {
 
   void park(Path path) {
     if (path.mask == 0) return;
-    const auto same = ranges::find_if(
+    auto* const same = ranges::find_if(
         paths_, [&](const Path& other) { return other.step == path.step && other.state == path.state; });
     same == paths_.end() ? paths_.push_back(path) : void(same->mask |= path.mask);
   }
 
   /// Runs one path until it parts, waits, ends, or catches up with another.
   void run(Path path) {
-    const auto prior = earliest();
+    auto* const prior = earliest();
     const int limit = prior == paths_.end() ? std::numeric_limits<int>::max() : prior->step;
     const int width = std::popcount(path.mask);
     lanes_.mask = path.mask;

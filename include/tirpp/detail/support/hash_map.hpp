@@ -22,8 +22,6 @@ class HashTable {
 
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
-  /// What `find` gives for a key that is not there.
-  [[nodiscard]] static std::nullptr_t end() { return nullptr; }
   void clear() {
     if (size_ == 0) return;
     for (Slot& slot : slots_) {
@@ -120,6 +118,8 @@ class HashMap : public HashTable {
   }
   [[gnu::always_inline]] ~HashMap() = default;
 
+  /// What `find` gives for a key that is not there.
+  [[nodiscard, gnu::always_inline]] std::nullptr_t end() const { return nullptr; }
   [[nodiscard]] const Entry* find(const Key& key) const {
     return size_ == 0 ? nullptr : static_cast<const Entry*>(slots_[position(key, hash_of(key))].entry);
   }

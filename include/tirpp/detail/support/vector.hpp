@@ -41,7 +41,7 @@ class VectorMemory {
   /// Takes new memory, for at least `wanted` items and for twice as many as there are.
   [[gnu::noinline]] void grow(std::size_t wanted, std::size_t item_bytes, Relocate relocate) {
     if (wanted > PTRDIFF_MAX / item_bytes) throw std::length_error("tirpp cannot make a list so long");
-    if (wanted < 2 * size_) wanted = 2 * size_;
+    wanted = wanted < 2 * size_ ? 2 * size_ : wanted;
     void* const items = ::operator new(wanted * item_bytes);
     if (size_ > 0)
       relocate != nullptr ? relocate(items, items_, size_) : void(std::memcpy(items, items_, size_ * item_bytes));
@@ -69,6 +69,8 @@ class VectorMemory {
   std::size_t size_ = 0;
   std::size_t capacity_ = 0;
 };
+
+// NOLINTBEGIN(bugprone-sizeof-expression): the items may be pointers.
 
 /// Iterators are pointers. A `T` must move without throwing, and may be incomplete where the vector is declared.
 /// If a copy or an allocation throws, the items are as they were.
@@ -243,5 +245,6 @@ class Vector : public VectorMemory {
     }
   }
 };
+// NOLINTEND(bugprone-sizeof-expression)
 
 }  // namespace tirpp::detail

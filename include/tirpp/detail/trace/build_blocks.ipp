@@ -69,7 +69,7 @@ inline Handle add_axis(const Compute& in, ir::AxisKind kind, int start, int stop
 /// Takes the init out of the block's body. It runs before the bindings above it, so it gets its own copies of those.
 inline void take_init(ir::Block& block) {
   const Items<ir::Stmt> all = statements_of(block.body);
-  const auto marker =
+  const auto* const marker =
       ranges::find_if(all, [](const ir::Stmt& stmt) { return has_key(*stmt, ir::AttrKey::block_init); });
   if (marker == all.end()) return;
   const auto after_bindings = [&](const ir::Stmt& rest, bool copies) {
@@ -78,7 +78,7 @@ inline void take_init(ir::Block& block) {
     ir::visit(rest, note);
     std::vector stmts{rest};
     Substitution renamed;
-    for (auto each = marker; each != all.begin();) {
+    for (const auto* each = marker; each != all.begin();) {
       const auto& let = *(--each)->as<ir::LetStmt>();
       if (!used.contains(let.var.get())) continue;
       ir::visit(let.value, note);

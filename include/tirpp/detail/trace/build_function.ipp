@@ -88,7 +88,8 @@ class Parameters {
   }
 
   [[nodiscard]] int find(std::string_view name) const {
-    const auto known = ranges::find(named_, name, [](const auto& entry) { return std::string_view(entry.first); });
+    const auto* const known =
+        ranges::find(named_, name, [](const auto& entry) { return std::string_view(entry.first); });
     return known == named_.end() ? -1 : known->second;
   }
 

@@ -255,7 +255,7 @@ class Search {
   }
 
   [[nodiscard]] std::size_t winner() const {
-    const auto best = ranges::min_element(candidates_, {}, [](const Candidate& candidate) {
+    const auto* const best = ranges::min_element(candidates_, {}, [](const Candidate& candidate) {
       return std::pair(!candidate.trial.skipped.empty(), candidate.trial.microseconds);
     });
     if (best->trial.skipped.empty()) return best - candidates_.begin();
