@@ -36,8 +36,8 @@ namespace detail {
 struct Loaded;
 
 std::shared_ptr<const Loaded> load(const ir::PrimFunc& function, const Device& device, CompileOptions options);
-void launch(const Loaded& loaded, Items<LaunchArgument> arguments, Stream stream);
-std::vector<Resources> resources(const Loaded& loaded, Items<LaunchArgument> arguments);
+void launch(const Loaded& compiled, Items<LaunchArgument> arguments, Stream stream);
+std::vector<Resources> resources(const Loaded& compiled, Items<LaunchArgument> arguments);
 Report simulate(const ir::PrimFunc& function, ArrayView<LaunchArgument> arguments, SimulationOptions options = {});
 
 template <class X>
