@@ -11,6 +11,7 @@ function(_tirpp_add_prebuilt headers folder)
   # A layer that is not named here has its own.
   set(layers_of_lang ir script arith trace)
   set(layers_of_lower schedule)
+  set(layers_of_tiling layout)
   set(layers_of_runtime sim codegen nvrtc driver tuning export)
 
   string(REGEX REPLACE "[][*?]" "[\\0]" pattern "${headers}")

@@ -3,4 +3,8 @@
 
 #include "tirpp/lang.hpp"
 #include "tirpp/tile/operations.hpp"
+#include "tirpp/tile/operators.hpp"
 #include "tirpp/tile/pipeline.hpp"
+#include "tirpp/tile/reductions.hpp"
+#include "tirpp/tile/shapes.hpp"
+#include "tirpp/tiling/explain.hpp"

@@ -15,6 +15,10 @@
 #include "tirpp/lang/region.hpp"
 
 namespace tirpp {
+namespace tile {
+class Piece;
+}
+
 namespace detail {
 
 /// One dimension in a buffer's type: `64` or `"n"`.
@@ -80,6 +84,14 @@ class Indexable<T, std::index_sequence<Leading...>> {
     requires HasSlice<Sides...> && a_buffer_takes_one_index_for_each_dimension<sizeof...(Leading) + 1, sizeof...(Sides)>
   Region<T> operator()(const Sides&... sides) const {
     return Access::make<Region<T>>(region_of(handle_, sides...));
+  }
+
+  /// A tile, where an index is a piece or a tile of integers. They come by value, so that they learn the author's line.
+  template <class... Indices>
+    requires((TileLike<Indices> || std::same_as<Indices, tile::Piece>) || ...) &&
+            a_buffer_takes_one_index_for_each_dimension<sizeof...(Leading) + 1, sizeof...(Indices)>
+  auto operator()(Indices... indices) const {
+    return index_with_tiles(std::type_identity<T>{}, handle_, indices...);
   }
 
   // Never viable: it only names the mistake.

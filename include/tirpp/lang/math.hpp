@@ -33,6 +33,24 @@ struct Function {
     return Access::make<Result<Op, A, B, C>>(
         build::apply(Op, {argument(a, span), argument(b, span), argument(c, span)}, span));
   }
+
+  template <TileLike A>
+    requires(arity(Op) == 1) && Combine<Op, scalar_of<A>>
+  auto operator()(const A& a, Span span = Span::here()) const {
+    return on_tiles(span, *this, a);
+  }
+
+  template <class A, class B>
+    requires(arity(Op) == 2) && WithTiles<A, B> && Combine<Op, scalar_of<A>, scalar_of<B>>
+  auto operator()(const A& a, const B& b, Span span = Span::here()) const {
+    return on_tiles(span, *this, a, b);
+  }
+
+  template <class A, class B, class C>
+    requires(arity(Op) == 3) && WithTiles<A, B, C> && Combine<Op, scalar_of<A>, scalar_of<B>, scalar_of<C>>
+  auto operator()(const A& a, const B& b, const C& c, Span span = Span::here()) const {
+    return on_tiles(span, *this, a, b, c);
+  }
 };
 
 /// One that also computes on two host integers, at once and with no kernel.
@@ -48,6 +66,12 @@ struct IntegerFunction {
     } else {
       return Function<Op>{}(a, b, span);
     }
+  }
+
+  template <class A, class B>
+    requires WithTiles<A, B> && Combine<Op, scalar_of<A>, scalar_of<B>>
+  auto operator()(const A& a, const B& b, Span span = Span::here()) const {
+    return Function<Op>{}(a, b, span);
   }
 
  private:
@@ -71,6 +95,11 @@ struct Absolute {
   template <Input X>
   auto operator()(const X& x, Span span = Span::here()) const {
     return typed<promoted(type_of<X>.dtype)>(build::absolute(argument(x, span), span));
+  }
+
+  template <TileLike X>
+  auto operator()(const X& x, Span span = Span::here()) const {
+    return on_tiles(span, *this, x);
   }
 };
 
@@ -155,6 +184,28 @@ auto select(const C& condition, const A& a, const B& b, Span span = Span::here()
                                  : values.with_lanes(std::max(values.lanes(), type_of<C>.dtype.lanes()));
   return detail::typed<dtype>(
       detail::build::select(argument(condition, span), argument(a, span), argument(b, span), span));
+}
+
+/// `cast` on each element of a tile.
+template <detail::ScalarType T, detail::TileLike X>
+auto cast(const X& tile, Span span = Span::here()) {
+  return on_tiles(span, [](const detail::scalar_of<X>& x) { return cast<T>(x); }, tile);
+}
+
+/// `reinterpret` on each element of a tile.
+template <detail::ScalarType T, detail::TileLike X>
+  requires detail::reinterpret_needs_two_types_of_one_size_and_no_bool<T, detail::scalar_of<X>>
+auto reinterpret(const X& tile, Span span = Span::here()) {
+  return on_tiles(span, [](const detail::scalar_of<X>& x) { return reinterpret<T>(x); }, tile);
+}
+
+/// `select` on each element of tiles and scalars, which are broadcast.
+template <class C, class A, class B>
+  requires detail::WithTiles<C, A, B> && detail::must_be_bool_or_integer<detail::scalar_of<C>> &&
+           detail::the_two_values_need_a_tp_cast<detail::scalar_of<A>, detail::scalar_of<B>>
+auto select(const C& condition, const A& a, const B& b, Span span = Span::here()) {
+  const auto each = [](const auto& holds, const auto& yes, const auto& no) { return select(holds, yes, no); };
+  return on_tiles(span, each, condition, a, b);
 }
 
 /// The vector `first`, `first + 1` and so on. As a last index it moves `N` elements in one access, whose address must

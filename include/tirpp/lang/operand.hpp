@@ -60,8 +60,8 @@ struct Access {
   static auto& handle(Typed& typed) {
     return typed.handle_;
   }
-  template <class Typed>
-  static Typed make(const Handle& handle) {
+  template <class Typed, class Held = Handle>
+  static Typed make(const Held& handle) {
     return Typed(handle);
   }
 };
@@ -82,10 +82,30 @@ constexpr auto host_number([[maybe_unused]] const X& x) {
   }
 }
 
+/// A tile of <tirpp/tile.hpp>. Its namespace has the `on_tiles` that the functions on values hand it to.
+template <class X>
+concept TileLike = requires { typename X::tile_element; };
+
+template <class X>
+struct ScalarOf {
+  using Type = X;
+};
+template <TileLike X>
+struct ScalarOf<X> {
+  using Type = typename X::tile_element;
+};
+
+/// One element of a tile, or `X` itself.
+template <class X>
+using scalar_of = typename ScalarOf<X>::Type;
+
 template <class X>
 concept HostInput = HostNumber<X> || Element<X>;
 template <class X>
 concept Input = Value<X> || HostInput<X>;
+
+template <class... X>
+concept WithTiles = (TileLike<X> || ...) && (Input<scalar_of<X>> && ...);
 
 template <Input X>
 inline constexpr OperandType type_of{dtype_of<X>};

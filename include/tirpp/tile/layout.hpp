@@ -5,14 +5,9 @@
 #include <vector>
 
 #include "tirpp/lang/value.hpp"
+#include "tirpp/layout/modes.hpp"
 
 namespace tirpp::tile {
-
-/// One factor of a coordinate, as in CuTe: a size and a stride.
-struct Mode {
-  int size = 1;    ///< How many values it takes.
-  int stride = 0;  ///< What each step adds to the result.
-};
 
 /// A function from two coordinates to an offset. Each coordinate is split into its modes, with the first varying
 /// fastest.
@@ -81,6 +76,8 @@ struct Mma {
 std::string to_svg(const Layout& layout, Span span = Span::here());
 /// The same, where a cell shows its thread and its value, and is coloured by its thread.
 std::string to_svg(const Fragment& fragment, Span span = Span::here());
+/// The same for a tile of any rank. Its last axis runs across, and the others down. Of copies, the last is shown.
+std::string to_svg(const Distribution& layout, Span span = Span::here());
 
 }  // namespace tirpp::tile
 

@@ -16,10 +16,10 @@ struct MmaRow {
   int m = 0;
   int n = 0;
   int k = 0;
-  DataType operand;
-  DataType sum;
+  DataType operand{};
+  DataType sum{};
   Feature feature{};
-  std::string_view ptx;
+  std::string_view ptx{};
 
   /// What each lane holds.
   [[nodiscard]] constexpr int a_words() const { return m * k * operand.bytes() / (4 * warp_size); }

@@ -4,7 +4,8 @@
 #include <functional>
 #include <limits>
 
-#include "tirpp/tile.hpp"
+#include "tirpp/lang.hpp"
+#include "tirpp/tile/operations.hpp"
 
 namespace tirpp::kernels::detail {
 

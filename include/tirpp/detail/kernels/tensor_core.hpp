@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "tirpp/detail/kernels/tuned.hpp"
-#include "tirpp/tile.hpp"
+#include "tirpp/lang.hpp"
+#include "tirpp/tile/operations.hpp"
+#include "tirpp/tile/pipeline.hpp"
 
 namespace tirpp::kernels::detail {
 

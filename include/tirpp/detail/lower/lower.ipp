@@ -22,6 +22,7 @@
 #include "tirpp/detail/lower/separate_nests.hpp"
 #include "tirpp/detail/lower/split_guards.hpp"
 #include "tirpp/detail/lower/split_launches.hpp"
+#include "tirpp/detail/lower/tile_passes.hpp"
 #include "tirpp/detail/lower/vectorize_loops.hpp"
 #include "tirpp/ir/verify.hpp"
 #include "tirpp/script/script.hpp"
@@ -38,6 +39,8 @@ inline ir::PrimFunc simplify_pass(const ir::PrimFunc& function, Target /*target*
 
 inline constexpr std::array passes{
     Pass{"input", check_types},
+    Pass{"compile_tiles", compile_tiles, Pipeline::optimized},
+    Pass{"expand_tiles", expand_tiles},
     Pass{"auto_schedule", schedule_unbound, Pipeline::optimized},
     Pass{"separate_nests", separate_nests},
     Pass{"place_inits", place_inits},

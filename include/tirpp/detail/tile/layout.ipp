@@ -10,22 +10,13 @@
 #include "tirpp/tile/layout.hpp"
 
 namespace tirpp::tile {
-namespace detail {
-
-inline int size_of(const std::vector<Mode>& modes) {
-  int size = 1;
-  for (const Mode& mode : modes) size *= mode.size;
-  return size;
-}
-
-}  // namespace detail
 
 TIRPP_INLINE Layout::Layout(std::vector<Mode> first, std::vector<Mode> second, Span span)
     : first_(std::move(first)), second_(std::move(second)) {
   double cells = 1;
   double reach = 0;
   for (const auto* modes : {&first_, &second_}) {
-    for (const auto [size, stride] : *modes) {
+    for (const auto [size, stride, axis] : *modes) {
       cells *= size;
       reach += (size - 1.0) * stride;
       if (size >= 1 && stride >= 0 && cells <= 1 << 30 && reach <= 1 << 30) continue;
@@ -53,8 +44,8 @@ TIRPP_INLINE Layout Layout::swizzled(int rows, int columns, DataType dtype, Span
   return layout;
 }
 
-TIRPP_INLINE int Layout::rows() const { return detail::size_of(first_); }
-TIRPP_INLINE int Layout::columns() const { return detail::size_of(second_); }
+TIRPP_INLINE int Layout::rows() const { return size_of(first_); }
+TIRPP_INLINE int Layout::columns() const { return size_of(second_); }
 
 TIRPP_INLINE Layout Layout::extended(const std::vector<Mode>& first, const std::vector<Mode>& second) const {
   Layout more = *this;

@@ -101,6 +101,7 @@ struct TracedBuffer {
   ir::BufferType buffer_type{};
   std::vector<int> axis_separators{};
   bool is_param = false;
+  bool is_read = false;     ///< Of a tile.
   bool is_pointer = false;  ///< A parameter that has no shape,
   int matched = -1;         ///< unless this buffer gives it one.
   int scope = 0;
