@@ -195,6 +195,9 @@ class ExprEmitter {
   /// narrowest lanes. So a load is read as its new type, and wide lanes are cut up by shifts.
   Text reinterpreted(const ir::Expr& value, DataType to) {
     const DataType from = value->dtype;
+    if (const ir::Call* inner = as_call(value, ir::Intrinsic::reinterpret);
+        inner != nullptr && inner->args[0]->dtype == to)
+      return whole(inner->args[0]);
     const auto* load = value.as<ir::BufferLoad>();
     if (load != nullptr && from.is_vector() && load->buffer->scope() != ir::StorageScope::local &&
         is_one_object(*load->buffer, load->indices)) {

@@ -144,6 +144,14 @@ class StmtEmitter : protected InstructionEmitter {
   }
 
   void store(const ir::BufferStore& node) {
+    if (const ir::Call* bits = as_call(node.value, ir::Intrinsic::reinterpret);
+        bits != nullptr && moved_type(*node.buffer, node.indices) != node.buffer->dtype &&
+        node.value->dtype.bytes() <= 16) {
+      // Words are stored as they are, and not cut into lanes first.
+      const Text words = whole(bits->args[0]);
+      return line("*(", prelude_.type(bits->args[0]->dtype), "*)&", element(*node.buffer, node.indices), " = ", words,
+                  ';');
+    }
     if (is_one_object(*node.buffer, node.indices)) {
       // A vector that is larger than its alignment can overlap another in part, which an assignment does not allow.
       const bool may_overlap = node.value->dtype.bytes() > access_alignment(node.value->dtype);

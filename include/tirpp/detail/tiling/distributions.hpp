@@ -76,6 +76,27 @@ inline std::optional<Projection> project(const Distribution& layout, const Subsc
   return result;
 }
 
+/// The same values, in an order that starts with their neighbours along `axis`.
+inline Projection with_runs_first(Projection given, int axis) {
+  Modes order;
+  for (std::size_t moved = 0; moved < given.layout.values.size(); ++moved) {
+    Modes& values = given.layout.values;
+    const auto next =
+        std::find_if(values.begin() + static_cast<std::ptrdiff_t>(moved), values.end(),
+                     [&](const Mode& mode) { return mode.axis == axis && mode.stride == tile::size_of(order); });
+    if (next == values.end()) break;
+    const int before = tile::size_of({values.begin(), next});
+    const int placed = tile::size_of(order);
+    for (Mode& mode : given.index)
+      mode.stride = mode.stride == before                           ? placed
+                    : mode.stride >= placed && mode.stride < before ? mode.stride * next->size
+                                                                    : mode.stride;
+    order.push_back(*next);
+    std::rotate(values.begin() + static_cast<std::ptrdiff_t>(moved), next, next + 1);
+  }
+  return given;
+}
+
 /// The layout of the axes in `kept`, with the operation's own coordinates.
 inline Projection restricted(const Distribution& layout, AxisSet kept) {
   Subscripts subscripts(tile::max_rank);

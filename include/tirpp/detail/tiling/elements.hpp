@@ -8,6 +8,7 @@
 #include "tirpp/detail/tiling/edges.hpp"
 #include "tirpp/detail/tiling/routes.hpp"
 #include "tirpp/detail/tiling/transfer.hpp"
+#include "tirpp/detail/tiling/unpacking.hpp"
 
 namespace tirpp::detail::tiling {
 
@@ -24,7 +25,7 @@ class Elements {
         op_(op),
         is_interior_(is_interior) {
     for (int a = 0; a < length(op.axes); ++a) {
-      of_thread_.push_back(coordinate(layout.threads, context.thread, a));
+      of_thread_.push_back(context.coordinate(layout.threads, a));
       wraps_ = wraps_ || has_edge(a);
     }
     wraps_ = wraps_ && !faults && op.kind != Op::Kind::store;
@@ -35,6 +36,14 @@ class Elements {
 
   [[nodiscard]] Term position(int axis, const Term& value) const {
     return of_thread_[axis] + coordinate(layout.values, value, axis);
+  }
+
+  /// An index of a buffer. The thread's part is widened first, so that each value only adds a constant to an address.
+  [[nodiscard]] Expr buffer_index(const Expr& index, const Term& value) const {
+    const std::optional<Subscript> form = subscript_of(op_, index);
+    if (!form || form->axis < 0 || form->divisor != 1 || reads_memory(form->offset)) return scalar(index, value);
+    const auto wide = [](const Expr& part) { return Term(cast_to(dtype_of<std::int64_t>, part)); };
+    return wide(form->offset) + wide(of_thread_[form->axis]) + wide(coordinate(layout.values, value, form->axis));
   }
 
   [[nodiscard]] bool is_full(int axis) const { return is_integer(bound(axis), op_.axes[axis].capacity); }
@@ -150,26 +159,16 @@ class Elements {
     return nullptr;
   }
 
-  /// A pair of 16-bit floats from integers of a few bits, with no conversion: each is put into the mantissa of a power
-  /// of two, which is then taken off. Null unless the integers are known to be that small.
+  /// Null unless `cast` makes a pair of 16-bit floats from small integers.
   [[nodiscard]] Expr small_integers(const ir::Cast& cast, const Term& group) const {
-    if (cast.dtype.bits() != 16 || cast.value->dtype != dtype_of<int>) return nullptr;
-    const Linear sum = Linear::of(cast.value);
-    if (sum.terms.size() != 1 || sum.terms[0].second != 1 || sum.terms[0].first->dtype != dtype_of<int>) return nullptr;
-    const Expr& bits = sum.terms[0].first;
-    const ValueRange range = facts_of(op_).about(bits);
-    const int power = cast.dtype == dtype_of<f16> ? 1024 : 128;
-    if (range.low < 0 || range.high >= power || sum.constant > 0 || sum.constant <= -power) return nullptr;
-    const Expr offset = cast_to(cast.dtype, Term(power - static_cast<int>(sum.constant)));
-    const unsigned magic =
-        static_cast<unsigned>(constant_of(cast_to(cast.dtype, Term(power))).value_or(0).bits) * 0x10001U;
-    const auto lane = [&](int which) { return cast_to(dtype_of<unsigned>, scalar(bits, group * 2 + which)); };
-    const auto either = [](const Expr& a, const Expr& b) {
-      return call(ir::Intrinsic::bitwise_or, dtype_of<unsigned>, {a, b});
-    };
-    const Expr high = call(ir::Intrinsic::shift_left, dtype_of<unsigned>, {lane(1), Term(16)});
-    const Expr word = either(either(lane(0), high), ir::constant(magic, {}));
-    return ir::make<ir::Sub>(reinterpreted(cast.dtype.with_lanes(2), word), ir::make<ir::Broadcast>(offset, 2));
+    const std::optional<SmallInteger> small = SmallInteger::of(op_, cast);
+    if (!small) return nullptr;
+    const std::optional<Nibble> nibble = Nibble::of(op_, small->bits);
+    const View* view = nibble ? view_of(*nibble->read) : nullptr;
+    const auto pair = view != nullptr ? tile::divide(view->read->index, 2) : std::nullopt;
+    if (nibble && pair && pair->first == Modes{{2, 0}} && run_along(layout, nibble->axis) % 2 == 0)
+      return small->from_byte(scalar(nibble->word, group * 2), scalar(nibble->shift, group * 2));
+    return small->from_pair(scalar(small->bits, group * 2), scalar(small->bits, group * 2 + 1));
   }
 
   /// An index that lies outside the tile belongs to a position that does not exist, so any element will do.

@@ -49,8 +49,9 @@ class ElementwiseEmitter {
   }
 
   [[nodiscard]] Expr in_memory(const Term& value, int lanes) const {
-    const auto place = ir::Ptr(own_.scalar(Expr(op_.memory()), value).as<ir::BufferLoad>());
-    return element(place->buffer, place->indices, lanes, op_.span);
+    std::vector<Expr> indices = op_.memory()->indices;
+    for (Expr& index : indices) index = own_.buffer_index(index, value);
+    return element(op_.memory()->buffer, std::move(indices), lanes, op_.span);
   }
 
   void store() {
@@ -81,10 +82,11 @@ class ElementwiseEmitter {
         dtype.bytes() >= 4 && context_.plan.may_assume && context_.plan.target.has(Feature::cp_async) &&
         op_.memory()->buffer->scope() == ir::StorageScope::global && !dtype.is_bool() &&
         !context_.plan.written.has(op_.memory()->buffer) && op_.unit_axis >= 0 && !has_faulting_index();
+    const DataType moved = lanes > 1 && dtype.bytes() >= 4 ? dtype_of<unsigned>.with_lanes(dtype.bytes() / 4) : dtype;
     const auto copy = [&](const Term& group) {
       const Term value = group * lanes;
       code_.when(places.stores(value), [&] {
-        if (!is_async) return code_.store(places.at(value, lanes), loaded(value, lanes, dtype));
+        if (!is_async) return code_.store(places.at(value, lanes), reinterpreted(dtype, loaded(value, lanes, moved)));
         const Expr exists = own_.inside(all_axes, value);
         code_.run(ir::Intrinsic::cp_async, {address(places.at(value, 1, lanes)), address(in_memory(value, 1)),
                                             exists ? exists : truth(true), Term(dtype.bytes())});
@@ -119,6 +121,9 @@ class ElementwiseEmitter {
         to.set(code_, group,
                code_.let("loaded", loaded(group * lanes, lanes, to.array->dtype.with_lanes(lanes / to.pack))));
       });
+    }
+    if (op_.is_load()) {
+      return context_.fill(to, own_.count, [&](const Term& value) { return loaded(value, 1, to.dtype); });
     }
     const bool has_guards = has_any_edge();
     if (!has_guards && own_.is_in(own_.values[0], to)) return;

@@ -31,6 +31,7 @@ class LaunchEmitter {
       allocate_shared();
       if (any_op(plan_.root, [](const Op& op) { return is_wgmma(op); })) {
         const Term own = code_.shuffle(ir::Intrinsic::shfl_idx, context_.thread / warpgroup_size, 0);
+        context_.turn = own;
         context_.warpgroup = code_.let("warpgroup", own & (power_of_two_from(plan_.warpgroups() + 1) - 1));
       }
       plan_.has_producer ? specialize() : compute();

@@ -10,6 +10,11 @@
 
 namespace tirpp::detail::tiling {
 
+inline Expr next_in_ring(const Term& counter, int period) {
+  if (std::has_single_bit(static_cast<unsigned>(period))) return (counter + 1) & (period - 1);
+  return choice(equals(counter, period - 1), Term(0), counter + 1);
+}
+
 class PipeEmitter {
  public:
   explicit PipeEmitter(Context& context) : context_(context), code_(context.code), plan_(context.plan) {}
@@ -34,7 +39,7 @@ class PipeEmitter {
         });
       });
       state.next = code_.variable("next", Term(0));
-      state.parity = code_.variable("parity", Term(0));
+
       state.oldest = code_.variable("oldest", Term(0));
       state.stage = code_.variable("stage", Term(0));
       for (const Op* load : state.pipe->loads) add_load(*load);
@@ -45,11 +50,11 @@ class PipeEmitter {
   /// In the producer, where the last load of `pipe` stands.
   void produce(const Pipe& pipe) {
     PipeState& state = context_.state(&pipe);
-    code_.run(ir::Intrinsic::mbarrier_wait, {barrier(state.empty, state.next), Term(state.parity) ^ 1});
+    code_.run(ir::Intrinsic::mbarrier_wait, {barrier(state.empty, stage_of(state)), parity_of(state) ^ 1});
     int bytes = 0;
     for (const Op* load : pipe.loads) bytes += static_cast<int>(load->size()) * load->targets[0]->dtype.bytes();
-    code_.run(ir::Intrinsic::mbarrier_arrive_expect, {barrier(state.full, state.next), Term(bytes)});
-    code_.store(state.stage, state.next);
+    code_.run(ir::Intrinsic::mbarrier_arrive_expect, {barrier(state.full, stage_of(state)), Term(bytes)});
+    code_.store(state.stage, stage_of(state));
     for (const Op* load : pipe.loads) copy_boxes(*load, state);
     advance(state);
   }
@@ -59,7 +64,7 @@ class PipeEmitter {
     for (const PipeState& state : context_.pipes) {
       if (!state.pipe->by_tma || sharers(*state.pipe) == 1) continue;
       code_.loop(ir::ForKind::serial, 0, state.pipe->stages, [&](const Term&) {
-        code_.run(ir::Intrinsic::mbarrier_wait, {barrier(state.empty, state.next), Term(state.parity) ^ 1});
+        code_.run(ir::Intrinsic::mbarrier_wait, {barrier(state.empty, stage_of(state)), parity_of(state) ^ 1});
         advance(state);
       });
     }
@@ -74,16 +79,16 @@ class PipeEmitter {
 
   void acquire(const Pipe& pipe) {
     PipeState& state = context_.state(&pipe);
-    code_.store(state.stage, state.next);
-    code_.run(ir::Intrinsic::mbarrier_wait, {barrier(state.full, state.next), state.parity});
+    code_.store(state.stage, stage_of(state));
+    code_.run(ir::Intrinsic::mbarrier_wait, {barrier(state.full, state.stage), parity_of(state)});
     advance(state);
     for (const Overrun& each : overruns_) {
       if (plan_.info(each.load->targets[0]).pipe == &pipe) clear(each);
     }
   }
 
-  /// Hands back the oldest stage. One lane speaks for its warp to each CTA.
-  void release(const Pipe& pipe) {
+  /// Hands back the present stage, or with `lags` the oldest. One lane speaks for its warp to each CTA.
+  void release(const Pipe& pipe, bool lags = false) {
     const PipeState& state = context_.state(&pipe);
     const bool by_threads = any_op(plan_.root, [&](const Op& op) {
       const bool is_wgmma = op.kind == Op::Kind::dot && op.product.engine == Product::Engine::wgmma;
@@ -94,11 +99,11 @@ class PipeEmitter {
     code_.run(ir::Intrinsic::warp_sync, {Code::all_lanes()});
     const Term lane = context_.thread % warp_size;
     code_.when(lane < sharers(pipe), [&] {
-      const Expr empty = barrier(state.empty, state.oldest);
+      const Expr empty = barrier(state.empty, lags ? Term(state.oldest) : state.stage);
       sharers(pipe) > 1 ? code_.run(ir::Intrinsic::mbarrier_arrive_remote, {empty, lane})
                         : code_.run(ir::Intrinsic::mbarrier_arrive, {empty});
     });
-    code_.store(state.oldest, after(state.oldest, pipe));
+    if (lags) code_.store(state.oldest, next_in_ring(state.oldest, pipe.stages));
   }
 
  private:
@@ -112,8 +117,15 @@ class PipeEmitter {
   [[nodiscard]] static Expr barrier(const ir::Buffer& barriers, const Term& stage) {
     return address(element(barriers, {stage}));
   }
-  static Expr after(const Term& stage, const Pipe& pipe) {
-    return pipe.stages == 1 ? Expr(Term(0)) : choice(equals(stage, pipe.stages - 1), Term(0), stage + 1);
+  static Term parity_of(const PipeState& state) {
+    const auto stages = static_cast<unsigned>(state.pipe->stages);
+    if (!std::has_single_bit(stages)) return cast_to(dtype_of<int>, state.pipe->stages - 1 < Term(state.next));
+    return call(ir::Intrinsic::shift_right, dtype_of<int>, {state.next, Term(std::countr_zero(stages))});
+  }
+  static Term stage_of(const PipeState& state) {
+    const int stages = state.pipe->stages;
+    return std::has_single_bit(static_cast<unsigned>(stages)) ? Term(state.next) & (stages - 1)
+                                                              : state.next - parity_of(state) * stages;
   }
 
   [[nodiscard]] int sharers(const Pipe& pipe) const {
@@ -121,10 +133,7 @@ class PipeEmitter {
     return ranges::any_of(pipe.loads, is_multicast) ? plan_.cluster : 1;
   }
 
-  void advance(const PipeState& state) {
-    code_.store(state.parity, Term(state.parity) ^ cast_to(dtype_of<int>, equals(state.next, state.pipe->stages - 1)));
-    code_.store(state.next, after(state.next, *state.pipe));
-  }
+  void advance(const PipeState& state) { code_.store(state.next, next_in_ring(state.next, 2 * state.pipe->stages)); }
 
   void add_load(const Op& load) {
     const TileInfo& tile = plan_.info(load.targets[0]);
@@ -176,7 +185,7 @@ class PipeEmitter {
         std::vector<Expr> operands{
             address(element(tile.memory, {context_.start_of(tile) + shared.plain_offset(corner)})),
             address(at_indices(Expr(&place), load.axes, [&](int a) { return corner[a]; })),
-            barrier(state.full, state.next)};
+            barrier(state.full, stage_of(state))};
         if (parts > 1) operands.push_back(Term((1 << parts) - 1));
         operands.push_back(Term(shared.swizzle));
         for (const Expr& index : place.indices) {

@@ -52,8 +52,8 @@ class StepEmitter {
   };
 
   // Two warpgroups take turns to start their products, so that one computes while the other's multiply: ping-pong.
-  void take_turn() { code_.run(ir::Intrinsic::barrier_sync, {2 + context_.warpgroup % 2, Term(2 * warpgroup_size)}); }
-  void pass_turn() { code_.run(ir::Intrinsic::barrier_arrive, {3 - context_.warpgroup % 2, Term(2 * warpgroup_size)}); }
+  void take_turn() { code_.run(ir::Intrinsic::barrier_sync, {2 + context_.turn, Term(2 * warpgroup_size)}); }
+  void pass_turn() { code_.run(ir::Intrinsic::barrier_arrive, {3 - context_.turn, Term(2 * warpgroup_size)}); }
 
   /// Waits for all but the latest `pending` groups.
   void wait(std::size_t pending = 0) {
@@ -172,7 +172,17 @@ class StepEmitter {
       }
     };
     Expr is_interior;
-    for (const Expr& test : tests) is_interior = conjunction(is_interior, test);
+    NodeMap<Expr> full;
+    for (const Expr& test : tests) {
+      if (const auto* side = test.as<ir::EQ>()) {
+        full[side->a.get()] = side->b;
+        is_interior = conjunction(is_interior, test);
+      }
+    }
+    for (const Expr& test : tests) {
+      const auto known = [&](const ir::Var& var) { return full.contains(&var) ? full.at(&var) : nullptr; };
+      if (!test->is<ir::EQ>()) is_interior = conjunction(is_interior, with_variables(test, known));
+    }
     emit(0, first, false);
     if (first == run.size()) return;
     context_.mark_uniform(code_.when(is_interior, [&] { emit(first, end, true); }, [&] { emit(first, end, false); }));
@@ -284,7 +294,8 @@ class StepEmitter {
     };
     if (const auto ahead = ranges::find_if(context_.pipes, is_own); ahead != context_.pipes.end()) {
       const int stages = ahead->pipe->stages;
-      code_.unroll(stages - 1, [&](const Term& round) { prefetch(step, *ahead, round, count, enter); });
+      code_.unroll(stages - 1, [&](const Term& round) { prefetch(step, *ahead, round, round, count, enter); });
+      const Expr latest = code_.variable("latest", Term(stages - 1));
       const bool for_wgmma =
           ranges::any_of(ahead->pipe->loads, [&](const Op* load) { return plan_.info(load->targets[0]).feeds_wgmma; });
       return rounds(0, [&](const Term& round) {
@@ -292,10 +303,11 @@ class StepEmitter {
         if (for_wgmma) code_.run(ir::Intrinsic::fence_proxy_async);
         // After this, all threads have their copies, and are done with the stage of the round before.
         code_.add(context_.marks.barrier);
-        const Stmt next = code_.capture([&] { prefetch(step, *ahead, round + (stages - 1), count, enter); });
+        const Stmt next = code_.capture([&] { prefetch(step, *ahead, round + (stages - 1), latest, count, enter); });
         for (const Stmt& stmt : statements_of(next)) context_.marks.ordered[stmt.get()] = stmt;
         code_.add(next);
-        ahead->stage = code_.let("stage", round % stages);
+        code_.store(latest, next_in_ring(latest, stages));
+        ahead->stage = code_.let("stage", latest);
         enter(round);
         block(step.body, {.is_loop = true});
       });
@@ -316,7 +328,7 @@ class StepEmitter {
     const bool overlaps = only_accumulates(plan_, step);
     std::vector<const Pipe*> held;
     const auto release_held = [&] {
-      for (const Pipe* pipe : held) pipes_.release(*pipe);
+      for (const Pipe* pipe : held) pipes_.release(*pipe, true);
     };
     rounds(0, [&](const Term& round) {
       enter(round);
@@ -332,7 +344,7 @@ class StepEmitter {
   }
 
   /// Starts the loads of `round`. A round past the end commits an empty group, so that the count of a wait stays right.
-  void prefetch(const Step& loop, PipeState& state, const Term& round, const Term& count,
+  void prefetch(const Step& loop, PipeState& state, const Term& round, const Term& stage, const Term& count,
                 Callback<void(const Term&)> enter) {
     const std::vector<const Op*> loads(state.pipe->loads.begin(), state.pipe->loads.end());
     NodeMap<bool> needed;
@@ -349,7 +361,7 @@ class StepEmitter {
       names.insert(names.begin(), loop.body[i].stmt);
     }
     code_.branch(round < count, [&] {
-      state.stage = code_.let("stage", round % state.pipe->stages);
+      state.stage = code_.let("stage", stage);
       enter(round);
       for (const Stmt& name : names) code_.add(name);
       operations(loads, true, true);

@@ -7,6 +7,7 @@
 
 #include "tirpp/detail/tiling/emit_launch.hpp"
 #include "tirpp/detail/tiling/infer.hpp"
+#include "tirpp/detail/tiling/partial_sums.hpp"
 #include "tirpp/detail/tiling/products.hpp"
 #include "tirpp/detail/tiling/read.hpp"
 #include "tirpp/detail/tiling/softmax.hpp"
@@ -44,6 +45,7 @@ inline constexpr std::array tile_pipeline{
     TilePass{"pipelines", run_pass<PipelinePlanner>},
     TilePass{"layouts", run_pass<LayoutInference>},
     TilePass{"routes", run_pass<RoutePlanner>, true},
+    TilePass{"partial sums", run_pass<PartialSums>},
     TilePass{"memory", run_pass<MemoryPlanner>},
 };
 

@@ -133,8 +133,13 @@ class ProductPlanner {
     return sums > most_sums * warpgroup_size ? 2 * warpgroup_size : warpgroup_size;
   }
 
+  /// Warps that share an operand each compute it, so one that is computed is shared by fewer.
+  int cost(const Op& op, int side) {
+    return op.product.engine == Engine::mma && plain_load(op, op.values[side]) == nullptr ? 8 : 1;
+  }
+
   /// Shares out the threads, warps or warpgroups. Those that find no work hold copies.
-  void arrange(Op& op) const {
+  void arrange(Op& op) {
     Product& product = op.product;
     MmaRow& row = product.row;
     const int m = product.m_axis;
@@ -150,7 +155,7 @@ class ProductPlanner {
         const bool has_columns =
             is_wgmma ? columns % (64 * factor * product.units_n) == 0 : columns > row.n * product.units_n;
         const bool prefers_rows = is_wgmma || (keeps_rows_ && product.engine == Engine::mma) ||
-                                  rows / product.units_m >= columns / product.units_n;
+                                  rows * cost(op, m) / product.units_m >= columns * cost(op, n) / product.units_n;
         // The lanes of a warp are a power of two along each axis.
         const bool is_in_warp = product.engine == Engine::fma && factor > 2;
         (is_in_warp                                   ? copies

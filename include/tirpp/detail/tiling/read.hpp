@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <span>
 #include <utility>
 #include <vector>
@@ -60,14 +61,27 @@ class StepReader {
     if (is_proved(given)) return;
     if (const auto* store = given.as<ir::BufferStore>())
       require(!is_tile(store->buffer), *given, "only a tile operation stores to a tile");
-    const Stmt stmt =
-        ir::rewrite(given, [&](const ir::ExprNode& expr, ir::Rewriter&) { return extracted(steps, Expr(&expr)); });
+    const Stmt stmt = ir::rewrite(with_known_minimum(given), [&](const ir::ExprNode& expr, ir::Rewriter&) {
+      return extracted(steps, Expr(&expr));
+    });
     // A name goes before the operations around it, so that they can stand in one branch.
     bool moves = stmt->is<ir::LetStmt>() && !has_effect(stmt.as<ir::LetStmt>()->value);
     each_access(stmt, [&](const ir::Buffer& buffer, bool /*writes*/) { moves = moves && !written_.has(buffer); });
     auto at = steps.end();
     while (moves && at != steps.begin() && at[-1].op && at[-1].op->kind != Op::Kind::extract) --at;
     steps.insert(at, {nullptr, stmt});
+  }
+
+  /// The shorter of two extents is often known.
+  [[nodiscard]] Stmt with_known_minimum(const Stmt& stmt) const {
+    const auto* let = stmt.as<ir::LetStmt>();
+    const auto* two = let != nullptr && let->var->dtype == dtype_of<int> ? let->value.as<ir::Min>() : nullptr;
+    if (two == nullptr || !two->a->is<ir::Var>() || !two->b->is<ir::Var>()) return stmt;
+    for (const auto& [longer, shorter] : {std::pair(two->a, two->b), std::pair(two->b, two->a)}) {
+      if (scalars_.at_least(longer, shorter, std::numeric_limits<int>::max()))
+        return ir::make<ir::LetStmt>(stmt->span, let->var, shorter);
+    }
+    return stmt;
   }
 
   [[nodiscard]] bool is_proved(const Stmt& stmt) const {

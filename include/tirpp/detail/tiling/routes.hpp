@@ -115,7 +115,8 @@ class RoutePlanner {
     const std::optional<Subscripts> subscripts = subscripts_of(op, *access);
     const std::optional<Projection> needed = subscripts && op.layout ? project(*op.layout, *subscripts) : std::nullopt;
     if (!subscripts || !needed || ranges::any_of(*subscripts, reads_memory, &Subscript::offset)) return;
-    Read& read = op.reads.emplace_back(Read{access, Route::loaded, needed->index, {}, needed->layout});
+    const Projection ordered = access->dtype.bytes() >= 4 ? with_runs_first(*needed, length(*subscripts) - 1) : *needed;
+    Read& read = op.reads.emplace_back(Read{access, Route::loaded, ordered.index, {}, ordered.layout});
     for (const Subscript& each : *subscripts) read.offsets.push_back(each.offset);
     TileInfo& tile = plan_.info(access->buffer);
     const Mode first = lanes_and_warps(needed->layout).first.at(0);

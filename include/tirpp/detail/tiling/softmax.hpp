@@ -45,10 +45,7 @@ class SoftmaxRewrites {
   }
 
   static bool is_maximum(const Op& op) {
-    const auto* larger =
-        op.kind == Op::Kind::reduce && op.targets.size() == 1 ? op.combiner.results[0].as<ir::Max>() : nullptr;
-    return larger != nullptr && larger->a.same_as(op.combiner.left[0]) && larger->b.same_as(op.combiner.right[0]) &&
-           is_infinite(op.combiner.identities[0]);
+    return op.kind == Op::Kind::reduce && op.plain_kind() == ir::Kind::Max && is_infinite(op.combiner.identities[0]);
   }
   static bool is_infinite(const Expr& value) {
     return value->is<ir::FloatImm>() && std::isinf(value.as<ir::FloatImm>()->value);
@@ -173,11 +170,12 @@ class SoftmaxRewrites {
       if (scaled.scale) plan_.assume(scaled.condition);
       const Expr is_usual = is_below(top, 256);
       const Expr scores = mended(op, scaled.value, negated(is_usual), [&](const Expr& own) {
-        return ir::make<ir::Sub>(choice(is_usual, own, times(own, scale)), choice(is_usual, real(0), top));
+        // The choice keeps the product from being fused with the difference, which is to be zero at the maximum.
+        const Expr below = ir::make<ir::Sub>(choice(is_usual, own, times(own, scale)), top);
+        return choice(is_usual, own, times(below, fold(ir::make<ir::Div>(real(1), scale))));
       });
       power = call(ir::Intrinsic::fma, dtype_of<float>,
-                   {scores, choice(is_usual, times(scale, real(log2e)), real(log2e)),
-                    choice(is_usual, times(top, real(-log2e)), real(0))});
+                   {scores, times(scale, real(log2e)), choice(is_usual, times(top, real(-log2e)), real(0))});
     } else if (!has_read(top, maxima_)) {
       return;
     }

@@ -101,6 +101,7 @@ struct Op {
   std::optional<Distribution> layout{};
   std::vector<Read> reads{};
   Product product{};
+  bool stays_in_threads = false;       ///< Each thread reduces only its own values.
   std::vector<ir::Buffer> partials{};  ///< Shared arrays, by which the warps of a reduction or a scan combine.
 
   void each_expr(Callback<void(Expr&)> each) {
@@ -140,6 +141,14 @@ struct Op {
     return moved != nullptr && !is_tile(moved->buffer) ? moved : nullptr;
   }
   [[nodiscard]] bool is_load() const { return kind == Kind::map && defines && memory() != nullptr; }
+
+  /// The kind of a sum, a minimum or a maximum, which gives the same bits with its operands in either order.
+  [[nodiscard]] std::optional<ir::Kind> plain_kind() const {
+    const auto* node = combiner.results.size() == 1 ? combiner.results[0].as<ir::Binary>() : nullptr;
+    const bool is_plain = node != nullptr && node->a.same_as(combiner.left[0]) && node->b.same_as(combiner.right[0]) &&
+                          is_one_of(node->kind, {ir::Kind::Add, ir::Kind::Min, ir::Kind::Max});
+    return is_plain ? std::optional(node->kind) : std::nullopt;
+  }
 
   /// The sides of its targets.
   [[nodiscard]] std::vector<Axis> sides() const {

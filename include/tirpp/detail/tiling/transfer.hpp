@@ -20,7 +20,7 @@ class SharedPlaces {
     const SharedLayout& shared = tile.shared;
     offsets_.resize(shared.shape.size(), Term(0));
     for (int d = 0; d < length(offsets_); ++d) {
-      of_thread_.push_back(coordinate(layout_.threads, context.thread, d));
+      of_thread_.push_back(context.coordinate(layout_.threads, d));
       if (!stays_inside(tile, layout_, offsets_[d], d)) strays_ |= only(d);
     }
     is_separate_ = strays_ == 0 && shared.separates(layout_) &&
