@@ -4,6 +4,7 @@
 #include "tirpp/detail/lower/tile_passes.hpp"
 #include "tirpp/detail/tiling/compile.hpp"
 #include "tirpp/detail/tiling/passes.hpp"
+#include "tirpp/detail/tiling/reference.hpp"
 
 namespace tirpp::detail::tiling {
 

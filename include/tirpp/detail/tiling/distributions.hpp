@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/detail/tiling/steps.hpp"
+#include "tirpp/detail/tiling/subscripts.hpp"
 
 namespace tirpp::detail::tiling {
 

@@ -52,7 +52,7 @@ class PipeEmitter {
     PipeState& state = context_.state(&pipe);
     code_.run(ir::Intrinsic::mbarrier_wait, {barrier(state.empty, stage_of(state)), parity_of(state) ^ 1});
     int bytes = 0;
-    for (const Op* load : pipe.loads) bytes += static_cast<int>(load->size()) * load->targets[0]->dtype.bytes();
+    for (const Op* load : pipe.loads) bytes += load->bytes();
     code_.run(ir::Intrinsic::mbarrier_arrive_expect, {barrier(state.full, stage_of(state)), Term(bytes)});
     code_.store(state.stage, stage_of(state));
     for (const Op* load : pipe.loads) copy_boxes(*load, state);

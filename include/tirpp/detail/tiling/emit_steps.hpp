@@ -6,10 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/detail/tiling/emit_elementwise.hpp"
-#include "tirpp/detail/tiling/emit_pipes.hpp"
+#include "tirpp/detail/tiling/emit_operations.hpp"
 #include "tirpp/detail/tiling/emit_products.hpp"
-#include "tirpp/detail/tiling/emit_reductions.hpp"
+
 #include "tirpp/detail/tiling/grid.hpp"
 #include "tirpp/detail/tiling/overlap.hpp"
 
@@ -121,7 +120,7 @@ class StepEmitter {
              ++i)
           run.push_back(steps[i + 1].op.get());
         ranges::erase_if(run, [&](const Op* op) { return is_ahead(*op); });
-        operations(run, !manner.is_first_round, false);
+        OperationEmitter(context_, pipes_).emit(run, !manner.is_first_round, false);
       } else {
         other_step(steps[i], manner);
       }
@@ -139,75 +138,6 @@ class StepEmitter {
     return pipe != nullptr && !pipe->by_tma && pipe->stages > 1;
   }
 
-  /// Neighbouring operations have two versions: one for an interior tile, with no guard and no mask, and one for any.
-  void operations(const std::vector<const Op*>& run, bool has_versions, bool leaves_copies) {
-    std::vector<Expr> conditions;
-    std::vector<Expr> tests;
-    const auto add_test = [&](const auto& self, const Expr& test) -> void {
-      if (const auto* two = test.as<ir::And>()) {
-        self(self, two->a);
-        self(self, two->b);
-      } else if (ranges::none_of(tests, [&](const Expr& known) { return structural_equal(known, test); })) {
-        tests.push_back(test);
-      }
-    };
-    std::size_t first = run.size();
-    std::size_t end = 0;
-    for (std::size_t i = 0; i < run.size(); ++i) {
-      const bool has_code = !run[i]->is_load() || tma_pipe(plan_, run[i]->targets[0]) == nullptr;
-      if (!conditions.emplace_back(has_versions && has_code ? interior_if(plan_, *run[i]) : nullptr)) continue;
-      add_test(add_test, conditions[i]);
-      first = std::min(first, i);
-      end = i + 1;
-    }
-    const auto emit = [&](std::size_t from, std::size_t to, bool is_interior) {
-      bool has_copies = false;
-      bool for_wgmma = false;
-      for (std::size_t i = from; i <= to; ++i) {
-        const bool is_load = i < to && run[i]->is_load() && run[i]->reads.empty();
-        if (!is_load && !leaves_copies && std::exchange(has_copies, false)) finish_copies(for_wgmma);
-        if (i == to || !operation(*run[i], is_interior && conditions[i])) continue;
-        has_copies = true;
-        for_wgmma = for_wgmma || plan_.info(run[i]->targets[0]).feeds_wgmma;
-      }
-    };
-    Expr is_interior;
-    NodeMap<Expr> full;
-    for (const Expr& test : tests) {
-      if (const auto* side = test.as<ir::EQ>()) {
-        full[side->a.get()] = side->b;
-        is_interior = conjunction(is_interior, test);
-      }
-    }
-    for (const Expr& test : tests) {
-      const auto known = [&](const ir::Var& var) { return full.contains(&var) ? full.at(&var) : nullptr; };
-      if (!test->is<ir::EQ>()) is_interior = conjunction(is_interior, with_variables(test, known));
-    }
-    emit(0, first, false);
-    if (first == run.size()) return;
-    context_.mark_uniform(code_.when(is_interior, [&] { emit(first, end, true); }, [&] { emit(first, end, false); }));
-    emit(end, run.size(), false);
-  }
-
-  void finish_copies(bool for_wgmma) {
-    code_.run(ir::Intrinsic::cp_async_commit);
-    code_.run(ir::Intrinsic::cp_async_wait, {Term(0)});
-    if (for_wgmma) code_.run(ir::Intrinsic::fence_proxy_async);
-  }
-
-  /// Tells whether it has left copies in flight.
-  bool operation(const Op& op, bool is_interior) {
-    code_.span = op.span;
-    if (op.is_load() && tma_pipe(plan_, op.targets[0]) != nullptr) {
-      pipes_.note_extents(op);
-    } else if (op.kind == Op::Kind::reduce || op.kind == Op::Kind::scan) {
-      ReductionEmitter(context_, op, is_interior).run();
-    } else {
-      return ElementwiseEmitter(context_, op, is_interior).run();
-    }
-    return false;
-  }
-
   void start_product(const Step& step) {
     ProductEmitter(context_, *step.op).run();
     if (is_wgmma(*step.op)) in_flight_.push_back({&step});
@@ -215,7 +145,8 @@ class StepEmitter {
 
   void other_step(const Step& step, const Manner& manner) {
     if (step.op) wait(groups_beside(*step.op));
-    if (step.op && step.op->kind == Op::Kind::extract) return void(operation(*step.op, false));
+    if (step.op && step.op->kind == Op::Kind::extract)
+      return OperationEmitter(context_, pipes_).emit({step.op.get()}, false, false);
     if (step.op) {
       const Rotation* rotation =
           manner.rotation != nullptr && manner.rotation->first == &step ? manner.rotation : nullptr;
@@ -364,7 +295,7 @@ class StepEmitter {
       state.stage = code_.let("stage", stage);
       enter(round);
       for (const Stmt& name : names) code_.add(name);
-      operations(loads, true, true);
+      OperationEmitter(context_, pipes_).emit(loads, true, true);
     });
     code_.run(ir::Intrinsic::cp_async_commit);
   }

@@ -23,11 +23,12 @@ inline void explain_launch(Plan& plan, std::vector<tile::Choice>& choices) {
                     plan.cluster > 1 ? concat(", in clusters of ", plan.cluster) : "")});
   if (!plan.assumptions.empty()) {
     const auto show = [](const Expr& condition) {
-      const ir::Var* data = nullptr;
-      ir::visit(condition, [&](const ir::Call& node) { data = pointer_in(node) != nullptr ? pointer_in(node) : data; });
-      return data == nullptr
-                 ? to_script(condition)
-                 : concat(data->name, " is aligned to ", to_script(condition.as<ir::EQ>()->a.as<ir::Mod>()->b));
+      const auto* rest = condition->is<ir::EQ>() ? condition.as<ir::EQ>()->a.as<ir::Mod>() : nullptr;
+      if (rest == nullptr) return to_script(condition);
+      const std::int64_t factor = constant_of(rest->b).value_or(0).integer();
+      const ir::Var* data = pointer_in(*rest->a);
+      return data != nullptr ? concat(data->name, " is aligned to ", factor, " bytes")
+                             : concat(to_script(rest->a), " is a multiple of ", factor);
     };
     choices.push_back({span, "the launch takes a general variant unless " + join(plan.assumptions, show)});
   }

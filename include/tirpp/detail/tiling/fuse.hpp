@@ -65,24 +65,28 @@ class Fusion {
 
   /// An assignment to all of a tile of the same block makes a new tile, so that most are written once.
   void rename_assignments(Steps& steps) {
-    NodeMap<bool> own;
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      Op* op = steps[i].op.get();
-      if (op != nullptr && !op->defines && own.contains(op->targets[0].get()) && plan_.covers(*op)) {
-        const ir::Buffer old = op->targets[0];
-        const ir::Buffer fresh = op->targets[0] = new_tile(old->name, old->dtype, op->axes, op->span);
-        op->defines = true;
-        plan_.info(fresh).definition = op;
-        const auto renamed = [&](const ir::BufferLoad& load) { return element(fresh, load.indices, 1, load.span); };
-        for (std::size_t later = i + 1; later < steps.size(); ++later) {
-          each_op(steps[later], [&](Op& user) {
-            if (user.writes(old)) user.targets[0] = fresh;
-            user.each_expr([&](Expr& expr) { expr = with_reads(expr, old, renamed); });
-          });
-        }
+    NodeMap<ir::Buffer> latest;  // For each tile of this block.
+    const auto renamed = [&](const ir::BufferLoad& load) {
+      const auto* known = latest.find(load.buffer.get());
+      return known == nullptr || known->second.same_as(load.buffer)
+                 ? nullptr
+                 : element(known->second, load.indices, 1, load.span);
+    };
+    for (const Step& step : steps) {
+      const ir::Buffer given = step.op && !step.op->defines ? step.op->targets[0] : nullptr;
+      each_op(step, [&](Op& op) {
+        op.each_expr([&](Expr& expr) { expr = ir::rewrite(expr, renamed); });
+        if (!op.defines && latest.contains(op.targets[0].get())) op.targets[0] = latest.at(op.targets[0].get());
+      });
+      if (!step.op) continue;
+      Op& op = *step.op;
+      if (given && latest.contains(given.get()) && plan_.covers(op)) {
+        op.targets[0] = latest[given.get()] = new_tile(given->name, given->dtype, op.axes, op.span);
+        op.defines = true;
+        plan_.info(op.targets[0]).definition = &op;
+      } else if (op.defines) {
+        for (const ir::Buffer& tile : op.targets) latest[tile.get()] = tile;
       }
-      if (op == nullptr || !op->defines) continue;
-      for (const ir::Buffer& tile : op->targets) own[tile.get()] = true;
     }
   }
 
@@ -111,14 +115,14 @@ class Fusion {
     const bool is_cheap = is_view || (size <= small && !reads_tiles(value));
     if (size >= large || (!is_cheap && tile.reads != 1)) return;
     const std::vector<ir::Buffer> operands = operands_of(op);
-    for (std::size_t i = position + 1; i < steps.size() && tile.reads > 0; ++i) {
+    int unseen = tile.reads;
+    for (std::size_t i = position + 1; i < steps.size() && unseen > 0; ++i) {
       const bool is_last = overwrites(steps[i], operands);
-      if (steps[i].is_control && (is_last || !is_cheap)) {
-        if (is_last) return;
-        continue;
-      }
       each_op(steps[i], [&](Op& reader) {
-        if (reader.count_reads(op.targets[0]) > 0 && accepts(reader, op, is_view, is_cheap)) substitute(reader, op);
+        const int count = reader.count_reads(op.targets[0]);
+        unseen -= count;
+        const bool may_move = !steps[i].is_control || (is_cheap && !is_last);
+        if (count > 0 && may_move && accepts(reader, op, is_view, is_cheap)) substitute(reader, op);
       });
       if (is_last) return;
     }

@@ -6,84 +6,10 @@
 #include <vector>
 
 #include "tirpp/detail/lower/launch_parts.hpp"
-#include "tirpp/detail/schedule/annotations.hpp"
+#include "tirpp/detail/tiling/effects.hpp"
 #include "tirpp/detail/tiling/scalars.hpp"
 
 namespace tirpp::detail::tiling {
-
-inline bool is_tile(const ir::Buffer& buffer) { return buffer->scope() == ir::StorageScope::tile; }
-inline bool is_private(const ir::Buffer& buffer) {
-  return is_tile(buffer) || buffer->scope() == ir::StorageScope::local;
-}
-
-inline const ir::For* as_grid(const ir::Node& node) {
-  const auto* loop = node.as<ir::For>();
-  return loop != nullptr && annotation(*loop, ir::AttrKey::tile_grid) ? loop : nullptr;
-}
-
-inline bool has_tiles(const Stmt& code) {
-  return any_statement(code, [](const ir::StmtNode& stmt) {
-    return as_grid(stmt) != nullptr || (stmt.is<ir::Allocate>() && is_tile(stmt.as<ir::Allocate>()->buffer));
-  });
-}
-
-/// Whether `code` has a `Jump` of this kind that leaves it.
-inline bool leaves(const Stmt& code, ir::Kind kind) {
-  bool found = false;
-  ir::visit(
-      code,
-      [&](const ir::StmtNode& stmt, ir::Visitor& walk) {
-        found = found || stmt.kind == kind;
-        if (kind == ir::Kind::Return || !(stmt.is<ir::For>() || stmt.is<ir::While>())) walk.children(stmt);
-      },
-      [](const ir::ExprNode&, ir::Visitor&) {});
-  return found;
-}
-inline bool leaves(const Stmt& code) {
-  return leaves(code, ir::Kind::Break) || leaves(code, ir::Kind::Continue) || leaves(code, ir::Kind::Return);
-}
-
-/// Calls `each(buffer, writes)` for every access to memory.
-inline void each_access(const AnyNode& code, Callback<void(const ir::Buffer&, bool)> each) {
-  ir::visit(
-      code, [&](const ir::BufferLoad& load) { each(load.buffer, false); },
-      [&](const ir::BufferStore& store) { each(store.buffer, true); },
-      [&](const ir::Call& node) {
-        const bool only_reads = row_of(node.op).effect != Effect::writes || node.op == ir::Intrinsic::ldmatrix;
-        for (std::size_t i = 0; !only_reads && i < node.args.size(); ++i) {
-          const ir::BufferLoad* place = addressed(node.args[i]);
-          if (place != nullptr && !place->buffer->read_only && (i == 0 || !is_instruction(node.op)))
-            each(place->buffer, true);
-        }
-      });
-}
-
-/// A set of buffers' memories, in which those that may alias are one.
-class Memories {
- public:
-  explicit Memories(const ir::PrimFunc& function) {
-    ir::visit(function.body(), [&](const ir::Call& node) {
-      for (const Expr& data : node.args) {
-        if (node.op == ir::Intrinsic::may_alias) aliased_.push_back(data.get());
-      }
-    });
-  }
-
-  [[nodiscard]] const ir::Node* key_of(const ir::Buffer& buffer) const {
-    return ranges::count(aliased_, buffer->data.get()) != 0 ? aliased_[0] : buffer->data.get();
-  }
-  void add_writes(const Stmt& code) {
-    each_access(code, [&](const ir::Buffer& buffer, bool writes) {
-      if (writes && !is_private(buffer) && !has(buffer)) keys_.push_back(key_of(buffer));
-    });
-  }
-  [[nodiscard]] bool has(const ir::Buffer& buffer) const { return ranges::count(keys_, key_of(buffer)) != 0; }
-  [[nodiscard]] bool empty() const { return keys_.empty(); }
-
- private:
-  std::vector<const ir::Node*> aliased_;
-  std::vector<const ir::Node*> keys_;
-};
 
 struct TileLaunch {
   Span span;
@@ -307,35 +233,6 @@ inline Term product_of(const std::vector<Term>& counts) {
   Term all = 1;
   for (const Term& count : counts) all = all * count;
   return all;
-}
-
-/// The body of a grid, for a CTA that has one item of work.
-inline Stmt ending_at_continue(const Stmt& body) {
-  return ir::rewrite(
-      body, [](const ir::Continue& jump) { return ir::make<ir::Return>(jump.span); },
-      [](const ir::For& loop, ir::Rewriter&) { return Stmt(&loop); },
-      [](const ir::While& loop, ir::Rewriter&) { return Stmt(&loop); });
-}
-
-/// The reference meaning: a CTA of one thread for each item of work, whose tiles are local arrays.
-inline Stmt as_written(const TileLaunch& launch, const Scalars& scalars) {
-  const std::vector<Term> counts = host_counts(launch, scalars);
-  const Variable cta = ir::make<ir::Var>(launch.span, dtype_of<int>, std::string("bx"));
-  Code code;
-  code.span = launch.span;
-  const Stmt body = code.capture([&] {
-    code.add(launch.prologue);
-    if (counts.size() != launch.grid.size()) return code.add(Stmt(launch.grid[0]));
-    Term rest = cta;
-    for (std::size_t i = counts.size(); i-- > 0; rest = rest / counts[i])
-      code.bind(launch.grid[i]->var, index_at(*launch.grid[i], rest % counts[i]));
-    code.add(ending_at_continue(launch.body));
-  });
-  const Stmt local = ir::rewrite(body, [&](const ir::BufferNode& buffer) -> ir::Buffer {
-    if (buffer.scope() != ir::StorageScope::tile) return nullptr;
-    return ir::make_buffer(buffer.name, buffer.dtype, buffer.shape, ir::StorageScope::local, buffer.span);
-  });
-  return device_entry(thread_scope(cta, ir::ThreadTag::cta_x, product_of(counts), local, launch.span), launch.span);
 }
 
 }  // namespace tirpp::detail::tiling

@@ -25,7 +25,9 @@ class PartialSums {
 
  private:
   static const Read* read_in_place(const Op& op, const Expr& operand) {
-    const auto is_it = [&](const Read& read) { return read.route == Route::direct && structural_equal(read.access, operand); };
+    const auto is_it = [&](const Read& read) {
+      return read.route == Route::direct && structural_equal(read.access, operand);
+    };
     const auto found = ranges::find_if(op.reads, is_it);
     return found != op.reads.end() && is_identity(op, *found->access) ? &*found : nullptr;
   }
@@ -45,13 +47,17 @@ class PartialSums {
     const Op& start = *plan_.info(total).definition;
     const auto is_start = [&](const Step& step) { return step.op.get() == &start; };
     for (const auto& [old, part] : {std::pair(node->a, node->b), std::pair(node->b, node->a)}) {
-      const auto is_total = [&](const Expr& value) { return read_in_place(update, value) != nullptr && as_read(value)->buffer.same_as(total); };
+      const auto is_total = [&](const Expr& value) {
+        return read_in_place(update, value) != nullptr && as_read(value)->buffer.same_as(total);
+      };
       const auto* scaled = node->is<ir::Add>() && total->dtype.is_float() ? old.as<ir::Mul>() : nullptr;
-      if (!(is_total(old) || (scaled != nullptr && (is_total(scaled->a) || is_total(scaled->b)))) || read_in_place(update, part) == nullptr)
+      if (!(is_total(old) || (scaled != nullptr && (is_total(scaled->a) || is_total(scaled->b)))) ||
+          read_in_place(update, part) == nullptr)
         continue;
       const TileInfo& parts = plan_.info(as_read(part)->buffer);
       Op& reduction = *parts.definition;
-      if (reduction.kind != Op::Kind::reduce || parts.reads != 1 || parts.writes != 1 || reduction.plain_kind() != node->kind ||
+      if (reduction.kind != Op::Kind::reduce || parts.reads != 1 || parts.writes != 1 ||
+          reduction.plain_kind() != node->kind ||
           !same_layout(parts.layout.value_or(Distribution{}), update.layout.value_or(Distribution{})))
         continue;
       // Every thread starts with the whole of the first value, which only a zero survives being summed.
@@ -83,7 +89,8 @@ class PartialSums {
     assign.reads = {{element_at(combine.targets[0], sides), Route::direct, own}};
     reduction.partials.clear();
     reduction.stays_in_threads = true;
-    steps.insert(steps.begin() + static_cast<std::ptrdiff_t>(position) + 1, {step_of(std::move(combine)), step_of(std::move(assign))});
+    steps.insert(steps.begin() + static_cast<std::ptrdiff_t>(position) + 1,
+                 {step_of(std::move(combine)), step_of(std::move(assign))});
   }
 
   Plan& plan_;

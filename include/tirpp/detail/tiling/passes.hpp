@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tirpp/detail/tiling/clusters.hpp"
 #include "tirpp/detail/tiling/emit_launch.hpp"
 #include "tirpp/detail/tiling/infer.hpp"
 #include "tirpp/detail/tiling/partial_sums.hpp"
@@ -43,6 +44,7 @@ inline constexpr std::array tile_pipeline{
     TilePass{"products", run_pass<ProductPlanner>, true},
     TilePass{"widths", find_widths},
     TilePass{"pipelines", run_pass<PipelinePlanner>},
+    TilePass{"clusters", form_clusters},
     TilePass{"layouts", run_pass<LayoutInference>},
     TilePass{"routes", run_pass<RoutePlanner>, true},
     TilePass{"partial sums", run_pass<PartialSums>},

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tirpp/detail/tiling/shared_layout.hpp"
-#include "tirpp/detail/tiling/steps.hpp"
+#include "tirpp/detail/tiling/subscripts.hpp"
 
 namespace tirpp::detail::tiling {
 

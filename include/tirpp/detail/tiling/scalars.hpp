@@ -144,7 +144,7 @@ class Scalars {
 
   [[nodiscard]] Expr multiple_if(Linear value, std::int64_t factor) const {
     Expr all = truth(true);
-    Term rest = make_integer(dtype_of<std::int64_t>, value.constant % factor, {});
+    std::vector<std::pair<Term, int>> parts;
     while (!value.terms.empty()) {
       const auto [atom, times] = value.terms.back();
       value.terms.pop_back();
@@ -153,12 +153,17 @@ class Scalars {
       const Expr by_parts = multiple_by_parts(atom, needed);
       const Expr known = is_integer(by_parts, 1) ? nullptr : on_host(atom);
       if (known && is_index(known->dtype) && known->dtype.is_signed()) {
-        rest = rest + Term(known) % static_cast<int>(factor) * static_cast<int>(times % factor);
+        parts.emplace_back(known, static_cast<int>(times % factor));
       } else if (!also(all, by_parts)) {
         return nullptr;
       }
     }
-    return also(all, equals(rest % static_cast<int>(factor), 0)) ? all : nullptr;
+    const auto modulus = static_cast<int>(factor);
+    Term rest = make_integer(dtype_of<std::int64_t>, value.constant % factor, {});
+    const bool is_plain = parts.size() == 1 && is_integer(rest, 0) && std::gcd(parts[0].second, modulus) == 1;
+    for (const auto& [known, times] : parts)
+      rest = is_plain ? known : rest + Term(cast_to(rest->dtype, known % modulus)) * times;
+    return also(all, equals(rest % modulus, 0)) ? all : nullptr;
   }
 
   [[nodiscard]] Expr multiple_by_parts(const Expr& atom, std::int64_t factor) const {

@@ -187,6 +187,7 @@ class SoftmaxRewrites {
     ir::Ptr<ir::Div> quotient;
     ir::visit(
         op.values[0], [](const ir::Let&, ir::Visitor&) {}, [](const ir::Call&, ir::Visitor&) {},
+        [](const ir::And&, ir::Visitor&) {}, [](const ir::Or&, ir::Visitor&) {},
         [&](const ir::Div& node) {
           if (!quotient && node.dtype == dtype_of<float> && has_read(node.a, inexact_) && is_broadcast(op, node.b))
             quotient = ir::Ptr(&node);

@@ -13,14 +13,17 @@ struct SmallInteger {
   static std::optional<SmallInteger> of(const Op& op, const ir::Cast& cast) {
     if (cast.dtype.bits() != 16 || !cast.dtype.is_float() || cast.value->dtype != dtype_of<int>) return std::nullopt;
     const Linear sum = Linear::of(cast.value);
-    if (sum.terms.size() != 1 || sum.terms[0].second != 1 || sum.terms[0].first->dtype != dtype_of<int>) return std::nullopt;
+    if (sum.terms.size() != 1 || sum.terms[0].second != 1 || sum.terms[0].first->dtype != dtype_of<int>)
+      return std::nullopt;
     SmallInteger found{cast.dtype, sum.terms[0].first, static_cast<int>(sum.constant)};
-    if (const ir::Call* flip = as_call(found.bits, ir::Intrinsic::bitwise_xor); flip != nullptr && is_integer(flip->args[1], 8)) {
+    if (const ir::Call* flip = as_call(found.bits, ir::Intrinsic::bitwise_xor);
+        flip != nullptr && is_integer(flip->args[1], 8)) {
       found.bits = flip->args[0];
       found.flipped = 8;
     }
     const ValueRange range = facts_of(op).about(found.bits);
-    const bool fits = range.low >= 0 && range.high < found.power() && sum.constant <= 0 && sum.constant > -found.power();
+    const bool fits =
+        range.low >= 0 && range.high < found.power() && sum.constant <= 0 && sum.constant > -found.power();
     return fits ? std::optional(found) : std::nullopt;
   }
 
@@ -36,7 +39,8 @@ struct SmallInteger {
   }
 
   [[nodiscard]] Expr from_pair(const Expr& low, const Expr& high) const {
-    const Expr raised = call(ir::Intrinsic::shift_left, dtype_of<unsigned>, {cast_to(dtype_of<unsigned>, high), Term(16)});
+    const Expr raised =
+        call(ir::Intrinsic::shift_left, dtype_of<unsigned>, {cast_to(dtype_of<unsigned>, high), Term(16)});
     const Expr word = call(ir::Intrinsic::bitwise_or, dtype_of<unsigned>, {cast_to(dtype_of<unsigned>, low), raised});
     return finished(Term(word) ^ ir::constant((bits_of(power()) | flipped) * 0x10001U, {}), power());
   }
@@ -68,13 +72,17 @@ struct Nibble {
   static std::optional<Nibble> of(const Op& op, const Expr& bits) {
     const auto uncast = [](const Expr& expr) { return expr->is<ir::Cast>() ? expr.as<ir::Cast>()->value : expr; };
     const ir::Call* field = as_call(uncast(bits), ir::Intrinsic::bitwise_and);
-    const ir::Call* moved = field != nullptr && is_integer(field->args[1], 15) ? as_call(field->args[0], ir::Intrinsic::shift_right) : nullptr;
+    const ir::Call* moved = field != nullptr && is_integer(field->args[1], 15)
+                                ? as_call(field->args[0], ir::Intrinsic::shift_right)
+                                : nullptr;
     const auto* shift = moved != nullptr && moved->dtype == dtype_of<unsigned> ? moved->args[1].as<ir::Mul>() : nullptr;
     const auto* place = shift != nullptr && is_integer(shift->b, 4) ? shift->a.as<ir::Mod>() : nullptr;
-    if (place == nullptr || !place->a->is<ir::Var>() || op.axes_of(place->a) == 0 || as_read(uncast(moved->args[0])) == nullptr ||
+    if (place == nullptr || !place->a->is<ir::Var>() || op.axes_of(place->a) == 0 ||
+        as_read(uncast(moved->args[0])) == nullptr ||
         !(is_integer(place->b, 2) || is_integer(place->b, 4) || is_integer(place->b, 8)))
       return std::nullopt;
-    return Nibble{moved->args[0], as_read(uncast(moved->args[0])), moved->args[1], std::countr_zero(op.axes_of(place->a))};
+    return Nibble{moved->args[0], as_read(uncast(moved->args[0])), moved->args[1],
+                  std::countr_zero(op.axes_of(place->a))};
   }
 
   Expr word;
