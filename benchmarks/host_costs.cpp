@@ -28,7 +28,7 @@ std::string about_kernel(const std::string& request, const tp::ir::Source& kerne
   if (request == "cubin") return build(kernel);
   if (request == "lookup") return numbers({lookup_seconds(kernel)});
   if (request != "nvrtc") throw std::invalid_argument("there is no request " + request);
-  const std::string source = tp::emit_cuda(kernel, target());
+  const std::string source = source_of(kernel);
   return numbers({seconds([&] { bare_cubin(source); })});
 }
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
-KERNELS = ("gemm", "attention", "softmax", "rms_norm", "sum", "transpose")
+# The short kernels of tile_kernels.hpp.
+IN_TILES = ("tiles_matmul", "tiles_attention", "tiles_softmax")
+KERNELS = ("gemm", "attention", "softmax", "rms_norm", "sum", "transpose", *IN_TILES)
 ITEM_BYTES = {"bfloat16": 2, "float32": 4, "float16": 2}
 INPUT_BYTES = 256 << 20
 ROW_LENGTHS = {
@@ -19,7 +21,7 @@ LAUNCH_BARS = {"vectors": 1.05}
 @dataclass(frozen=True)
 class Case:
     kernel: str
-    # m, n and k for gemm; batch, heads, length and head size for attention; otherwise rows and columns.
+    # m, n and k for a product; batch, heads, length and head size for attention; otherwise rows and columns.
     shape: tuple[int, ...]
     dtype: str = "bfloat16"
     # "transposed": b is [n, k]. "padded": the rows of a and b are padded to 16 bytes. Or "causal".
@@ -39,9 +41,9 @@ class Case:
             return min(size, to + size % 16)
 
         match self.kernel, self.shape:
-            case "gemm", (m, n, k):
+            case "gemm" | "tiles_matmul", (m, n, k):
                 return replace(self, shape=(cut(m, 256), cut(n, 256), cut(k, 2048 if k > 8 * max(m, n) else 256)))
-            case "attention", (_, _, _, size):
+            case "attention" | "tiles_attention", (_, _, _, size):
                 return replace(self, shape=(1, 2, 256, size))
             case "transpose", (m, n):
                 return replace(self, shape=(cut(m, 128), cut(n, 128)))
@@ -83,6 +85,19 @@ def rows(kernel: str, dtype: str) -> list[Case]:
     return [Case(kernel, shape, dtype, bars=bars) for shape in shapes]
 
 
+def in_tiles() -> list[Case]:
+    """Triton has the same tiles. "ready" is the ready kernel, which is written by hand in explicit tiles."""
+    cubes = [
+        Case("tiles_matmul", (side,) * 3, traits=("transposed",), bars={"cuBLAS": 0.95, "Triton": 1.0})
+        for side in (4096, 8192)
+    ]
+    return [
+        *cubes,
+        Case("tiles_attention", (2, 16, 8192, 128), traits=("causal",), bars={"ready": 0.9, "Triton": 1.0}),
+        Case("tiles_softmax", (INPUT_BYTES // 4096, 1024), "float32", bars={"copy": 0.9, "Triton": 1.0}),
+    ]
+
+
 def all_cases() -> list[Case]:
     """In the order of their worth. The kernels take turns, so that a run that ends early has figures for each."""
 
@@ -90,4 +105,5 @@ def all_cases() -> list[Case]:
         return [case for case in chain(*zip_longest(*lists)) if case]
 
     first, *others = ([rows(kernel, dtype) for kernel in ROW_LENGTHS] for dtype in ITEM_BYTES)
-    return in_turn(products(), attentions(), *first) + [case for lists in others for case in in_turn(*lists)]
+    rest = [case for lists in others for case in in_turn(*lists)]
+    return in_turn(products(), attentions(), in_tiles(), *first) + rest

@@ -18,7 +18,7 @@ from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
-from cases import KERNELS, Case, all_cases
+from cases import IN_TILES, KERNELS, Case, all_cases
 from jobs import Answer, Job, Outcome, Runner, Verdict
 from summary import BARE_LAUNCH, Summary
 
@@ -143,7 +143,8 @@ class Plan:
             yield run([Job("launch", "launch", 30 * self.patience, command, read=read_launches)])
         # These may only have been crowded out, but each can cost its whole limit again.
         yield run(self.measuring("timings", "time", [case for case in self.cases if case.name in broken]), 1, 0.25)
-        swept = [case for case in self.cases if case.kernel in ("gemm", "attention") and case.name not in broken]
+        tunable = ("gemm", "attention", *IN_TILES)
+        swept = [case for case in self.cases if case.kernel in tunable and case.name not in broken]
         yield run(self.measuring("warm-up", "warm", swept, sweep=True), width, 0.2)
         yield run(self.measuring("sweeps", "time", swept, sweep=True), 1, 1 if alone else 0.35)
         others = self.examples() if self.wants("examples") else []

@@ -27,7 +27,7 @@ def call(name: str, function: str, *arguments: str | int | torch.Tensor) -> None
 
 
 def tiles(kernel: str, specialized: bool) -> list[str]:
-    """The names of the tiles that tuning tries."""
+    """The names of the tiles that tuning tries, or of the hints that are swept."""
     name_of = library("ready_kernels").tiles_name
     name_of.restype = ctypes.c_char_p
     names: list[str] = []

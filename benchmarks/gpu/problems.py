@@ -6,6 +6,8 @@ a lost term, so each problem can also draw sharp data, on which a lost term show
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -198,5 +200,44 @@ class Rows(Problem):
         return {"copy": (partial(copy.copy_, self.x), 2 * self.x.nbytes)}
 
 
+class TilesMatmul(Gemm):
+    def ours(self, tiles: int = CHOSEN_TILES) -> None:
+        native.call("ready_kernels", "run_tiles_matmul", self.a, self.stored, self.out, *self.shape, tiles)
+
+    def peers(self) -> dict[str, Call]:
+        configurations = [(128, 128, warps, stages) for warps, stages in [(4, 3), (4, 4), (8, 3), (8, 5)]]
+        tritons = triton_tensor_cores.gemms(self.a, self.stored, self.out, True, is_hopper(), configurations)
+        return {"cuBLAS": partial(torch.mm, self.a, self.b, out=self.out), "ready": super().ours, **tritons}
+
+
+class TilesAttention(Attention):
+    def ours(self, tiles: int = CHOSEN_TILES) -> None:
+        batch, heads, length, size = self.shape
+        tensors = self.q, self.k, self.v, self.out
+        native.call("ready_kernels", "run_tiles_attention", *tensors, batch * heads, length, size, tiles)
+
+    def peers(self) -> dict[str, Call]:
+        tritons = triton_tensor_cores.attentions(self.q, self.k, self.v, self.out, True, [(128, 128, 2), (128, 128, 3)])
+        return tritons | {"ready": super().ours}
+
+
+class TilesSoftmax(Rows):
+    def __init__(self, case: Case) -> None:
+        super().__init__(replace(case, kernel="softmax"))
+
+    def ours(self, tiles: int = CHOSEN_TILES) -> None:
+        native.call("ready_kernels", "run_tiles_softmax", self.x, self.out, *self.case.shape, tiles)
+
+    def peers(self) -> dict[str, Call]:
+        return triton_kernels.softmaxes_by_four_rows(self.x, self.out) | {"ready": super().ours}
+
+
 def problem_of(case: Case) -> Problem:
-    return Gemm(case) if case.kernel == "gemm" else Attention(case) if case.kernel == "attention" else Rows(case)
+    problems: dict[str, Callable[[Case], Problem]] = {
+        "gemm": Gemm,
+        "attention": Attention,
+        "tiles_matmul": TilesMatmul,
+        "tiles_attention": TilesAttention,
+        "tiles_softmax": TilesSoftmax,
+    }
+    return problems.get(case.kernel, Rows)(case)

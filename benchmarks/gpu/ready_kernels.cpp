@@ -1,4 +1,4 @@
-// The ready kernels behind C functions, on the caller's device memory and stream.
+// The ready kernels and those of tile_kernels.hpp behind C functions, on the caller's device memory and stream.
 #include <cstdint>
 #include <exception>
 #include <string>
@@ -9,6 +9,9 @@
 #include <tirpp/kernels/softmax.hpp>
 #include <tirpp/kernels/sum.hpp>
 #include <tirpp/kernels/transpose.hpp>
+#include <vector>
+
+#include "../tile_kernels.hpp"
 
 namespace {
 
@@ -52,6 +55,26 @@ int status_of(Action action) try {
   return 1;
 }
 
+/// The hints that are swept for a kernel of tile_kernels.hpp: warps, stages and cluster.
+std::vector<tp::tile::Hints> swept_hints(std::string_view kernel) {
+  if (kernel == "tiles_softmax") return {{.warps = 2}, {.warps = 8}, {.warps = 16}};
+  if (kernel == "tiles_attention") return {{.stages = 2}, {.stages = 3}};
+  return {{.warps = 4}, {.stages = 3}, {.stages = 4}, {.cluster = 2}, {.warps = 4, .cluster = 2}};
+}
+
+std::string to_string(const tp::tile::Hints& hints) {
+  const auto given = [](const char* name, int value) { return value == 0 ? "" : tp::detail::concat(' ', name, value); };
+  return "with" + given("warps ", hints.warps) + given("stages ", hints.stages) + given("cluster ", hints.cluster);
+}
+
+/// `make(hints)` with one of the hints of `kernel`, or with none if `index` is negative. It is compiled once.
+template <class Make>
+tp::Executable with_hints(std::string_view kernel, std::int64_t index, Make make) {
+  return tp::kernels::detail::compiled(tp::Device::cuda(), index, [&](std::int64_t i) {
+    return make(i < 0 ? tp::tile::Hints{} : swept_hints(kernel).at(i));
+  });
+}
+
 }  // namespace
 
 extern "C" const char* last_error() { return message.c_str(); }
@@ -65,12 +88,13 @@ extern "C" int run_kernel(const char* kernel, const char* dtype, const void* x, 
   });
 }
 
-/// The name of one of the tiles that tuning tries, or null past the last.
+/// The name of one of the tiles that tuning tries or of the hints that are swept, or null past the last.
 extern "C" const char* tiles_name(const char* kernel, int specialized, int index) {
   static std::string name;
   const auto name_in = [&](const auto& all) {
     return index < std::ssize(all) ? (name = to_string(all[index])).c_str() : nullptr;
   };
+  if (std::string_view(kernel).starts_with("tiles_")) return name_in(swept_hints(kernel));
   return std::string_view(kernel) == "gemm" ? name_in(tp::kernels::detail::promising_gemm_tiles(specialized != 0))
                                             : name_in(tp::kernels::detail::promising_attention_tiles(specialized != 0));
 }
@@ -97,5 +121,34 @@ extern "C" int run_attention(const tp::bf16* q, const tp::bf16* k, const tp::bf1
     tp::kernels::AttentionOptions options{.causal = causal != 0, .stream = stream};
     if (tiles >= 0) options.tiles = tp::kernels::detail::promising_attention_tiles(specialized != 0).at(tiles);
     tp::kernels::attention(tensor(q), tensor(k), tensor(v), tensor(out), options);
+  });
+}
+
+extern "C" int run_tiles_matmul(const tp::bf16* a, const tp::bf16* b, tp::bf16* c, std::int64_t m, std::int64_t n,
+                                std::int64_t k, std::int64_t hints, CUstream_st* stream) {
+  return status_of([&] {
+    const tp::Device device = tp::Device::cuda();
+    const auto make = [](const tp::tile::Hints& given) { return tile_kernels::matmul<tp::bf16>(64, given); };
+    with_hints("tiles_matmul", hints, make)
+        .on(stream)(tp::borrow(device, a, {m, k}), tp::borrow(device, b, {n, k}), tp::borrow(device, c, {m, n}));
+  });
+}
+
+extern "C" int run_tiles_attention(const tp::bf16* q, const tp::bf16* k, const tp::bf16* v, tp::bf16* out,
+                                   std::int64_t heads, std::int64_t length, std::int64_t size, std::int64_t hints,
+                                   CUstream_st* stream) {
+  return status_of([&] {
+    const auto tensor = [&](auto* data) { return tp::borrow(tp::Device::cuda(), data, {heads, length, size}); };
+    const auto make = [](const tp::tile::Hints& given) { return tile_kernels::attention(given); };
+    with_hints("tiles_attention", hints, make).on(stream)(tensor(q), tensor(k), tensor(v), tensor(out));
+  });
+}
+
+extern "C" int run_tiles_softmax(const float* x, float* y, std::int64_t m, std::int64_t n, std::int64_t hints,
+                                 CUstream_st* stream) {
+  return status_of([&] {
+    const auto tensor = [&](auto* data) { return tp::borrow(tp::Device::cuda(), data, {m, n}); };
+    const auto make = [](const tp::tile::Hints& given) { return tile_kernels::softmax(given); };
+    with_hints("tiles_softmax", hints, make).on(stream)(tensor(x), tensor(y));
   });
 }

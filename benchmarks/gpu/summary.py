@@ -7,11 +7,13 @@ from statistics import median
 from cases import LAUNCH_BARS, ROW_LENGTHS, Case
 from jobs import Answer, Outcome, Verdict
 
-# Each group of kernels, its unit, and its peers. "tiles" is the fastest of the tiles that tuning tries.
+# Each group of kernels, its unit, and its peers. "tiles" is the fastest of what tuning tries: tiles, or hints.
 GROUPS = [
     (("gemm",), "TFLOP/s", ("cuBLAS", "Triton", "tiles")),
     (("attention",), "TFLOP/s", ("PyTorch", "Triton", "tiles")),
     (tuple(ROW_LENGTHS), "GB/s", ("copy", "Triton", "PyTorch", "CUB")),
+    (("tiles_matmul", "tiles_attention"), "TFLOP/s", ("cuBLAS", "ready", "Triton", "tiles")),
+    (("tiles_softmax",), "GB/s", ("copy", "ready", "Triton", "tiles")),
 ]
 UNITS = {"TFLOP/s": 1e12, "GB/s": 1e9}
 BARE_LAUNCH = "bare cuLaunchKernel"

@@ -32,6 +32,15 @@ def softmax_held(x, y, n, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def softmax_rows(x, y, m, n, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    rows, columns = (tl.program_id(0) * ROWS + tl.arange(0, ROWS))[:, None], tl.arange(0, BLOCK)[None, :]
+    inside = (rows < m) & (columns < n)
+    values = tl.load(x + rows * n + columns, mask=inside, other=-float("inf"))
+    weights = tl.exp(values - tl.max(values, 1, keep_dims=True))
+    tl.store(y + rows * n + columns, weights * (1 / tl.sum(weights, 1, keep_dims=True)), mask=inside)
+
+
+@triton.jit
 def softmax_streamed(x, y, n, BLOCK: tl.constexpr):
     row = tl.program_id(0) * n
     top = -3.0e38
@@ -79,6 +88,12 @@ def transpose_kernel(x, y, m, n, SIDE: tl.constexpr):
     columns = (tl.program_id(0) * SIDE + tl.arange(0, SIDE))[None, :]
     inside = (rows < m) & (columns < n)
     tl.store(y + columns * m + rows, tl.load(x + rows * n + columns, mask=inside), mask=inside)
+
+
+def softmaxes_by_four_rows(x: torch.Tensor, out: torch.Tensor) -> dict[str, Call]:
+    m, n = x.shape
+    run = partial(softmax_rows[(triton.cdiv(m, 4),)], x, out, m, n, 4, 1024)
+    return {f"Triton 4 rows by {warps} warps": partial(run, num_warps=warps) for warps in (4, 8)}
 
 
 def candidates(kernel: str, x: torch.Tensor, weight: torch.Tensor, out: torch.Tensor, eps: float) -> dict[str, Call]:

@@ -3,6 +3,7 @@
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -78,28 +79,44 @@ def attention_kernel(q, k, v, out, length, scale, M: tl.constexpr, N: tl.constex
     out.store([base + top, 0], (sums / total[:, None]).to(out.dtype))
 
 
-def gemms(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, transposed: bool, has_tma: bool) -> dict[str, Call]:
+def gemms(
+    a: torch.Tensor,
+    b: torch.Tensor,
+    c: torch.Tensor,
+    transposed: bool,
+    has_tma: bool,
+    configurations: Sequence[tuple[int, int, int, int]] = ((128, 256, 8, 3), (128, 128, 4, 4), (64, 64, 4, 5)),
+) -> dict[str, Call]:
+    """A configuration is a tile's rows and columns, the warps and the stages."""
     (m, k), n = a.shape, c.shape[1]
     strides = a.stride(0), *(b.stride()[::-1] if transposed else b.stride())
     with_tma = has_tma and all(x.stride(0) % 8 == 0 for x in (a, b, c))
     sms = torch.cuda.get_device_properties(0).multi_processor_count
     boxes = TensorDescriptor.from_tensor
     calls: dict[str, Call] = {}
-    for rows, columns, warps, stages in [(128, 256, 8, 3), (128, 128, 4, 4), (64, 64, 4, 5)]:
+    for rows, columns, warps, stages in configurations:
+        name = f"Triton {rows}x{columns} warps {warps} stages {stages}"
         tiles = triton.cdiv(m, rows) * triton.cdiv(n, columns)
         shape = {"M": rows, "N": columns, "K": 64, "num_warps": warps, "num_stages": stages}
-        calls[f"Triton {rows}x{columns}"] = partial(gemm_by_pointers[(tiles,)], a, b, c, m, n, k, *strides, **shape)
+        calls[name] = partial(gemm_by_pointers[(tiles,)], a, b, c, m, n, k, *strides, **shape)
         if with_tma:
             b_box = [columns, 64] if transposed else [64, columns]
             maps = boxes(a, [rows, 64]), boxes(b, b_box), boxes(c, [rows, columns])
-            calls[f"Triton {rows}x{columns} with TMA"] = partial(
+            calls[f"{name} with TMA"] = partial(
                 gemm_persistent[(min(tiles, sms),)], *maps, m, n, k, TRANSPOSED=transposed, **shape
             )
     return calls
 
 
-def attentions(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, causal: bool) -> dict[str, Call]:
-    """The length must be a multiple of 128."""
+def attentions(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    out: torch.Tensor,
+    causal: bool,
+    configurations: Sequence[tuple[int, int, int]] = ((128, 128, 2), (128, 64, 3), (64, 64, 2)),
+) -> dict[str, Call]:
+    """A configuration is a tile's queries and keys, and the stages. The length must be a multiple of 128."""
     batch, heads, length, size = q.shape
     scale = math.log2(math.e) / math.sqrt(size)
 
@@ -107,10 +124,10 @@ def attentions(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Ten
         return TensorDescriptor.from_tensor(x.view(-1, size), [rows, size])
 
     return {
-        f"Triton {rows}x{keys}": partial(
+        f"Triton {rows}x{keys} stages {stages}": partial(
             attention_kernel[(length // rows, batch * heads)],
             *(boxes(q, rows), boxes(k, keys), boxes(v, keys), boxes(out, rows), length, scale),
             **{"M": rows, "N": keys, "CAUSAL": causal, "num_warps": rows // 16, "num_stages": stages},
         )
-        for rows, keys, stages in [(128, 128, 2), (128, 64, 3), (64, 64, 2)]
+        for rows, keys, stages in configurations
     }

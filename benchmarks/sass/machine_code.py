@@ -3,7 +3,8 @@
 A loop is a backward branch to a block that dominates it. The main one is, of those with no working loop inside, the one
 with the most tensor instructions, then MUFU, then memory accesses; polling an mbarrier is no work. A kernel with no
 such loop is counted from its start to its end. Either way the count is of the shortest path that has the most tensor
-instructions, or else global accesses: what runs when masks, retries, rescaling and slow divisions are skipped.
+instructions and then cp.async, or else global accesses: what runs when masks, retries, rescaling and slow divisions are
+skipped.
 """
 
 import re
@@ -29,6 +30,7 @@ CLASSES = {
     "integer": r".*",
 }
 INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(@!?U?P\w+\s+)?([A-Z]\w*)\S*\s*(.*?)\s*;")
+COSTS = {"CALL": 100, "LDGSTS": -100}
 Edges = list[list[int]]
 
 
@@ -48,6 +50,10 @@ class Kernel:
     """The instructions of each class."""
     local_accesses: int
     uses_wgmma: bool
+    guarded_accesses: int
+    """The hot path's loads and stores of global memory, other than by TMA, that have a predicate."""
+    choices: int
+    """Its selects and its comparisons of integers. A mask takes one for each value."""
 
 
 def parse(match: re.Match[str]) -> Instruction:
@@ -101,7 +107,7 @@ def best_path(code: list[Instruction], after: Edges, start: int, inside: set[int
         for other in after[at]:
             if other not in inside or other == start or (other <= at and other in path):
                 continue
-            new = cost + (-10_000 if code[other].kind == wanted else 100 if code[other].opcode == "CALL" else 1)
+            new = cost + (-10_000 if code[other].kind == wanted else COSTS.get(code[other].opcode, 1))
             if other not in best or new < best[other][0]:
                 best[other] = (new, [*path, other])
                 todo.add(other)
@@ -127,7 +133,9 @@ def analyse(registers: int, code: list[Instruction], labels: dict[str, int]) -> 
     else:
         path = best_path(code, after, 0, live, (i for i in live if code[i].opcode == "EXIT"))
     uses_wgmma = any(code[i].opcode.endswith("GMMA") for i in path)
-    return Kernel(registers, bool(inner), classes(path), classes(live)["local"], uses_wgmma)
+    guarded = sum(code[i].opcode in ("LDG", "STG", "LDGSTS") and code[i].is_conditional for i in path)
+    choices = sum(code[i].opcode in ("SEL", "FSEL", "ISETP") for i in path)
+    return Kernel(registers, bool(inner), classes(path), classes(live)["local"], uses_wgmma, guarded, choices)
 
 
 def read(nvdisasm: Path, cubin: Path) -> dict[str, Kernel]:

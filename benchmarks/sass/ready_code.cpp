@@ -1,5 +1,5 @@
-// ready_code FOLDER [PART_OF_A_NAME], under the emulator: for each shape, writes the cubin that the ready kernel's call
-// takes and the assembler's log, and prints a line of JSON about its launches. Nothing runs, so the shapes are real.
+// ready_code FOLDER [PART_OF_A_NAME], under the emulator: for each shape, writes the cubin that the kernel's call takes
+// and the assembler's log, and prints a line of JSON about its launches. Those do not run, so the shapes are real.
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
@@ -7,6 +7,7 @@
 #include <functional>
 #include <iostream>
 #include <map>
+#include <numeric>
 #include <queue>
 #include <string>
 #include <string_view>
@@ -17,8 +18,10 @@
 #include <tirpp/kernels/softmax.hpp>
 #include <tirpp/kernels/sum.hpp>
 #include <tirpp/kernels/transpose.hpp>
-#include <tirpp/nvrtc/build.hpp>
+#include <tuple>
 #include <vector>
+
+#include "../tile_kernels.hpp"
 
 namespace {
 
@@ -30,6 +33,7 @@ using tp::detail::concat;
 std::filesystem::path folder;
 std::string_view wanted;
 std::vector<std::string> launches;
+bool runs_launches = false;
 
 /// Has the driver note each launch instead of running it, and leave new memory untouched.
 void listen_to_driver() {
@@ -41,8 +45,10 @@ void listen_to_driver() {
     names[*function] = name;
     return status;
   };
+  static const auto launch = driver.cuLaunchKernel;
   driver.cuLaunchKernel = [](void* function, unsigned gx, unsigned gy, unsigned gz, unsigned x, unsigned y, unsigned z,
-                             unsigned shared, void* /*stream*/, void** /*arguments*/, void** /*extra*/) {
+                             unsigned shared, void* stream, void** arguments, void** extra) {
+    if (runs_launches) return launch(function, gx, gy, gz, x, y, z, shared, stream, arguments, extra);
     launches.push_back(concat(R"({"kernel": ")", names[function], R"(", "ctas": )", gx * gy * gz, R"(, "threads": )",
                               x * y * z, R"(, "shared": )", shared, '}'));
     return 0;
@@ -61,22 +67,26 @@ tp::Tensor<T> tensor(Sizes... sizes) {
 struct Made {
   tp::ir::Source kernel;
   std::string variant;
-  double fill = 0;  ///< Of its main launch's waves, where the grid alone does not tell.
+  double fill = 0;                  ///< Of its main launch's waves, where the grid alone does not tell.
+  std::int64_t bank_conflicts = 0;  ///< Of a kernel in tiles as values, at a small size.
 };
 
 template <class Call>
 void describe(std::string_view kind, const std::vector<int>& sizes, Call call) {
   std::string name(kind);
   for (const int size : sizes) name += concat(name == kind ? '_' : 'x', size);
+  const tp::Target target = tp::Device::cuda().target();
+  if (target.version() != 90) name += '_' + target.name();
   if (name.find(wanted) == std::string::npos) return;
   launches.clear();
   const Made made = call();
-  const tp::Binary binary = tp::build(made.kernel, tp::Device::cuda().target());
+  const tp::Binary binary = tile_kernels::build_fast_variants(made.kernel, target);
   std::ofstream(folder / (name + ".cubin"), std::ios::binary).write(binary.cubin().data(), std::ssize(binary.cubin()));
   std::ofstream(folder / (name + ".log")) << binary.log();
   std::cout << R"({"name": ")" << name << R"(", "kind": ")" << kind << R"(", "sizes": [)" << tp::detail::join(sizes)
-            << R"(], "variant": ")" << made.variant << R"(", "fill": )" << made.fill << R"(, "launches": [)"
-            << tp::detail::join(launches) << "]}\n";
+            << R"(], "variant": ")" << made.variant << R"(", "fill": )" << made.fill << R"(, "bank_conflicts": )"
+            << made.bank_conflicts << R"(, "launches": [)" << tp::detail::join(launches) << "]}\n"
+            << std::flush;
 }
 
 void gemm(int m, int n, int k, std::string_view kind = "gemm") {
@@ -139,6 +149,72 @@ void rows(std::string_view kind, int m, int n) {
   });
 }
 
+/// An argument that is all zeros.
+template <class T>
+struct Zeros {
+  std::vector<std::int64_t> shape;
+  std::vector<T> values{};
+
+  [[nodiscard]] tp::Tensor<T> untouched() const { return {tp::Device::cuda(), shape}; }
+  [[nodiscard]] tp::Tensor<T> on_device() { return {tp::Device::cuda(), shape, filled()}; }
+  [[nodiscard]] auto on_host() { return tp::view(filled(), shape); }
+
+ private:
+  std::vector<T>& filled() {
+    values.resize(std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{}));
+    return values;
+  }
+};
+
+/// A kernel in tiles as values, where `arguments(sizes)` is a tuple of `Zeros`. At the `small` sizes it does run: the
+/// simulator counts its bank conflicts, and the emulator its instructions.
+template <class Arguments>
+void tiles(std::string_view kind, const std::vector<int>& sizes, const std::vector<int>& small, const Made& given,
+           Arguments arguments) {
+  describe(kind, sizes, [&] {
+    Made made = given;
+    const tp::Executable run = tp::compile(made.kernel, tp::Device::cuda());
+    std::apply([&](const auto&... each) { run(each.untouched()...); }, arguments(sizes));
+    const auto try_out = [&](auto&&... each) {
+      runs_launches = true;
+      run(each.on_device()...);
+      tp::Device::cuda().synchronize();
+      runs_launches = false;
+      const tp::Target target = tp::Device::cuda().target();
+      return tp::simulate({.optimized = true, .target = target}, made.kernel(target), each.on_host()...).bank_conflicts();
+    };
+    made.bank_conflicts = std::apply(try_out, arguments(small));
+    return made;
+  });
+}
+
+template <class T>
+auto matrices(const std::vector<int>& sizes) {
+  const auto [m, n, k] = std::tie(sizes[0], sizes[1], sizes[2]);
+  return std::tuple{Zeros<T>{{m, k}}, Zeros<T>{{n, k}}, Zeros<T>{{m, n}}};
+}
+
+void all_tiles() {
+  namespace own = tile_kernels;
+  const std::vector cube{4096, 4096, 4096};
+  tiles("tiles_matmul", cube, {128, 128, 256}, {own::matmul<bf16>(), "128x128x64"}, matrices<bf16>);
+  tiles("tiles_causal", {32, 8192, own::head_size}, {1, 256, own::head_size}, {own::attention(), "128x128"},
+        [](const std::vector<int>& sizes) {
+          const Zeros<bf16> heads{{sizes.begin(), sizes.end()}};
+          return std::tuple{heads, heads, heads, heads};
+        });
+  tiles("tiles_softmax", {65536, 1024}, {8, 1024}, {own::softmax(), "4 rows"}, [](const std::vector<int>& sizes) {
+    return std::tuple{Zeros<float>{{sizes[0], sizes[1]}}, Zeros<float>{{sizes[0], sizes[1]}}};
+  });
+  const std::vector one_tile{128, 128, 1024};
+  tiles("tiles_weights_f16", cube, one_tile, {own::matmul<tp::f16>(own::group_size), "128x128x128"}, matrices<tp::f16>);
+  tiles("tiles_weights_int4", cube, one_tile, {own::matmul_int4(), "128x128x128"}, [](const std::vector<int>& sizes) {
+    const auto [a, b, c] = matrices<tp::f16>(sizes);
+    return std::tuple{a, Zeros<unsigned>{{sizes[1], sizes[2] / own::weights_in_word}},
+                      Zeros<tp::f16>{{sizes[2] / own::group_size, sizes[1]}}, c};
+  });
+}
+
 }  // namespace
 
 int main(int count, char** arguments) try {
@@ -172,6 +248,7 @@ int main(int count, char** arguments) try {
     kernels::transpose(tensor(16384, 8192), tensor(8192, 16384));
     return {kernels::transpose_kernel<bf16>({.chunks = true}), "chunks"};
   });
+  all_tiles();
   return 0;
 } catch (const tp::Error& error) {
   std::cerr << error.what() << '\n';

@@ -75,6 +75,15 @@ def softmax(x, y, n, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def softmax_rows(x, y, m, n, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    rows, columns = (tl.program_id(0) * ROWS + tl.arange(0, ROWS))[:, None], tl.arange(0, BLOCK)[None, :]
+    inside = (rows < m) & (columns < n)
+    values = tl.load(x + rows * n + columns, inside, -float("inf"))
+    weights = tl.exp(values - tl.max(values, 1, keep_dims=True))
+    tl.store(y + rows * n + columns, weights * (1 / tl.sum(weights, 1, keep_dims=True)), inside)
+
+
+@triton.jit
 def rms_norm(x, w, y, n, eps, BLOCK: tl.constexpr):
     columns, row = tl.arange(0, BLOCK), tl.program_id(0) * n
     values = tl.load(x + row + columns, columns < n, 0.0).to(tl.float32)
@@ -115,8 +124,11 @@ def build_like(cubin: Path, kind: str, sizes: list[int], tile: list[int]) -> tup
     """The same for tirpp's case, with its tile. Triton has none whose sides are not powers of two, and holds no row of
     more than 32,768 in registers."""
     box, data, size = "tensordesc<bf16[{},{}]>".format, "*bf16", "i32"
-    if any(side.bit_count() != 1 for side in tile):
+    if any(side.bit_count() != 1 for side in tile) or kind.startswith("tiles_weights"):
         return None
+    if kind == "tiles_softmax":
+        return build(cubin, softmax_rows, ["*fp32", "*fp32", size, size], 128, ROWS=4, BLOCK=1024)
+    kind = {"tiles_matmul": "gemm_transposed", "tiles_causal": "causal"}.get(kind, kind)
     if kind.startswith("gemm"):
         m, n, k = tile
         turned = kind == "gemm_transposed"

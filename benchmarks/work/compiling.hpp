@@ -10,6 +10,7 @@
 #include <tirpp/nvrtc/build.hpp>
 #include <vector>
 
+#include "../tile_kernels.hpp"
 #include "meters.hpp"
 
 namespace work {
@@ -37,6 +38,9 @@ inline tp::ir::Source kernel_named(const std::string& name) {
   if (name == "softmax") return tp::kernels::softmax_kernel<float>({256, 4, registers, chunks});
   if (name == "gemm") return tp::kernels::gemm_kernel<tp::f16>({.tiles = {false, 128, 128, 32, 4}});
   if (name == "hopper_gemm") return tp::kernels::gemm_kernel<tp::f16>({.tiles = {true, 128, 256, 64, 4, 2}});
+  if (name == "tiles_matmul") return tile_kernels::matmul<tp::bf16>();
+  if (name == "tiles_attention") return tile_kernels::attention();
+  if (name == "tiles_softmax") return tile_kernels::softmax();
   throw std::invalid_argument("there is no kernel " + name);
 }
 
@@ -49,7 +53,7 @@ struct NvrtcCall {
 };
 inline NvrtcCall latest_call;
 
-/// The seconds from the lambda to the cubin, and those of them that NVRTC spent compiling.
+/// The seconds from the lambda to the cubin that `tp::compile` loads, and those of them that NVRTC spent compiling.
 inline std::string build(const tp::ir::Source& kernel) {
   auto& entry = const_cast<cuda::Nvrtc&>(cuda::NvrtcRelease::get().open()).nvrtcCompileProgram;
   static const auto real = entry;
@@ -59,10 +63,16 @@ inline std::string build(const tp::ir::Source& kernel) {
     return status;
   };
   latest_call = {};
-  const double whole = seconds([&] { tp::build(kernel, target()); });
+  const double whole = seconds([&] { tile_kernels::build_fast_variants(kernel, target()); });
   entry = real;
   if (latest_call.options.empty()) throw std::logic_error("NVRTC was not called; set TIRPP_CACHE_SIZE=0");
   return numbers({whole, latest_call.seconds});
+}
+
+/// The CUDA that `build` compiles.
+inline std::string source_of(const tp::ir::Source& kernel) {
+  const tp::detail::Program program = tp::detail::lower(kernel(target()), target(), tp::detail::Pipeline::optimized);
+  return cuda::emit(program, {}, cuda::Launches::usual).source;
 }
 
 /// What a program without tirpp would do, with the options of the latest `build`.
