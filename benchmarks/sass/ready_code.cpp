@@ -181,7 +181,8 @@ void tiles(std::string_view kind, const std::vector<int>& sizes, const std::vect
       tp::Device::cuda().synchronize();
       runs_launches = false;
       const tp::Target target = tp::Device::cuda().target();
-      return tp::simulate({.optimized = true, .target = target}, made.kernel(target), each.on_host()...).bank_conflicts();
+      return tp::simulate({.optimized = true, .target = target}, made.kernel(target), each.on_host()...)
+          .bank_conflicts();
     };
     made.bank_conflicts = std::apply(try_out, arguments(small));
     return made;
