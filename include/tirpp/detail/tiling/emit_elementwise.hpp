@@ -17,6 +17,18 @@ class ElementwiseEmitter {
 
   /// Tells whether it has left copies in flight.
   bool run() {
+    if (op_.width == 1 || op_.edge_in_vectors || own_.is_full(op_.unit_axis)) return emit();
+    bool has_copies = false;
+    const auto arm = [&](bool is_whole) {
+      edge_is_whole_ = is_whole;
+      has_copies = emit() || has_copies;
+    };
+    code_.when(equals(Term(op_.axes[op_.unit_axis].extent) % op_.width, 0), [&] { arm(true); }, [&] { arm(false); });
+    return has_copies;
+  }
+
+ private:
+  bool emit() {
     if (op_.kind == Op::Kind::extract) {
       code_.bind(op_.result, own_.scalar(own_.values[0], 0));
     } else if (op_.kind == Op::Kind::store) {
@@ -34,12 +46,11 @@ class ElementwiseEmitter {
     return false;
   }
 
- private:
   /// How many elements each access to the buffer moves, which the launch is then made to check. What several threads
   /// read is too little to be worth a narrow vector.
   int width(int most = 16) {
     if (op_.unit_axis < 0) return 1;
-    const bool at_edge = !own_.is_full(op_.unit_axis);
+    const bool at_edge = !own_.is_full(op_.unit_axis) && !edge_is_whole_;
     const int bytes = op_.memory()->dtype.bytes();
     const int run = std::gcd(std::gcd(run_along(own_.layout, op_.unit_axis), op_.width), most);
     if ((at_edge && !op_.edge_in_vectors) || (has_copies(own_.layout) && run * bytes < 16 && own_.count > run))
@@ -181,6 +192,7 @@ class ElementwiseEmitter {
   Code& code_;
   const Op& op_;
   Elements own_;
+  bool edge_is_whole_ = false;  // A branch has found that the extent is a multiple of the width.
 };
 
 }  // namespace tirpp::detail::tiling

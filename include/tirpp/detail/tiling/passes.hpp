@@ -7,6 +7,7 @@
 
 #include "tirpp/detail/tiling/clusters.hpp"
 #include "tirpp/detail/tiling/emit_launch.hpp"
+#include "tirpp/detail/tiling/hoist.hpp"
 #include "tirpp/detail/tiling/infer.hpp"
 #include "tirpp/detail/tiling/partial_sums.hpp"
 #include "tirpp/detail/tiling/products.hpp"
@@ -20,10 +21,6 @@ inline void read_launch(Plan& plan) {
   plan.root.body = reader.read(plan.launch.grid.empty() ? ir::sequence({plan.launch.prologue, plan.launch.body})
                                                         : plan.launch.prologue);
   if (!plan.launch.grid.empty()) plan.root.body.push_back({nullptr, nullptr, true, reader.read(plan.launch.body)});
-}
-
-inline void find_widths(Plan& plan) {
-  each_op(plan.root, [&](Op& op) { find_width(plan, op); });
 }
 
 template <class Pass>
@@ -41,6 +38,7 @@ inline constexpr std::array tile_pipeline{
     TilePass{"read", read_launch},
     TilePass{"fuse", run_pass<Fusion>, true},
     TilePass{"softmax", run_pass<SoftmaxRewrites>, true},
+    TilePass{"hoist", run_pass<Hoisting>, true},
     TilePass{"products", run_pass<ProductPlanner>, true},
     TilePass{"widths", find_widths},
     TilePass{"pipelines", run_pass<PipelinePlanner>},

@@ -88,8 +88,12 @@ class PipelinePlanner {
     const std::optional<Subscripts> subscripts = subscripts_of(op, place);
     const bool is_whole =
         ranges::any_of(plan_.function.params(), [&](const ir::Param& param) { return param.buffer.same_as(buffer); });
-    if (!is_whole || !subscripts || buffer->elem_offset || buffer->shape.size() > 5 || op.axes.size() > 2 ||
-        op.width * buffer->dtype.bytes() != 16 || (op.long_axes() & ~op.axes_of(op.values[0])) != 0)
+    const bool is_workspace = ranges::any_of(statements_of(plan_.function.body()), [&](const Stmt& stmt) {
+      return stmt->is<ir::Allocate>() && stmt.as<ir::Allocate>()->buffer.same_as(buffer) && buffer->strides.empty();
+    });
+    if (!(is_whole || is_workspace) || !subscripts || buffer->elem_offset || buffer->shape.size() > 5 ||
+        op.axes.size() > 2 || op.width * buffer->dtype.bytes() != 16 ||
+        (op.long_axes() & ~op.axes_of(op.values[0])) != 0)
       return nullptr;
     const SharedLayout layout(shape_of(op.axes), buffer->dtype, 0);
     const int rows = op.axes.size() == 2 ? op.axes[0].padded : 1;
@@ -99,6 +103,10 @@ class PipelinePlanner {
     for (std::size_t d = 0; d < subscripts->size(); ++d) {
       if ((*subscripts)[d].divisor != 1 || place.indices[d]->dtype != dtype_of<int>) return nullptr;
       const Term extent = buffer->shape[d];
+      // A box reaches past its piece, where a workspace may not have been written.
+      if (const auto& [a, divisor, offset] = (*subscripts)[d];
+          is_workspace && a >= 0 && !plan_.scalars.ends_at(op.axes[a].extent, offset, extent, op.axes[a].padded))
+        return nullptr;
       all = conjunction(all, 0 < extent);
       if (extent->dtype.bits() > 32)
         all = conjunction(all, extent < make_integer(extent->dtype, max_tensor_map_extent, {}));
@@ -121,7 +129,9 @@ class PipelinePlanner {
         Op* op = steps[i].op.get();
         if (op == nullptr || !may_run_ahead(*op) || plan_.only_consumers.contains(op->targets[0].get())) continue;
         const TileInfo& tile = plan_.info(op->targets[0]);
-        const bool is_in_loop = loop != nullptr && owner.stmt.get() == loop;
+        const bool is_in_loop =
+            loop != nullptr && owner.stmt.get() == loop &&
+            ranges::none_of(steps, [](const Step& step) { return step.is_loop() && has_ops(step); });
         const Expr condition = (tile.is_shared || is_in_loop) && tile.row_shift == 0 ? tensor_map_if(*op) : nullptr;
         if (!condition) continue;
         std::pair<std::size_t, std::size_t> own_uses{steps.size(), i};
@@ -157,6 +167,10 @@ class PipelinePlanner {
                return load->buffer->scope() != ir::StorageScope::global || plan_.written.has(load->buffer);
              });
     };
+    // The barrier of each step would hold warpgroups together, and an inner loop leaves time for any load.
+    const bool only_operands = plan_.has_producer || ranges::any_of(owner.body, [](const Step& step) {
+                                 return step.is_loop() && has_ops(step);
+                               });
     Pipe* pipe = nullptr;
     for (const Step& step : owner.body) {
       if (const auto* let = step.stmt.as<ir::LetStmt>(); let != nullptr && is_late(let->value))
@@ -164,7 +178,9 @@ class PipelinePlanner {
       if (const auto* view = step.stmt.as<ir::DeclBuffer>()) late[view->buffer.get()] = true;
       if (!step.op) continue;
       Op& op = *step.op;
-      if (may_run_ahead(op) && !is_late(op.values[0]) && ranges::none_of(op.axes, is_late, &Axis::extent)) {
+      const bool is_worth_it = op.is_load() && (!only_operands || plan_.info(op.targets[0]).is_shared);
+      if (is_worth_it && may_run_ahead(op) && !is_late(op.values[0]) &&
+          ranges::none_of(op.axes, is_late, &Axis::extent)) {
         if (pipe == nullptr) pipe = plan_.pipes.emplace_back(std::make_unique<Pipe>(Pipe{{}, loop})).get();
         add(*pipe, op);
       }

@@ -23,6 +23,7 @@ class SoftmaxRewrites {
         use_base_two(*op);
         use_reciprocal(*op);
         skip_idle_scaling(*op);
+        round_exponents(*op);
       }
       note_origin(*op);
     }
@@ -137,14 +138,29 @@ class SoftmaxRewrites {
     plan_.count_uses();
   }
 
-  /// Whether what `op` makes is rounded to 16 bits or fewer, for a product.
-  bool feeds_product(const Op& op) {
-    return any_op(plan_.root, [&](const Op& product) {
-      return product.kind == Op::Kind::dot && ranges::any_of(product.values, [&](const Expr& operand) {
-               const ir::BufferLoad* access = operand->dtype.bits() <= 16 ? as_read(operand) : nullptr;
-               const Op* made = access != nullptr ? plan_.info(access->buffer).definition : nullptr;
-               return made != nullptr && made->kind == Op::Kind::map && made->count_reads(op.targets[0]) > 0;
-             });
+  static bool is_narrow(const ir::Buffer& tile) { return tile->dtype.is_float() && tile->dtype.bits() <= 16; }
+
+  /// Whether what `op` makes is rounded to 16 bits or fewer, for a product, after at most `steps` more operations.
+  bool feeds_product(const Op& op, int steps = 3) {
+    return any_op(plan_.root, [&](const Op& reader) {
+      if (reader.count_reads(op.targets[0]) == 0) return false;
+      if (reader.kind == Op::Kind::dot) return is_narrow(op.targets[0]);
+      return reader.kind == Op::Kind::map && steps > 0 && feeds_product(reader, steps - 1);
+    });
+  }
+
+  bool is_only_rounded(const Op& op) {
+    return !any_op(plan_.root, [&](const Op& reader) {
+      return reader.count_reads(op.targets[0]) > 0 && !(reader.kind == Op::Kind::map && is_narrow(reader.targets[0]));
+    });
+  }
+
+  /// A power that is at once rounded to 16 bits or fewer does not show the rounding of its exponent.
+  static void round_exponents(Op& op) {
+    if (!is_narrow(op.targets[0])) return;
+    op.values[0] = ir::rewrite(op.values[0], [](const ir::Call& node) -> Expr {
+      if (node.op != ir::Intrinsic::exp || node.dtype != dtype_of<float>) return nullptr;
+      return call(ir::Intrinsic::exp2, node.dtype, {times(node.args[0], real(log2e))}, node.span);
     });
   }
 
@@ -176,7 +192,7 @@ class SoftmaxRewrites {
       });
       power = call(ir::Intrinsic::fma, dtype_of<float>,
                    {scores, times(scale, real(log2e)), choice(is_usual, times(top, real(-log2e)), real(0))});
-    } else if (!has_read(top, maxima_)) {
+    } else if (!has_read(top, maxima_) && !is_only_rounded(op)) {
       return;
     }
     op.values[0] = call(ir::Intrinsic::ex2, dtype_of<float>, {power}, op.span);
