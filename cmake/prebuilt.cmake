@@ -16,7 +16,7 @@ function(_tirpp_add_prebuilt headers folder)
 
   string(REGEX REPLACE "[][*?]" "[\\0]" pattern "${headers}")
   file(GLOB objects RELATIVE "${headers}/tirpp/detail" "${pattern}/tirpp/detail/*")
-  list(REMOVE_ITEM objects ${layers_of_lang} ${layers_of_lower} ${layers_of_runtime})
+  list(REMOVE_ITEM objects ${layers_of_lang} ${layers_of_lower} ${layers_of_tiling} ${layers_of_runtime})
   foreach(object IN LISTS objects)
     set(content "")
     foreach(layer IN LISTS layers_of_${object} object)
