@@ -43,6 +43,8 @@ struct Piece {
   template <std::integral T>
   Piece(T given)
       : number(static_cast<std::uint64_t>(+given)), kind(std::is_signed_v<T> ? Kind::integer : Kind::natural) {}
+  /// It would be taken for a letter.
+  Piece(std::floating_point auto given) = delete;
   Piece(Span given) : text(given.file), number(static_cast<std::uint64_t>(given.line)), kind(Kind::place) {}
 
   const char* text = nullptr;
