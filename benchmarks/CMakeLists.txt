@@ -6,6 +6,8 @@ if(CUDAToolkit_FOUND)
   add_test(NAME runtime.allocations COMMAND host_costs launch_off_heap 1)
   set_tests_properties(runtime.allocations PROPERTIES ENVIRONMENT TIRPP_CACHE_SIZE=0
                        ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:mock_driver>)
+else()
+  tirpp_skip_test(runtime.allocations "it needs the CUDA toolkit")
 endif()
 
 # The ready kernels behind C functions, for gpu/native.py to call on PyTorch's tensors.
@@ -21,4 +23,6 @@ find_package(Python3 3.11 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME benchmarks.gpu_run COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/benchmarks/gpu_run_test.py)
   set_tests_properties(benchmarks.gpu_run PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/gpu)
+else()
+  tirpp_skip_test(benchmarks.gpu_run "it needs Python 3.11")
 endif()

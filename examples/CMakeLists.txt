@@ -51,4 +51,6 @@ if(MPI_CXX_FOUND)
   set(open_mpi OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
                OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_plm=isolated)
   set_tests_properties(example.mpi PROPERTIES ENVIRONMENT "${open_mpi}" TIMEOUT 120)
+else()
+  tirpp_skip_test(example.mpi "it needs MPI")
 endif()

@@ -2,12 +2,23 @@ find_package(doctest REQUIRED)
 
 # One program holds every case. Its folders mirror include/tirpp.
 file(GLOB cases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
-if(TIRPP_UNITY)
+set(TIRPP_TEST_FILES "" CACHE STRING "The only files of cases to build, such as sim/races_test.cpp, if not all")
+if(TIRPP_TEST_FILES)
+  set(cases ${TIRPP_TEST_FILES})
+endif()
+if(TIRPP_UNITY AND TIRPP_SANITIZE)
+  # As one file, what the cases share is instrumented once. It compiles beside the library, which is one file too.
+  set(sources ${PROJECT_BINARY_DIR}/unity/all.cpp)
+  list(TRANSFORM cases PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE files)
+  tirpp_gather(${sources} ${files})
+elseif(TIRPP_UNITY)
   list(TRANSFORM cases REPLACE "/.*" "" OUTPUT_VARIABLE folders)
   list(REMOVE_DUPLICATES folders)
   foreach(folder IN LISTS folders)
     set(unit ${PROJECT_BINARY_DIR}/unity/${folder}.cpp)
-    file(GLOB files ${folder}/*_test.cpp)
+    set(files ${cases})
+    list(FILTER files INCLUDE REGEX ^${folder}/)
+    list(TRANSFORM files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
     tirpp_gather(${unit} ${files})
     list(APPEND sources ${unit})
     # Only the folders that sweep many values in their own code run long enough to repay optimizing.
@@ -22,7 +33,7 @@ endif()
 add_executable(tirpp_tests $<TARGET_OBJECTS:tirpp_prebuilt> main.cpp schedule/programs.cpp ${sources})
 target_include_directories(tirpp_tests PRIVATE .)
 target_link_libraries(tirpp_tests PRIVATE tirpp::prebuilt doctest::doctest)
-set_property(SOURCE runtime/autotune_test.cpp ${PROJECT_BINARY_DIR}/unity/runtime.cpp
+set_property(SOURCE runtime/autotune_test.cpp ${PROJECT_BINARY_DIR}/unity/runtime.cpp ${PROJECT_BINARY_DIR}/unity/all.cpp
              PROPERTY COMPILE_DEFINITIONS TIRPP_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 if(CUDAToolkit_FOUND)
   target_include_directories(tirpp_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -34,16 +45,9 @@ target_link_libraries(mock_driver PRIVATE tirpp::tirpp)
 set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock)
 add_dependencies(tirpp_tests mock_driver)
 
-# Each file is one test, and a second, on the GPU, if it has device tests.
+include(register.cmake)
 foreach(file IN LISTS cases)
-  string(REGEX REPLACE "(.*)/(.*)_test.cpp" "\\1.\\2" name ${file})
-  set(command ${launcher} $<TARGET_FILE:tirpp_tests> --source-file=*/${file})
-  add_test(NAME ${name} COMMAND ${command})
-  file(STRINGS ${file} device_tests REGEX "^DEVICE_TEST")
-  if(device_tests)
-    add_test(NAME ${name}.cuda COMMAND ${command} --cuda)
-    set_tests_properties(${name}.cuda PROPERTIES SKIP_RETURN_CODE 77)
-  endif()
+  tirpp_register(${file})
 endforeach()
 
 # For dlpack/numpy_test.py, which `./dev test dlpack` runs.

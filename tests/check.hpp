@@ -3,6 +3,7 @@
 
 #include <doctest/doctest.h>
 
+#include <cstdlib>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -11,7 +12,19 @@
 
 namespace tp = tirpp;
 
+/// Stands for the cases that a missing header has left out of a file.
+#define CASES_NEED(header) \
+  TEST_CASE("the cases that need " header " run") { test::skip("the build did not find " header); }
+
 namespace test {
+
+inline std::string reason_to_skip;
+
+/// Makes the running case count as skipped, unless it fails. The case goes on, so write `return test::skip("...")`.
+inline void skip(const std::string& reason) { reason_to_skip = reason; }
+
+/// Whether the sweeps are to take their full length, as under `./dev test all`.
+inline bool is_long_run() { return std::getenv("TIRPP_TEST_ALL") != nullptr; }
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "check.hpp"
@@ -17,6 +18,7 @@ namespace test {
 const tp::Device& device();
 
 /// Those of the simulators of sm_75, sm_80 and sm_90 that are from `first_sm` to `last_sm`, or else the GPU if it is.
+/// If that leaves none, the case counts as skipped.
 inline std::vector<tp::Device> devices(int first_sm, int last_sm = 1000) {
   std::vector<tp::Device> all{device()};
   if (device().is_simulator()) {
@@ -25,6 +27,10 @@ inline std::vector<tp::Device> devices(int first_sm, int last_sm = 1000) {
   std::erase_if(all, [&](const tp::Device& each) {
     return each.target().version() < first_sm || each.target().version() > last_sm;
   });
+  if (all.empty()) {
+    const std::string last = last_sm == 1000 ? " or later" : tp::detail::concat(" to sm_", last_sm);
+    skip(tp::detail::concat("it needs sm_", first_sm, last_sm == first_sm ? "" : last));
+  }
   return all;
 }
 

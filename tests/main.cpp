@@ -1,4 +1,5 @@
 // The test program. With `--cuda` it runs only the device tests, on the first GPU.
+// Its status is 77, which CTest shows as skipped, if no case failed and any was skipped.
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <algorithm>
 #include <cstdio>
@@ -7,6 +8,7 @@
 
 #include "devices.hpp"
 #include "tirpp/detail/lower/lower.hpp"
+#include "verdicts.hpp"
 
 namespace {
 
@@ -57,16 +59,18 @@ void test::run(const tp::ir::Source& kernel, const std::vector<Data>& arguments,
 }
 
 int main(int argc, char** argv) {
+  constexpr int skipped = 77;
   // Started by hand, the tests still keep out of the user's cache.
   const std::string_view program = argv[0];
   setenv("TIRPP_CACHE_DIR", tp::detail::concat(program, ".cache").c_str(), 0);
   doctest::Context context(argc, argv);
   on_cuda = std::find(argv, argv + argc, std::string_view("--cuda")) != argv + argc;
   if (on_cuda && tp::Device::cuda_count() == 0) {
-    constexpr int skipped = 77;
-    std::puts("there is no CUDA device");
+    std::puts("SKIPPED: there is no CUDA device");
     return std::getenv("TIRPP_REQUIRE_CUDA") != nullptr ? EXIT_FAILURE : skipped;
   }
   if (on_cuda) context.addFilter("test-suite", "device");
-  return context.run();
+  doctest::registerReporter<test::Verdicts>("verdicts", 0, false);
+  const int status = context.run();
+  return status == 0 && !test::Verdicts::all_ran ? skipped : status;
 }

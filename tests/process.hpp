@@ -13,6 +13,10 @@
 #include "cuda/mock/log.hpp"
 #include "devices.hpp"
 
+/// No test of its own, but what another runs with `run_alone`.
+#define CHILD_CASE(name) \
+  TEST_CASE(name* doctest::test_suite("child") * doctest::skip())  // NOLINT(bugprone-macro-parentheses)
+
 namespace test {
 
 /// An environment variable, for as long as this lives.

@@ -19,6 +19,7 @@ from typing import Any
 # JSON. A "fault" in it fails the job, and keeps the rest.
 Answer = dict[str, Any]
 
+SKIP_STATUS = 77
 POLL_SECONDS = 0.02
 LOGGED_CHARACTERS = 8000  # Of each end of a job's output.
 
@@ -189,11 +190,14 @@ class Runner:
                 output = process.new_output()
             else:
                 process = Process(job.command, is_worker=False)
-                if status := process.wait(self.watch(job.limit, end)):
+                if (status := process.wait(self.watch(job.limit, end))) not in (0, SKIP_STATUS):
                     raise Stopped(Verdict.FAILED, ending(status))
                 answer = job.read(output := process.new_output())
-            cause = answer.pop("fault", "")
-            verdict = Verdict.FAILED if cause else Verdict.PASSED
+                if status and "skipped" not in answer:
+                    raise ValueError(ending(status))
+            fault, skip = answer.pop("fault", ""), answer.pop("skipped", "")
+            verdict = Verdict.FAILED if fault else Verdict.SKIPPED if skip else Verdict.PASSED
+            cause = fault or skip
         except Stopped as stopped:
             output = process.new_output() if process else ""
             verdict, cause = stopped.args[0], f"{stopped.args[1]}: {telling_line(output)}"

@@ -67,6 +67,8 @@ def read_listing(output: str) -> Answer:
 
 
 def read_test(output: str) -> Answer:
+    if skip := re.search(r': SKIPPED[A-Z ]*: ".*": (.+)', output):
+        return {"skipped": skip[1]}
     if not re.search(r"test cases: +[1-9]", output):
         raise ValueError("no test has this name")
     return {}

@@ -49,9 +49,13 @@ class Running(unittest.TestCase):
             shell("echo '[doctest] test cases: 0 | 0 passed'", read=read_test),
             shell("false", obstacle="no tool"),
             shell("echo '[doctest] test cases: 1 | 1 passed'", read=read_test),
+            shell("echo 'a.cpp:1: SKIPPED IN PART: \"a: b\": it needs two GPUs'; exit 77", read=read_test),
+            shell("exit 77"),
         ]
         outcomes = self.runner.run(jobs)
-        self.assertEqual(verdicts(outcomes), ["failed", "hung", "failed", "failed", "skipped", "passed"])
+        self.assertEqual(verdicts(outcomes[:6]), ["failed", "hung", "failed", "failed", "skipped", "passed"])
+        self.assertEqual(verdicts(outcomes[6:]), ["skipped", "failed"])
+        self.assertEqual(outcomes[6].cause, "it needs two GPUs")
         self.assertEqual(outcomes[0].cause, "status 3: why")
 
     def test_what_a_job_started_ends_with_it(self):

@@ -150,13 +150,13 @@ void check(DataType type, int lanes, const std::vector<Case>& cases, Rows rows) 
   const ir::Stmt threads = launch(thread, "threadIdx.x", num(32), seq(stores));
   test::run(function({param(in), param(out)}, launch(block, "blockIdx.x", num(count / batch), threads)), {given, got});
   for (int which = 0; which * count < total; ++which) {
-    for (int i = which * count; i < (which + 1) * count; ++i) {
-      const Real value = value_of(results[which], got[i]);
-      if (is_right(results[which], value, expected[i], cases[which].ulps)) continue;
-      FAIL_CHECK(cases[which].name, " of ", type.with_lanes(lanes).name(), " at ", value_of(type, rows[i % count][0]),
-                 ", ", value_of(type, rows[i % count][1]), " is ", value, ", not ", expected[i]);
-      break;
-    }
+    const auto value = [&](int i) { return value_of(results[which], got[i]); };
+    const auto agrees = [&](int i) { return is_right(results[which], value(i), expected[i], cases[which].ulps); };
+    int i = which * count;
+    while (i + 1 < (which + 1) * count && agrees(i)) ++i;
+    CHECK_MESSAGE(agrees(i), cases[which].name, " of ", type.with_lanes(lanes).name(), " at ",
+                  value_of(type, rows[i % count][0]), ", ", value_of(type, rows[i % count][1]), " is ", value(i),
+                  ", not ", expected[i]);
   }
 }
 

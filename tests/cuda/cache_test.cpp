@@ -231,7 +231,7 @@ bool compiles(const std::string& numbers, const std::string& before = "") {
 
 }  // namespace
 
-TEST_CASE("a child builds the kernels that it is told to" * doctest::skip()) {
+CHILD_CASE("a child builds the kernels that it is told to") {
   std::istringstream numbers(std::getenv("NUMBERS"));
   for (int number = 0; numbers >> number;) CHECK(builds(number));
   if (contains(test::text_of("/proc/self/maps"), "libnvrtc")) std::puts("NVRTC is open");
@@ -318,4 +318,6 @@ TEST_CASE("several processes and threads fill one empty cache at once") {
   CHECK(cache.files("marker").size() == 2);
   CHECK_FALSE(compiles("7051 7052"));
 }
+#else
+CASES_NEED("nvrtc.h")
 #endif

@@ -117,4 +117,6 @@ TEST_CASE("a driver takes the cubins of its own major version and what it refuse
   CHECK(exported(x).empty());
   CHECK((test::mock().launches == 2 && test::mock().ptx == ptx));
 }
+#else
+CASES_NEED("nvrtc.h")
 #endif

@@ -193,6 +193,7 @@ DEVICE_TEST("a kernel and a tensor in static objects let the process end well") 
   if (!is_alone("a kernel and a tensor in static objects")) return;
   kept_kernel.emplace(tp::compile(saxpy, test::device()))(2, tp::Tensor<float>(test::device(), {4}),
                                                           kept_tensor.emplace(test::device(), tp::detail::Sizes{4}));
+  CHECK(kept_tensor->to_vector() == std::vector<float>(4));
 }
 
 DEVICE_TEST("host threads compile and launch at once, and each keeps its own context") {
@@ -260,7 +261,7 @@ DEVICE_TEST("a launch goes on the caller's stream, and leaves the caller's own c
   const tp::Tensor<float> y(device, {2});
   run.on({})(1, x, y);
   CHECK(y.to_vector() == std::vector<float>{1, 2});
-  if (device.is_simulator()) return;
+  if (device.is_simulator()) return test::skip("it needs a GPU");
 
   cuda::SharedLibrary library({"libcuda.so.1"});
 #define CALL(name, ...) REQUIRE(library.find<decltype(name)>(#name)(__VA_ARGS__) == CUDA_SUCCESS)
@@ -336,4 +337,6 @@ TEST_CASE("a setting that is empty counts as none") {
   const Setting toolkit("TIRPP_NVRTC", std::getenv("TIRPP_NVRTC") != nullptr ? std::getenv("TIRPP_NVRTC") : "");
   if (is_alone("a setting that is empty")) CHECK_FALSE(tp::build(saxpy).cubin().empty());
 }
+#else
+CASES_NEED("nvrtc.h")
 #endif

@@ -1,6 +1,6 @@
 # The emulator's own tests. `ptxrun` builds the library itself, so that it needs no build of tirpp.
 if(NOT TARGET CUDA::cuda_driver OR CUDAToolkit_VERSION VERSION_LESS 13)
-  add_test(NAME emulator COMMAND sh -c "echo 'it needs CUDA 13'; test -z \"$TIRPP_REQUIRE_CUDA\" && exit 77")
+  add_test(NAME emulator COMMAND sh -c "echo 'SKIPPED: emulator: it needs CUDA 13'; test -z \"$TIRPP_REQUIRE_CUDA\" && exit 77")
   set_tests_properties(emulator PROPERTIES SKIP_RETURN_CODE 77)
   return()
 endif()

@@ -110,6 +110,9 @@ DEVICE_TEST("gemm repacks rows that are not aligned, and takes padded ones as th
     check_gemm<f16>(device, {70, 129, 263, 0}, {.transposed_b = true}, true);
     check_gemm<bf16>(device, {130, 257, 63, 0}, {.tiles = hopper_gemm});
   }
+}
+
+DEVICE_TEST("the general gemm is right for large matrices whose rows are not aligned") {
   for (const tp::Device& device : test::devices(80, 80)) check_gemm<f16>(device, {256, 257, 35, 0});
 }
 

@@ -211,7 +211,7 @@ DEVICE_TEST("a variable that the kernel does not depend on, or that means what i
 }
 
 TEST_CASE("what the builder itself learns in an arm is no host state") {
-  traced([](const Ints& A) {
+  const auto body = [](const Ints& A) {
     tp::if_(A(0) > 0, [&] {
       for (auto i : tp::serial(A(1))) A(i) = tp::warp_id(2);
     });
@@ -219,7 +219,8 @@ TEST_CASE("what the builder itself learns in an arm is no host state") {
     const auto step = tp::if_then_else(A.extent(0) > 4, [&] { return A(2); }, [&] { return tp::let(A(3)); });
     tp::assert_(tp::if_then_else(A.extent(0) > 4, [&] { return A(2) > 0; }, true));
     for (auto i : tp::serial(0, 8, step)) stage(i) = 0;
-  });
+  };
+  CHECK_NOTHROW(traced(body));
 }
 
 TEST_CASE("a body may draw random constants, and the kernel has its first draws") {

@@ -196,7 +196,7 @@ DEVICE_TEST("the records answer for the same kernels, device and shape, and neve
 }
 
 DEVICE_TEST("a record answers only for its own tolerance, and one that names none is checked") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const test::TemporaryFolder folder;
   const std::string path = folder.path + "/records.txt";
   Doubling data;
@@ -331,7 +331,7 @@ DEVICE_TEST("the ready kernels tune when asked, once for each shape, and not on 
   kernels::transpose(x.view({3, 5}), y.view({5, 3}), {.tune = &tune});
   check_has(log, {"chunks: skipped", "the choice is elements"});
   test::check_throws<tp::LaunchError>({"'y' must have the shape"}, [&] { kernels::transpose(x, y, {.tune = &tune}); });
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
 
   tp::detail::cuda::SharedLibrary library({"libcuda.so.1"});
   const auto call = [&]<class... Parameters>(const char* name, Parameters... arguments) {

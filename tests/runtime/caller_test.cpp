@@ -39,7 +39,7 @@ constexpr auto reverse = tp::kernel("reverse(x)", [](const tp::Buffer<int, "n">&
 }  // namespace
 
 DEVICE_TEST("the caller's events order launches on the caller's streams") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const auto run = tp::compile(append, test::device());
   const Vector x(test::device(), {2});
   const OwnStream first;
@@ -60,7 +60,7 @@ DEVICE_TEST("the caller's events order launches on the caller's streams") {
 }
 
 DEVICE_TEST("a graph replays captured launches and their workspaces, after the executables have ended") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const test::Setting no_cache("TIRPP_CACHE_SIZE", "0");
   const Vector x(test::device(), {3}, {1, 2, 3});
   const OwnStream stream;
@@ -86,11 +86,8 @@ DEVICE_TEST("a graph replays captured launches and their workspaces, after the e
 }
 
 DEVICE_TEST("one kernel is loaded for each device, and another's tensors and streams are refused by name") {
-  if (test::device().is_simulator()) return;
-  if (tp::Device::cuda_count() < 2) {
-    MESSAGE("this needs two GPUs");
-    return;
-  }
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
+  if (tp::Device::cuda_count() < 2) return test::skip("it needs two GPUs");
   const std::array devices{tp::Device::cuda(0), tp::Device::cuda(1)};
   const std::array x{Vector(devices[0], {1}), Vector(devices[1], {1})};
   const auto on = [&](int i) { return tp::kernels::detail::compiled(devices[i], 0, [](int) { return append; }); };
@@ -139,7 +136,7 @@ DEVICE_TEST("a compiled kernel reports its registers, spills, shared memory and 
   const tp::Tensor<float> x(test::device(), {15000});
   test::check_throws<tp::LaunchError>({test::device().is_simulator() ? "simulator" : "1 arguments"},
                                       [&] { (void)run.resources(x, x); });
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const std::vector<tp::Resources> large = run.resources(x);
   const tp::Resources small = run.resources(x.view({40})).at(0);
   REQUIRE(large.size() == 2);
@@ -155,7 +152,8 @@ DEVICE_TEST("a compiled kernel reports its registers, spills, shared memory and 
 }
 
 DEVICE_TEST("a fault names the kernels that may have caused it, and no others") {
-  if (test::device().is_simulator() || !test::is_alone("a fault names the kernels")) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
+  if (!test::is_alone("a fault names the kernels")) return;
   const auto stray =
       tp::kernel("stray(x)", [](const tp::Buffer<int, 1>& x) { x(tp::cast<std::int64_t>(x(0)) << 40) = 1; });
   const Vector x(test::device(), {1}, {1});
@@ -207,6 +205,7 @@ DEVICE_TEST("the destructor of a static object can still launch") {
   if (!test::is_alone("the destructor of a static object")) return;
   (void)tp::compile(append, test::device(), {.fast_math = true});
   append_ready(1, last.x.emplace(test::device(), tp::detail::Sizes{1}));
+  CHECK(last.x->to_vector() == Ints{1});
 }
 
 TEST_CASE("a GPU that NVRTC does not know is given PTX") {
@@ -258,8 +257,8 @@ constexpr double no_block = 24;
 
 }  // namespace
 
-// These two take too long for every run. `./dev test leaks` runs them.
-TEST_CASE("no leak in 100000 launches" * doctest::test_suite("device") * doctest::skip()) {
+DEVICE_TEST("no leak in 100000 launches") {
+  if (!test::is_long_run()) return test::skip("`./dev test leaks` runs it");
   const auto run = tp::compile(reverse, test::device());
   const Vector x(test::device(), {8});
   const Growth each = growth(100'000, [&](int i) { run(x.view({1 + i % 8})); });
@@ -268,7 +267,8 @@ TEST_CASE("no leak in 100000 launches" * doctest::test_suite("device") * doctest
   CHECK(each.device < 1024);  // A workspace has 16 KB.
 }
 
-TEST_CASE("no leak in 1000 compilations" * doctest::test_suite("device") * doctest::skip()) {
+DEVICE_TEST("no leak in 1000 compilations") {
+  if (!test::is_long_run()) return test::skip("`./dev test leaks` runs it");
   const test::TemporaryFolder folder;
   const test::Setting place("TIRPP_CACHE_DIR", folder.path);
   const test::Setting size("TIRPP_CACHE_SIZE", "32K");
@@ -293,4 +293,6 @@ TEST_CASE("no leak in 1000 compilations" * doctest::test_suite("device") * docte
   CHECK(each.heap - alone.heap < no_block);
   CHECK(each.device < 4096);
 }
+#else
+CASES_NEED("nvrtc.h")
 #endif

@@ -98,18 +98,18 @@ void check_workspaces_in_a_graph() {
 }  // namespace
 
 DEVICE_TEST("workspaces serve streams and graphs on a device with pools") {
-  if (!test::device().is_simulator() && test::is_alone("workspaces serve streams and graphs on a device with pools"))
-    check_workspaces_in_a_graph();
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
+  if (test::is_alone("workspaces serve streams and graphs on a device with pools")) check_workspaces_in_a_graph();
 }
 
 DEVICE_TEST("workspaces serve streams and graphs on an emulated device with none") {
-  if (!test::device().is_simulator() &&
-      test::is_alone("workspaces serve streams and graphs on an emulated", "export PTXRUN_POOLS=0"))
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
+  if (test::is_alone("workspaces serve streams and graphs on an emulated", "export PTXRUN_POOLS=0"))
     check_workspaces_in_a_graph();
 }
 
 DEVICE_TEST("memory that is allocated during a capture can be borrowed for it") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const auto fill = tp::kernel("fill(x)", [](const tp::Buffer<int, 2>& x) { x(tp::thread_id(2)) = 7; });
   for (const auto& run : both_ways<tp::Tensor<int>>(fill)) {
     const tp::Tensor<int> out(test::device(), {2});
@@ -132,7 +132,7 @@ DEVICE_TEST("memory that is allocated during a capture can be borrowed for it") 
 }
 
 DEVICE_TEST("a graph keeps the tensors that it has captured") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const auto add =
       tp::kernel("add(x, y)", [](const tp::Buffer<const int, 1>& x, const tp::Buffer<int, 1>& y) { y(0) += x(0); });
   const auto run = tp::compile(add, test::device());
@@ -253,4 +253,6 @@ TEST_CASE("the map of a small tensor is mended for a driver up to CUDA 13.1") {
 TEST_CASE("the maps of a later driver are left as they are") {
   if (test::is_on_mock("the maps of a later driver", "MOCK_VERSION=13020")) CHECK(cleared_bits() == Ints(4));
 }
+#else
+CASES_NEED("nvrtc.h")
 #endif

@@ -71,7 +71,7 @@ constexpr auto version =
 }  // namespace
 
 DEVICE_TEST("an exported kernel takes and refuses the same layouts as a compiled one") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   using Rows = tp::Strided<float, "m", "n">;
   Twins twins(
       tp::kernel("mix(spare, x, bias, y)", [](const tp::Expr<int>& spare, const tp::Strided<const float, "m", "n">& x,
@@ -144,7 +144,8 @@ DEVICE_TEST("an exported kernel takes and refuses the same layouts as a compiled
 }
 
 DEVICE_TEST("an exported kernel gets the same tensor maps and clusters as a compiled one") {
-  if (test::device().is_simulator() || test::device().target().version() < 90) return;
+  if (test::device().is_simulator() || test::device().target().version() < 90)
+    return test::skip("it needs a GPU of sm_90 or later");
   // Each CTA moves one box, whose swizzle only the load has, so that it shows in the result.
   Twins twins(tp::kernel("boxes(ctas, x, y)", [](const tp::Expr<int>& ctas, const tp::Strided<const float, "m", "n">& x,
                                                  const tp::Buffer<float, "l", "k", 8>& y) {
@@ -193,7 +194,7 @@ DEVICE_TEST("an exported kernel picks the same launches as a compiled one") {
 }
 
 DEVICE_TEST("an exported launcher computes what the host would, faults included") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   int count = 0;
   Twins twins(tp::kernel("probe(which, bit, a, b, out)", [&](const tp::Expr<int>& which, const tp::Expr<int>& bit,
                                                              const tp::Expr<int64_t>& a, const tp::Expr<int64_t>& b,
@@ -237,7 +238,7 @@ DEVICE_TEST("an exported launcher computes what the host would, faults included"
 }
 
 DEVICE_TEST("an exported launcher rounds and refuses scalars as tirpp does") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   Twins twins(tp::kernel("scalars(out)", [](const tp::Buffer<std::uint64_t, 8>& out) {
     int i = 0;
     for (const char* name :
@@ -264,7 +265,7 @@ DEVICE_TEST("an exported launcher rounds and refuses scalars as tirpp does") {
 }
 
 DEVICE_TEST("a GPU takes the newest export that it can run, from any thread") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const int own = test::device().target().version();
   const tp::Tensor<int> out(test::device(), {1});
   const Exported both(version, {tp::Target::sm(90), tp::Target::sm(75), tp::Target::sm(75)});
@@ -276,6 +277,8 @@ DEVICE_TEST("a GPU takes the newest export that it can run, from any thread") {
     const tp::Tensor<int> other(tp::Device::cuda(1), {1});
     CHECK(both.on(1, nullptr, other).empty());
     CHECK(other.to_vector()[0] != 0);
+  } else {
+    test::skip("it needs two GPUs");
   }
   CHECK(Exported(version, {tp::Target::sm(75)})(out).empty());
   CHECK(out.to_vector()[0] == 75);
@@ -301,7 +304,7 @@ DEVICE_TEST("an author's text stays text in an export, which is also C++") {
   const tp::Tensor<int> out(test::device(), {2});
   const tp::Tensor<float> any(test::device(), {2, 3});
   if (tp::Device::cuda_count() == 0) check_has(exported(out, int64_t{1}, any), {"cannot launch main: ", "driver"});
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   check_has(exported(out, int64_t{1}, any), {concat('\'', text, "' must have the extent 1")});
   check_has(exported(out.view({1}), int64_t{0}, any), {"an assertion fails for errno = 0: " + text});
   check_has(exported(out.view({1}), int64_t{1}, any.view({2, 2}, {3, 1})), {"'stream' must be compact"});

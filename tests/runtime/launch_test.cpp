@@ -284,7 +284,7 @@ DEVICE_TEST("borrowed memory is used in place, and must be the device's") {
   CHECK(tp::borrow(test::device(), reinterpret_cast<__half*>(half.data()), {1}).to_vector()[0] == tp::f16(1.5));
   test::check_throws<tp::LaunchError>({"not memory of"}, [] { tp::borrow<int>(test::device(), nullptr, {1}); });
   int on_host = 0;
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   test::check_throws<tp::LaunchError>({"not memory of cuda:0"}, [&] { tp::borrow(test::device(), &on_host, {1}); });
   test::check_throws<tp::LaunchError>({"(2)", "ends before"},
                                       [&] { tp::borrow(test::device(), all.data(), {2}, {std::int64_t{1} << 50}); });

@@ -83,7 +83,7 @@ TEST_CASE("max_active_clusters is refused where the driver cannot be asked once"
 }
 
 DEVICE_TEST("the shared memory of an author's own CUDA counts against the limit, before anything runs") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const auto both = tp::kernel("both(n, out)", [](const tp::Expr<int>& n, const Out& out) {
     const tp::DeviceFunction<int(int)> next(
         "next", "int next(int i) { __shared__ volatile int own[64]; own[i] = i + 1; return own[i]; }");

@@ -235,10 +235,12 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
 DEVICE_TEST("a random step keeps the result, or is refused and changes nothing") {
   constexpr std::uint64_t enough = 400;
   const std::uint64_t first = setting("TIRPP_SEED", 0);
-  const std::uint64_t count = setting("TIRPP_SCHEDULE_CASES", test::device().is_simulator() ? enough : 40);
+  const std::uint64_t usual = test::device().is_simulator() ? enough : 40;
+  const std::uint64_t count = setting("TIRPP_SCHEDULE_CASES", test::is_long_run() ? 25 * usual : usual);
   Tally tally;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    if (!Case(seed).failure(tally).empty()) FAIL("with TIRPP_SEED=", seed, ": ", Case(seed).shrunk());
+    const bool holds = Case(seed).failure(tally).empty();
+    REQUIRE_MESSAGE(holds, "with TIRPP_SEED=", seed, ": ", holds ? "" : Case(seed).shrunk());
   }
   std::string table;
   for (const auto& [name, counts] : tally)

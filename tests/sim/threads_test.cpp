@@ -341,4 +341,6 @@ TEST_CASE("the assembler takes every atomic, for old and new targets") {
     }
   }
 }
+#else
+CASES_NEED("nvrtc.h")
 #endif

@@ -59,7 +59,10 @@ inline Traffic traffic(const tp::ir::PrimFunc& kernel, const std::vector<std::ve
   };
   const tp::Report report = tp::simulate({.optimized = true}, kernel, arguments(tp::Device::simulator()));
   const Traffic counted{report.global_bytes(), report.global_sectors(), report.bank_conflicts()};
-  if (!device().is_simulator() && std::getenv("PTXRUN_STATS") != nullptr) {
+  if (device().is_simulator()) return counted;
+  if (std::getenv("PTXRUN_STATS") == nullptr) {
+    skip("it needs the emulator's counts, which PTXRUN_STATS=1 turns on");
+  } else {
     CHECK(counted == emulated_traffic([&] {
             tp::compile(kernel, device())(arguments(device()));
             device().synchronize();

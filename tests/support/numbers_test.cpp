@@ -67,10 +67,9 @@ TEST_CASE_TEMPLATE("between any two small floats, rounding is to nearest and tie
     const unsigned above = below == spec.largest ? spec.overflow : below + 1;
     const double tie = (spec.value(below) + spec.value(below + 1)) / 2;
     const unsigned even = below % 2 == 0 ? below : above;
-    if (F(std::nextafter(tie, 0.0)).bits() != below || F(std::nextafter(tie, inf)).bits() != above ||
-        F(tie).bits() != even || F(-tie).bits() != (even | spec.sign)) {
-      FAIL("wrong above encoding ", below);
-    }
+    const bool is_right = F(std::nextafter(tie, 0.0)).bits() == below && F(std::nextafter(tie, inf)).bits() == above &&
+                          F(tie).bits() == even && F(-tie).bits() == (even | spec.sign);
+    REQUIRE_MESSAGE(is_right, "above encoding ", below);
   }
 }
 
@@ -159,7 +158,7 @@ TEST_CASE("a double is rounded to a float as the host rounds it") {
   for (int i = 0; i < 20000; ++i) {
     state = state * 6364136223846793005U + 1442695040888963407U;
     const double value = std::ldexp(static_cast<double>(state >> 38), i % 280 - 180);
-    if (converted<float>(value) != static_cast<float>(value)) FAIL("wrong for ", value);
+    REQUIRE_MESSAGE(converted<float>(value) == static_cast<float>(value), "for ", value);
   }
 }
 

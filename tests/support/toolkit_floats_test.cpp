@@ -84,7 +84,7 @@ TEST_CASE_TEMPLATE("every bit pattern has the toolkit's value", F, tp::f16, tp::
     const auto agrees = [wanted = static_cast<double>(Toolkit<F>::value(bits))](double value) {
       return std::isnan(wanted) ? std::isnan(value) : value == wanted && std::signbit(value) == std::signbit(wanted);
     };
-    if (!agrees(static_cast<float>(small)) || !agrees(static_cast<double>(small))) FAIL("wrong at encoding ", bits);
+    REQUIRE_MESSAGE((agrees(static_cast<float>(small)) && agrees(static_cast<double>(small))), "at encoding ", bits);
   }
 }
 
@@ -112,5 +112,5 @@ TEST_CASE_TEMPLATE("a NaN of any sign and payload becomes the toolkit's NaN", F,
 
 }  // namespace
 #else
-TEST_CASE("the small floats are held against the toolkit, which is missing" * doctest::skip()) {}
+CASES_NEED("cuda_fp8.h")
 #endif
