@@ -1,8 +1,8 @@
 // The checker on the ready kernels: it misses the loss of no barrier and no guard, and its report agrees with theirs.
 #include <algorithm>
-#include <optional>
 
 #include "devices.hpp"
+#include "mutation.hpp"
 #include "tirpp/kernels/rms_norm.hpp"
 #include "tirpp/kernels/softmax.hpp"
 #include "tirpp/kernels/sum.hpp"
@@ -16,38 +16,6 @@ namespace kernels = tp::kernels;
 using Access = kernels::RowVariant::Access;
 using Keep = kernels::RowVariant::Keep;
 using Shapes = std::vector<std::vector<int>>;
-
-struct Mutant {
-  ir::PrimFunc kernel;
-  tp::Span site;
-};
-
-/// `kernel` without its barrier or guard of the number `wanted`, if it has that many. A guard is a branch, a choice
-/// that falls back on a constant, or either side of an `&&`.
-std::optional<Mutant> mutate(const ir::PrimFunc& kernel, int wanted) {
-  std::optional<tp::Span> site;
-  const auto is_next = [&](const ir::Node& node) {
-    if (wanted-- == 0) site = node.span;
-    return wanted == -1;
-  };
-  const ir::PrimFunc mutant = ir::rewrite(
-      kernel, [](const ir::AssertStmt& check, ir::Rewriter&) { return ir::Stmt(&check); },
-      [&](const ir::Evaluate& effect) {
-        const bool is_barrier = tp::detail::as_call(effect.value, ir::Intrinsic::cta_sync) != nullptr;
-        return is_barrier && is_next(effect) ? ir::sequence({}, effect.span) : nullptr;
-      },
-      [&](const ir::IfThenElse& branch) { return is_next(branch) ? branch.then_case : nullptr; },
-      [&](const ir::Select& choice) {
-        return choice.false_value->is<ir::IntImm>() && is_next(choice) ? choice.true_value : nullptr;
-      },
-      [&](const ir::And& both) { return is_next(both)   ? both.a
-                                        : is_next(both) ? both.b
-                                                        : nullptr; },
-      [&](const ir::Call& call) {
-        return call.op == ir::Intrinsic::if_then_else && is_next(call) ? call.args[1] : nullptr;
-      });
-  return site ? std::optional(Mutant{mutant, *site}) : std::nullopt;
-}
 
 /// What a kernel leaves in the last of its tensors.
 std::vector<float> result(const ir::PrimFunc& kernel, const Shapes& shapes) {
@@ -73,7 +41,7 @@ void check_mutants(const ir::PrimFunc& kernel, const std::vector<Shapes>& inputs
   expected.reserve(inputs.size());
   for (const Shapes& shapes : inputs) expected.push_back(result(kernel, shapes));
   int number = 0;
-  for (; const auto mutant = mutate(kernel, number); ++number) {
+  for (; const auto mutant = test::mutate(kernel, number); ++number) {
     try {
       bool differs = false;
       for (std::size_t i = 0; i < inputs.size(); ++i)
