@@ -1,14 +1,11 @@
 // Random kernels give what a plain evaluator gives: as written, after the passes, and on the CUDA path.
-//
-// TIRPP_FUZZ="FIRST COUNT" picks the seeds.
-#include <cstdlib>
 #include <cstring>
 #include <set>
-#include <sstream>
 
 #include "devices.hpp"
 #include "evaluator.hpp"
 #include "generator.hpp"
+#include "seeds.hpp"
 #include "tracer.hpp"
 
 namespace {
@@ -182,13 +179,7 @@ std::string complaint(unsigned seed, Program& program, const Tamper& tamper = st
 }  // namespace
 
 DEVICE_TEST("random kernels agree with the host evaluator") {
-  unsigned first = 0;
-  unsigned count = test::device().is_simulator() ? 300 : 40;
-  if (const char* seeds = std::getenv("TIRPP_FUZZ")) {
-    const bool understood = !(std::istringstream(seeds) >> first >> count).fail();
-    REQUIRE_MESSAGE(understood, "TIRPP_FUZZ must be the first seed and how many");
-  }
-  for (unsigned seed = first; seed - first < count; ++seed) {
+  for (const unsigned seed : fuzz::seeds(300, 40)) {
     Program program;
     const std::string text = complaint(seed, program);
     CHECK_MESSAGE(text.empty(), text);

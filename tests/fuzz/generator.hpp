@@ -104,7 +104,7 @@ class Generator {
 
   /// From 0 to below `count`.
   Node index(int count, int depth) {
-    if (loop_index_ && !one_in(12)) return read(*loop_index_);
+    if (const auto given = loop_index_; given && !one_in(12)) return read(*given);
     if (one_in(3)) return constant(i32, below(count));
     Node free = expression(i32, depth);
     if (one_in(3)) return with_int(Op::min, with_int(Op::max, std::move(free), 0), count - 1);
