@@ -79,7 +79,7 @@ std::string config_name(const Config& config) {
     return std::string(std::string_view(config));
   } else if constexpr (requires { std::string(to_string(config)); }) {
     return std::string(to_string(config));
-  } else if constexpr (requires { std::tuple_size<Config>::value; }) {
+  } else if constexpr (requires { sizeof(std::tuple_size<Config>); }) {
     return std::apply([](const auto&... parts) { return join(std::vector<std::string>{config_name(parts)...}); },
                       config);
   } else {
