@@ -6,7 +6,8 @@ foreach(name demo gemm_ladder schedule_chain schedule_matmul schedule_softmax sc
 endforeach()
 
 # These share one program, which builds in a third of the time: `recipes histogram` runs that file's main.
-set(recipes gemv_int4 histogram layer_norm prefix_scan schedule_conv2d)
+set(recipes attention_backward cross_entropy gemm_int4 gemv_int4 grouped_gemm histogram layer_norm prefix_scan
+            rms_norm schedule_conv2d)
 foreach(name IN LISTS recipes)
   list(APPEND files ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
   string(APPEND calls "  if (name == \"${name}\") return examples_${name}_cpp::main();\n")
