@@ -11,8 +11,11 @@ namespace tirpp::detail::tiling {
 
 /// What the emitter says of its statements.
 struct Synchronization {
-  NodeMap<Stmt> uniform;           ///< The loops and branches that all threads take alike, and that can hold a barrier.
-  NodeMap<Stmt> ordered;           ///< The statements and the memories that a pipeline orders by itself.
+  NodeMap<Stmt> uniform;  ///< The loops and branches that all threads take alike, and that can hold a barrier.
+  NodeMap<Stmt>
+      ordered;  ///< The statements and the memories that a pipeline orders by itself.
+                /// The statements of a load and of a store with the same owner move each element in the same thread.
+  NodeMap<std::pair<Stmt, const void*>> owners;
   const ir::Node* grid = nullptr;  ///< The loop over independent work, which meets no other in global memory.
   Stmt barrier;
 };
@@ -29,6 +32,7 @@ class BarrierInsertion {
     const ir::Node* memory;  // Null is all of global memory.
     bool writes;
     bool is_global;
+    const void* owner = nullptr;
 
     bool operator==(const Touch&) const = default;
   };
@@ -50,7 +54,7 @@ class BarrierInsertion {
       return ranges::any_of(later, [&](const Touch& b) {
         const bool meet =
             a.memory == b.memory || (a.is_global && b.is_global && (a.memory == nullptr || b.memory == nullptr));
-        return meet && (a.writes || b.writes);
+        return meet && (a.writes || b.writes) && (a.owner == nullptr || a.owner != b.owner || a.writes == b.writes);
       });
     });
   }
@@ -58,10 +62,11 @@ class BarrierInsertion {
   [[nodiscard]] Accesses accesses_of(const AnyNode& code) const {
     Accesses found;
     if (!code || marks_.ordered.contains(code.get())) return found;
+    const auto* owned = marks_.owners.find(code.get());
     each_access(code, [&](const ir::Buffer& buffer, bool writes) {
       const bool is_global = buffer->scope() == ir::StorageScope::global;
       if (is_global ? written_.has(buffer) : is_shared(buffer) && !marks_.ordered.contains(buffer->data.get()))
-        unite(found, {{written_.key_of(buffer), writes, is_global}});
+        unite(found, {{written_.key_of(buffer), writes, is_global, owned != nullptr ? owned->second.second : nullptr}});
     });
     // One thread releases and acquires for all.
     ir::visit(code, [&](const ir::Call& node) {
@@ -121,6 +126,8 @@ class BarrierInsertion {
       Accesses left = pending;
       result = block(body, left);
       unite(left, std::exchange(at_jumps_, {}));
+      // The next iteration may give the elements to other threads.
+      for (Touch& touch : left) touch.owner = nullptr;
       if (stmt.get() == marks_.grid) ranges::erase_if(left, [](const Touch& touch) { return touch.is_global; });
       again = unite(pending, left);
     }

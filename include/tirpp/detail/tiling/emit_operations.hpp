@@ -44,7 +44,7 @@ class OperationEmitter {
       for (std::size_t i = from; i <= to; ++i) {
         const bool is_load = i < to && run[i]->is_load() && run[i]->reads.empty();
         if (!is_load && !leaves_copies && std::exchange(has_copies, false)) finish_copies(for_wgmma);
-        if (i == to || !operation(*run[i], is_interior && conditions[i])) continue;
+        if (i == to || !operation(*run[i], is_interior && conditions[i], in_place_load(run, *run[i]))) continue;
         has_copies = true;
         for_wgmma = for_wgmma || plan_.info(run[i]->targets[0]).feeds_wgmma;
       }
@@ -74,8 +74,45 @@ class OperationEmitter {
     if (for_wgmma) code_.run(ir::Intrinsic::fence_proxy_async);
   }
 
+  /// Whether each thread stores only the elements that it has loaded, and nobody else has.
+  [[nodiscard]] bool is_in_place(const Op& load, const Op& store) const {
+    if (!load.is_load() || store.kind != Op::Kind::store || plan_.info(load.targets[0]).is_shared || !load.layout ||
+        !store.layout || !same_layout(*load.layout, *store.layout) || has_copies(*load.layout) ||
+        load.axes.size() != store.axes.size() || !load.memory()->buffer.same_as(store.memory()->buffer) ||
+        reads_buffers(store.values[0]))
+      return false;
+    const std::optional<Subscripts> from = subscripts_of(load, *load.memory());
+    const std::optional<Subscripts> to = subscripts_of(store, *store.memory());
+    if (!from || !to || (store.long_axes() & ~store.axes_of(store.place)) != 0) return false;
+    for (std::size_t d = 0; d < from->size(); ++d) {
+      const Subscript& a = (*from)[d];
+      const Subscript& b = (*to)[d];
+      if (a.axis != b.axis || a.divisor != 1 || b.divisor != 1 || reads_memory(a.offset) ||
+          !structural_equal(a.offset, b.offset))
+        return false;
+    }
+    return true;
+  }
+
+  /// The first load of the run that `op` is in place with, or that it is. Null if there is none.
+  [[nodiscard]] const Op* in_place_load(const std::vector<const Op*>& run, const Op& op) const {
+    for (const Op* other : op.memory() != nullptr ? run : std::vector<const Op*>{}) {
+      if (is_in_place(op, *other)) return &op;
+      if (is_in_place(*other, op)) return other;
+    }
+    return nullptr;
+  }
+
   /// Tells whether it has left copies in flight.
-  bool operation(const Op& op, bool is_interior) {
+  bool operation(const Op& op, bool is_interior, const Op* owner) {
+    if (owner != nullptr) {
+      const Stmt code = code_.capture([&] { operation(op, is_interior, nullptr); });
+      for (const Stmt& stmt : statements_of(code)) {
+        context_.marks.owners[stmt.get()] = {stmt, owner};
+        code_.add(stmt);
+      }
+      return false;
+    }
     code_.span = op.span;
     if (op.is_load() && tma_pipe(plan_, op.targets[0]) != nullptr) {
       pipes_.note_extents(op);

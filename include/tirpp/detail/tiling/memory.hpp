@@ -81,6 +81,7 @@ class MemoryPlanner {
         ranges::all_of(own->buffer->shape, [](const Expr& side) { return side->is<ir::IntImm>(); }))
       fixed_bytes_ +=
           round_up(static_cast<int>(std::min<std::int64_t>(allocation_bytes(*own->buffer, {}), 1 << 24)), 16);
+    if (const auto* let = step.stmt.as<ir::LetStmt>(); let != nullptr && has_effect(let->value)) scalar_bytes_ = 128;
     if (const Op* op = step.op.get()) {
       const auto use = [&](const ir::Buffer& tile) {
         LiveRange& life = lives_.try_emplace(tile.get(), {here, here}).first->second;
@@ -190,7 +191,7 @@ class MemoryPlanner {
       slot->tenants.push_back(tenant);
       slot->alignment = std::max(slot->alignment, tenant->alignment);
     }
-    int total = fixed_bytes_ + scalar_bytes;
+    int total = fixed_bytes_ + scalar_bytes_;
     for (const auto& pipe : plan_.pipes) total += pipe->by_tma ? 2 * round_up(8 * pipe->stages, 16) : 0;
     for (const Slot& slot : slots_) total += round_up(slot.bytes, slot.alignment);
     return plan_.shared_bytes = total;
@@ -254,11 +255,10 @@ class MemoryPlanner {
     }
   }
 
-  static constexpr int scalar_bytes = 128;  // For the results of scalar effects, which one thread hands to all.
-
   Plan& plan_;
   int position_ = 0;
   int fixed_bytes_ = 0;
+  int scalar_bytes_ = 0;  // For the results of scalar effects, which one thread hands to all.
   NodeMap<LiveRange> lives_;
   std::vector<ir::Buffer> in_registers_;
   std::vector<Tenant> tenants_;

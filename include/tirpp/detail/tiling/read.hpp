@@ -58,7 +58,7 @@ class StepReader {
   }
 
   void add_scalar(Steps& steps, const Stmt& given) {
-    if (is_proved(given)) return;
+    if (const auto* assertion = given.as<ir::AssertStmt>(); assertion != nullptr && holds(assertion->condition)) return;
     if (const auto* store = given.as<ir::BufferStore>())
       require(!is_tile(store->buffer), *given, "only a tile operation stores to a tile");
     const Stmt stmt = ir::rewrite(with_known_minimum(given), [&](const ir::ExprNode& expr, ir::Rewriter&) {
@@ -84,9 +84,14 @@ class StepReader {
     return stmt;
   }
 
-  [[nodiscard]] bool is_proved(const Stmt& stmt) const {
-    const auto* assertion = stmt.as<ir::AssertStmt>();
-    const auto* test = assertion != nullptr ? assertion->condition.as<ir::EQ>() : nullptr;
+  /// Proves what pieces assert. An assertion is a call, at which the CUDA compiler serialises a kernel's `wgmma`s.
+  [[nodiscard]] bool holds(const Expr& condition) const {
+    if (const auto* two = condition.as<ir::And>()) return holds(two->a) && holds(two->b);
+    if (const auto* low = condition.as<ir::GE>(); low != nullptr && low->a->dtype == dtype_of<int>)
+      return is_integer(low->b, 0) && scalars_.is_count(low->a);
+    if (const auto* high = condition.as<ir::LE>(); high != nullptr && high->a->dtype == dtype_of<int>)
+      return high->b->is<ir::IntImm>() && scalars_.at_least(high->b, high->a, std::numeric_limits<int>::max());
+    const auto* test = condition.as<ir::EQ>();
     const auto* rest = test != nullptr && is_integer(test->b, 0) ? test->a.as<ir::FloorMod>() : nullptr;
     const auto* divisor = rest != nullptr && rest->dtype == dtype_of<int> ? rest->b.as<ir::IntImm>() : nullptr;
     return divisor != nullptr && divisor->value > 0 && is_integer(scalars_.multiple_if(rest->a, divisor->value), 1);

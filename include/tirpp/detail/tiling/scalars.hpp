@@ -45,6 +45,12 @@ class Scalars {
     });
   }
 
+  /// Whether it is never negative, as the extent of a cut's piece is not.
+  [[nodiscard]] bool is_count(const Expr& expr) const {
+    return ranges::all_of(minimands(expr),
+                          [&](const Linear& each) { return surplus(each, {}) >= 0 || is_positive(each); });
+  }
+
   /// A condition on the arguments under which `expr` is a multiple of `factor`. It is null if none is known.
   [[nodiscard]] Expr multiple_if(const Expr& expr, std::int64_t factor) const {
     Expr all = truth(true);
