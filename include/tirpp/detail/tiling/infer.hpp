@@ -102,6 +102,19 @@ class LayoutInference {
     });
   }
 
+  /// The sides that threads share out. Each keeps a side that is reduced to itself, if the others have enough for all.
+  [[nodiscard]] std::vector<int> shared_sides(const Op& op, int unit) const {
+    std::vector<int> sides = shape_of(op.axes);
+    for (const Op* other : ops_) {
+      if (other->kind != Op::Kind::reduce || other->along == unit || shape_of(other->axes) != sides ||
+          op.size() / sides[other->along] < std::int64_t{4} * plan_.threads)
+        continue;
+      sides[other->along] = 1;
+      break;
+    }
+    return sides;
+  }
+
   /// Tells whether any operation was still without a layout.
   bool seed() {
     const auto rank = [&](const Op& op) {
@@ -127,7 +140,8 @@ class LayoutInference {
       if (is_permutation(*best, *access) && best->axes_of(access->indices.back()) != only(unit) && width > 1)
         across = 8;
     });
-    settle(*best, coalesced(shape_of(best->axes), unit, width, plan_.threads, across),
+    const Distribution layout = coalesced(shared_sides(*best, unit), unit, width, plan_.threads, across);
+    settle(*best, resized(layout, shape_of(best->axes)),
            best->memory() != nullptr ? "coalesced for its load" : "in rows, since nothing asks for another layout");
     return true;
   }

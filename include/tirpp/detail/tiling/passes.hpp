@@ -9,6 +9,7 @@
 #include "tirpp/detail/tiling/emit_launch.hpp"
 #include "tirpp/detail/tiling/hoist.hpp"
 #include "tirpp/detail/tiling/infer.hpp"
+#include "tirpp/detail/tiling/panels.hpp"
 #include "tirpp/detail/tiling/partial_sums.hpp"
 #include "tirpp/detail/tiling/products.hpp"
 #include "tirpp/detail/tiling/read.hpp"
@@ -40,6 +41,7 @@ inline constexpr std::array tile_pipeline{
     TilePass{"softmax", run_pass<SoftmaxRewrites>, true},
     TilePass{"hoist", run_pass<Hoisting>, true},
     TilePass{"products", run_pass<ProductPlanner>, true},
+    TilePass{"panels", split_stores, true},
     TilePass{"widths", find_widths},
     TilePass{"pipelines", run_pass<PipelinePlanner>},
     TilePass{"clusters", form_clusters},

@@ -26,17 +26,9 @@ class ProductPlanner {
   explicit ProductPlanner(Plan& plan) : plan_(plan), warps_(plan.hint(ir::AttrKey::tile_warps)) {}
 
   void run() {
+    // Twice, since a loop carries what it computes back to its start.
+    for (int round = 0; round < 2; ++round) each_op(plan_.root, [&](const Op& op) { follow_products(op); });
     each_op(plan_.root, [&](Op& op) {
-      const auto is_derived = [&](const ir::Buffer& tile) { return from_products_.contains(tile.get()); };
-      bool derives = op.kind == Op::Kind::dot;
-      op.each_read([&](const Access& access) {
-        derives = derives || is_derived(access->buffer);
-        keeps_rows_ =
-            keeps_rows_ || (is_derived(access->buffer) && (op.kind == Op::Kind::reduce || op.kind == Op::Kind::dot));
-      });
-      for (const ir::Buffer& tile : op.targets) {
-        if (derives) from_products_[tile.get()] = true;
-      }
       if (op.kind == Op::Kind::dot) products_.push_back(&op);
     });
     plan_.has_products = !products_.empty();
@@ -51,6 +43,18 @@ class ProductPlanner {
   }
 
  private:
+  void follow_products(const Op& op) {
+    bool derives = op.kind == Op::Kind::dot;
+    op.each_read([&](const Access& access) {
+      if (!from_products_.contains(access->buffer.get())) return;
+      derives = true;
+      keeps_rows_ = keeps_rows_ || op.kind == Op::Kind::reduce || op.kind == Op::Kind::dot;
+    });
+    for (const ir::Buffer& tile : op.targets) {
+      if (derives) from_products_[tile.get()] = true;
+    }
+  }
+
   /// The load that `operand` is, as it lies in memory or transposed, or null.
   Op* plain_load(const Op& op, const Expr& operand) {
     const ir::BufferLoad* access = as_read(operand);
@@ -125,9 +129,12 @@ class ProductPlanner {
       const bool is_wide = op->axes[1 - op->product.m_axis].capacity >= 256;
       if (op->product.engine == Engine::wgmma) groups = std::max(groups, bands == 3 ? 3 : bands > 1 || is_wide ? 2 : 1);
       sums += op->axes[0].capacity * op->axes[1].capacity * op->targets[0]->dtype.bytes() / 4;
-      // Operands that are computed, and sums that are not added in place, take registers too.
+      // Operands that are deep or computed, and sums that are not added in place, take registers too.
       const auto is_computed = [&](const Expr& operand) { return plain_load(*op, operand) == nullptr; };
-      if (op->product.engine == Engine::fma || op->defines || ranges::any_of(op->values, is_computed)) most_sums = 64;
+      const bool is_deep =
+          op->product.engine == Engine::mma && op->axes[2].capacity * op->product.operand.bytes() > 128;
+      if (op->product.engine == Engine::fma || is_deep || op->defines || ranges::any_of(op->values, is_computed))
+        most_sums = 64;
     }
     if (groups > 0) return (groups == 1 && sums > 160 * warpgroup_size ? 2 : groups) * warpgroup_size;
     return sums > most_sums * warpgroup_size ? 2 * warpgroup_size : warpgroup_size;
@@ -220,7 +227,9 @@ class ProductPlanner {
       const bool is_chained = is_from_products(operand);
       const bool can =
           product.engine == Engine::mma || (product.engine == Engine::wgmma && is_first && product.operand.bytes() < 4);
-      in_registers = can && words <= 64 && (is_chained ? is_first && product.units_n == 1 : plan_.may_assume);
+      // Sums are an operand as they lie only if their rows stay rows.
+      const bool keeps_lanes = is_first && product.units_n == 1 && ends_in_k == (products_[0]->product.m_axis == 0);
+      in_registers = can && words <= 64 && (is_chained ? keeps_lanes : plan_.may_assume);
       source = &copy_operand(op, side, k);
     }
     TileInfo& tile = plan_.info(source->targets[0]);
