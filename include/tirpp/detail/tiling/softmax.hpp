@@ -179,7 +179,9 @@ class SoftmaxRewrites {
     if (!exponent || !op.defines) return;
     const Expr& top = exponent->b;
     Expr power = times(exponent, real(log2e));
-    if (feeds_product(op) && is_broadcast(op, top)) {
+    // A thread has many columns, and testing the `top` of each would cost more than the FMA saves.
+    const bool has_few = (op.axes_of(top) & only(length(op.axes) - 1)) == 0 || has_read(top, maxima_);
+    if (feeds_product(op) && is_broadcast(op, top) && has_few) {
       // One FMA takes off a rounded `top * log2e`, whose error grows with it. A large one is taken off first instead.
       const Scaled scaled = without_scale(exponent->a);
       const Expr scale = scaled.scale ? scaled.scale : real(1);
@@ -192,7 +194,7 @@ class SoftmaxRewrites {
       });
       power = call(ir::Intrinsic::fma, dtype_of<float>,
                    {scores, times(scale, real(log2e)), choice(is_usual, times(top, real(-log2e)), real(0))});
-    } else if (!has_read(top, maxima_) && !is_only_rounded(op)) {
+    } else if (!has_read(top, maxima_) && !is_only_rounded(op) && !(feeds_product(op) && is_broadcast(op, top))) {
       return;
     }
     op.values[0] = call(ir::Intrinsic::ex2, dtype_of<float>, {power}, op.span);
