@@ -7,10 +7,12 @@ namespace {
 int blocks_per_sm(const LoadedFunction& f, u64 threads, u64 dynamic_shared) {
   if (threads > u64(f.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK))) return 0;
   if (dynamic_shared > u64(f.attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES))) return 0;
-  u64 warps = (threads + 31) / 32,
-      shared = round_up(shared_start + f.kernel->static_shared_bytes + dynamic_shared, 128);
+  const Settings& s = settings();
+  u64 warps = (threads + 31) / 32, wanted = s.shared_reserved() + f.kernel->static_shared_bytes + dynamic_shared;
+  u64 shared = round_up(std::max<u64>(wanted, 1), s.arch >= 80 ? 128 : 256);
   u64 warps_by_registers = 16384 / (32 * round_up(std::max(f.cost.registers, 1), 8)) * 4;
-  return std::min({u64(32), 64 / warps, warps_by_registers / warps, settings().shared_per_sm() / shared});
+  return std::min(
+      {u64(s.blocks_per_sm()), s.warps_per_sm() / warps, warps_by_registers / warps, s.shared_per_sm() / shared});
 }
 
 // A cluster lies within one GPC. This models a device whose GPCs are all full, but for the last: 132 = 7 * 18 + 6.

@@ -70,9 +70,9 @@ u64 number(const char* name, u64 fallback, u64 least, u64 most) {
 Settings read_settings() {
   Settings s;
   s.arch = number("PTXRUN_ARCH", 90, 0, ~u32(0));
-  if (s.arch != 80 && s.arch != 90) bad_setting("PTXRUN_ARCH", "80 or 90");
+  if (s.arch != 75 && s.arch != 80 && s.arch != 90) bad_setting("PTXRUN_ARCH", "75, 80 or 90");
   s.devices = number("PTXRUN_DEVICES", 1, 0, 16);
-  s.sms = number("PTXRUN_SMS", s.arch == 90 ? 132 : 108, 1, 1024);
+  s.sms = number("PTXRUN_SMS", s.arch == 90 ? 132 : s.arch == 80 ? 108 : 40, 1, 1024);
   s.driver_version = number("PTXRUN_DRIVER", CUDA_VERSION, 12000, CUDA_VERSION);
   if (s.driver_version % 10 != 0 || s.driver_version % 1000 > 90)
     bad_setting("PTXRUN_DRIVER", "a version of CUDA, such as 12040 for 12.4");

@@ -74,6 +74,7 @@ void float_to_integer(Decoder& d, Type to, Type from) {
 void float_to_float(Decoder& d, Type to, Type from) {
   Type in = element_of(from), out = element_of(to);
   if (bits_of(in) == 8 || bits_of(out) == 8) d.needs_target(89);
+  if (out == BF16 || to == TF32 || is_pair(to)) d.needs_target(80);
   Round round = Round::NearestAway;
   bool rounds = (to == TF32 && d.has("rna")) || take_rounding(d, round);
   d.require(rounds || (bits_of(out) >= bits_of(in) && to != TF32), "a rounding mode is required");

@@ -48,6 +48,7 @@ void decode_half_arithmetic(Decoder& d) {
   Text op = d.opcode;
   HalfMode mode{d.type(), d.has("ftz")};
   bool brain = element_of(mode.type) == BF16;
+  if (brain || op == "min" || op == "max") d.needs_target(80);
   if (op == "add" || op == "sub" || op == "mul") {
     if (brain) d.needs_target(90);
     d.has("rn");

@@ -21,7 +21,8 @@ void multiply(Decoder& d) {
   bool known = m == 8 ? steps == 1 && (ta == F64 || !is_float(ta))
                       : m == 16 && (steps == 1 || steps == 2 || (steps == 4 && ta == F64));
   d.require(known && n == 8 && k == steps * 4 * elements_per_register(ta), "unsupported shape");
-  d.needs_target(ta == F64 && m == 16 ? 90 : small && is_float(ta) ? 89 : 75);
+  bool on_turing = ta == F16 ? k == 8 : m == 8 && !is_float(ta);
+  d.needs_target(ta == F64 && m == 16 ? 90 : small && is_float(ta) ? 89 : on_turing ? 75 : 80);
   bool saturating = td == S32 && d.has("satfinite");
   if (ta == F64) d.has("rn");
   Fragment out(d, td, {'c', m, n}, Write), a(d, ta, {'a', m, k}, Read), b(d, tb, {'b', k, n}, Read),

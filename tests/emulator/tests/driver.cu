@@ -50,6 +50,20 @@ TEST(describes_an_a100, NoContext) {
   CHECK(hand_written("ret;", "sm_80") && !hand_written("ret;", "sm_90"));
 }
 
+TEST(describes_a_t4, NoContext) {
+  start_with("PTXRUN_ARCH", "75");
+  CHECK(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) == 5 &&
+        attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) == 65536 &&
+        attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) == 1024);
+  CHECK(hand_written("ret;", "sm_75") && !hand_written("ret;", "sm_80"));
+  CHECK(hand_written("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {r0, r1}, {r2}, {r3}, {r0, r1};", "sm_75"));
+  for (const char* later : {"mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {r0, r1}, {r2, r3, r4, r5}, {r6, r7}, "
+                            "{r0, r1};",
+                            "min.f16x2 r0, r1, r2;", "cvt.rn.f16x2.f32 r0, r1, r2;"})
+    CHECK(!hand_written(later, "sm_75"));
+  CHECK(printed("needs .target sm_80"));
+}
+
 TEST(an_older_driver_refuses_newer_ptx, NoContext) {
   start_with("PTXRUN_DRIVER", "12060");
   int version;
