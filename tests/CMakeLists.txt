@@ -50,6 +50,18 @@ foreach(file IN LISTS cases)
   tirpp_register(${file})
 endforeach()
 
+# The tile fuzzer's seeds are for three generations, and only the emulator can be each of them. With two
+# multiprocessors, a persistent CTA has several items.
+if(TEST tile.fuzz.cuda)
+  set_property(TEST tile.fuzz.cuda PROPERTY ENVIRONMENT PTXRUN_SMS=2)
+  foreach(sm 75 80)
+    add_test(NAME tile.fuzz.cuda.sm_${sm}
+             COMMAND sh -c "echo $TIRPP_TEST_LAUNCHER | grep -q ptxrun && exec \"$@\" || exit 77" sh
+                     ${launcher} $<TARGET_FILE:tirpp_tests> --source-file=*/tile/fuzz_test.cpp --cuda)
+    set_tests_properties(tile.fuzz.cuda.sm_${sm} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "PTXRUN_ARCH=${sm};PTXRUN_SMS=2")
+  endforeach()
+endif()
+
 # For dlpack/numpy_test.py, which `./dev test dlpack` runs.
 add_library(dlpack_exchange MODULE EXCLUDE_FROM_ALL dlpack/exchange.cpp)
 target_link_libraries(dlpack_exchange PRIVATE tirpp::prebuilt dlpack_header)
