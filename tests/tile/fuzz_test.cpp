@@ -5,6 +5,7 @@
 // with
 // `--cuda` only those for the device's generation run. The first two failures are shrunk and shown in full.
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <optional>
 #include <set>
@@ -188,7 +189,8 @@ DEVICE_TEST("random tile programs agree with their reference meaning") {
   unsigned first = 0;
   // The runs with `--cuda` use the simulator too.
   unsigned count = (on_cuda ? 200 : 20) * (test::is_long_run() ? 50 : 1);
-  if (const char* seeds = std::getenv("TIRPP_TILE_FUZZ")) {
+  const char* seeds = std::getenv("TIRPP_TILE_FUZZ");
+  if (seeds != nullptr) {
     const bool understood = !(std::istringstream(seeds) >> first >> count).fail() && count > 0;
     REQUIRE_MESSAGE(understood, "TIRPP_TILE_FUZZ must be the first seed and how many");
   }
@@ -200,7 +202,8 @@ DEVICE_TEST("random tile programs agree with their reference meaning") {
   int refused_sizes = 0;
   for (unsigned seed = first; seed - first < count; ++seed) {
     if (on_cuda && seed % 3 != remainder) continue;
-    INFO("seed ", seed);
+    // So that a crash or a hang has a seed too.
+    if (seeds != nullptr || test::is_long_run()) std::fprintf(stderr, "\rseed %u ", seed);
     ++runs;
     Trial trial = trial_of(seed);
     trial.on_cuda = on_cuda;
