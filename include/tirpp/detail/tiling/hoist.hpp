@@ -63,6 +63,11 @@ class Hoisting {
 
   void start_early(Steps& steps, std::size_t at) const {
     const Op& load = *steps[at].op;
+    // The operands of products keep their order, in which they are pipelined.
+    const auto multiplies = [&](const Op& op) {
+      return op.kind == Op::Kind::dot && op.count_reads(load.targets[0]) > 0;
+    };
+    if (any_op(plan_.root, multiplies)) return;
     bool is_constant = true;
     each_access(load.values[0], [&](const ir::Buffer& buffer, bool /*writes*/) {
       is_constant = is_constant && (is_tile(buffer) || (!is_private(buffer) && !plan_.written.has(buffer)));

@@ -37,6 +37,11 @@ class StepReader {
       steps.push_back(step_of(operation(*loop)));
     } else if (loop != nullptr) {
       ir::For head = *loop;
+      // One CTA does all the work of an inner grid.
+      if (as_grid(*loop) != nullptr) {
+        head.loop_kind = ir::ForKind::serial;
+        head.annotations.clear();
+      }
       head.min = extracted(steps, loop->min);
       head.extent = loop_extent(head.min, extracted(steps, loop_stop(*loop)));
       head.step = extracted(steps, loop->step);
@@ -109,16 +114,49 @@ class StepReader {
         expr, [&](const ir::BufferLoad& load) { return is_tile(load.buffer) ? plain(plain, Expr(&load)) : nullptr; });
   }
 
+  /// `expr`, in which each index of a tile is zero unless the conditions around it hold. Null is true.
+  static Expr with_guarded_indices(const Expr& expr, const Expr& guard) {
+    const auto under = [&](const Expr& arm, const Expr& holds) {
+      return with_guarded_indices(arm, both(guard, holds));
+    };
+    return ir::rewrite(
+        expr,
+        [&](const ir::And& node, ir::Rewriter& walk) -> Expr {
+          const Expr first = walk(node.a);
+          return ir::make<ir::And>(node.span, first, under(node.b, first));
+        },
+        [&](const ir::Or& node, ir::Rewriter& walk) -> Expr {
+          const Expr first = walk(node.a);
+          return ir::make<ir::Or>(node.span, first, under(node.b, negated(first)));
+        },
+        [&](const ir::Call& node, ir::Rewriter& walk) -> Expr {
+          if (node.op != ir::Intrinsic::if_then_else) return walk.children(node);
+          const Expr test = walk(node.args[0]);
+          return call(node.op, node.dtype, {test, under(node.args[1], test), under(node.args[2], negated(test))},
+                      node.span);
+        },
+        [&](const ir::BufferLoad& load) -> Expr {
+          if (!guard || !is_tile(load.buffer)) return nullptr;
+          std::vector<Expr> indices = load.indices;
+          for (Expr& index : indices) {
+            if (index->is<ir::Var>() || index->is<ir::IntImm>()) continue;
+            index = call(ir::Intrinsic::if_then_else, index->dtype, {guard, index, zero_of(index->dtype)});
+          }
+          return element(load.buffer, std::move(indices), 1, load.span);
+        });
+  }
+
   /// A scalar, with an operation before it for each element of a tile that it has.
   static Expr extracted(Steps& steps, const Expr& expr) {
     if (!expr || !reads_tiles(expr)) return expr;
-    return ir::rewrite(with_plain_indices(expr), [&](const ir::BufferLoad& load) -> Expr {
-      if (!is_tile(load.buffer)) return nullptr;
-      Op op{Op::Kind::extract, load.span, {}, {}, {Expr(&load)}};
-      const Variable result = op.result = ir::make<ir::Var>(load.span, load.dtype, std::string("element"));
-      steps.push_back(step_of(std::move(op)));
-      return result;
-    });
+    return ir::rewrite(
+        with_plain_indices(with_guarded_indices(expr, nullptr)), [&](const ir::BufferLoad& load) -> Expr {
+          if (!is_tile(load.buffer)) return nullptr;
+          Op op{Op::Kind::extract, load.span, {}, {}, {Expr(&load)}};
+          const Variable result = op.result = ir::make<ir::Var>(load.span, load.dtype, std::string("element"));
+          steps.push_back(step_of(std::move(op)));
+          return result;
+        });
   }
 
   static void require(bool holds, const ir::Node& node, const char* rule) {
