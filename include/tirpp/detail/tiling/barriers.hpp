@@ -16,6 +16,8 @@ struct Synchronization {
       ordered;  ///< The statements and the memories that a pipeline orders by itself.
                 /// The statements of a load and of a store with the same owner move each element in the same thread.
   NodeMap<std::pair<Stmt, const void*>> owners;
+  /// A wait for copies, and the memories that they write. To other threads, that is when they are written.
+  NodeMap<std::vector<ir::Buffer>> arrivals;
   const ir::Node* grid = nullptr;  ///< The loop over independent work, which meets no other in global memory.
   Stmt barrier;
 };
@@ -88,6 +90,9 @@ class BarrierInsertion {
     for (const Stmt& stmt : statements_of(code)) {
       if (stmt.same_as(marks_.barrier)) pending.clear();
       if (stmt->is<ir::Jump>()) unite(at_jumps_, pending);
+      if (const auto* arrival = marks_.arrivals.find(stmt.get())) {
+        for (const ir::Buffer& memory : arrival->second) unite(pending, {{written_.key_of(memory), true, false}});
+      }
       if (!marks_.uniform.contains(stmt.get())) {
         const Accesses own = accesses_of(stmt);
         enter(out, pending, own);

@@ -76,6 +76,14 @@ inline Expr choice(const Expr& condition, const Expr& yes, const Expr& no) {
 }
 inline Expr zero_of(DataType dtype) { return cast_to(dtype, Term(0)); }
 
+/// Null unless `node` divides integers.
+inline Expr integer_divisor(const ir::ExprNode& node) {
+  if (!node.dtype.is_integer()) return nullptr;
+  if (is_division(node.kind)) return node.as<ir::Binary>()->b;
+  const auto* groups = node.as<ir::Call>();
+  return groups != nullptr && groups->op == ir::Intrinsic::ceildiv ? groups->args[1] : nullptr;
+}
+
 inline Expr reinterpreted(DataType to, const Expr& value) {
   const ir::Call* inner = as_call(value, ir::Intrinsic::reinterpret);
   const Expr& bits = inner != nullptr ? inner->args[0] : value;

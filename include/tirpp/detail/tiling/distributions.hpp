@@ -24,6 +24,18 @@ inline int coverage(const Distribution& layout, int axis) {
   return last + 1;
 }
 
+/// Whether its threads have every position of `shape`. A layout that was cut down to a slice has gaps past that.
+inline bool holds_all(const Distribution& layout, const std::vector<int>& shape) {
+  Modes modes = tile::product(layout.threads, layout.values);
+  std::sort(modes.begin(), modes.end(), [](const Mode& a, const Mode& b) { return a.stride < b.stride; });
+  for (int a = 0; a < length(shape); ++a) {
+    int held = 1;
+    for (const Mode& mode : modes) held += mode.axis == a && mode.stride <= held ? (mode.size - 1) * mode.stride : 0;
+    if (held < shape[a]) return false;
+  }
+  return true;
+}
+
 inline bool same_layout(const Distribution& a, const Distribution& b) {
   return tile::coalesce(a.threads) == tile::coalesce(b.threads) && tile::coalesce(a.values) == tile::coalesce(b.values);
 }
@@ -137,8 +149,9 @@ inline std::optional<Distribution> lifted(const Op& op, const ir::BufferLoad& ac
   for (const Subscript& user : *subscripts) {
     if (user.divisor > 1) layout.values.insert(layout.values.begin(), {user.divisor, 1, user.axis});
   }
-  // A slice that leaves most threads with nothing is better off with a layout of its own.
   const Distribution result = resized(layout, shape_of(op.axes));
+  if (!holds_all(result, shape_of(op.axes))) return std::nullopt;
+  // A slice that leaves most threads with nothing is better off with a layout of its own.
   for (int a = 0; a < length(op.axes); ++a) {
     if ((*subscripts).size() == op.axes.size() && is_permutation(op, access)) break;
     if (coverage(result, a) > 4 * op.axes[a].padded && tile::size_of(result.values) > 4) return std::nullopt;

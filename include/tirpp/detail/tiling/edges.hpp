@@ -28,11 +28,8 @@ inline bool may_fault(const Op& op, const Expr& expr) {
       const ValueRange count = facts_of(op).about(operation->args[1]);
       return count.low < 0 || count.high >= node.dtype.bits();
     }
-    const Expr divisor = is_division(node.kind)                                            ? node.as<ir::Binary>()->b
-                         : operation != nullptr && operation->op == ir::Intrinsic::ceildiv ? operation->args[1]
-                                                                                           : nullptr;
-    return divisor && node.dtype.is_integer() &&
-           (!divisor->is<ir::IntImm>() || is_integer(divisor, 0) || is_integer(divisor, -1));
+    const Expr divisor = node.is<ir::ExprNode>() ? integer_divisor(*node.as<ir::ExprNode>()) : nullptr;
+    return divisor && (!divisor->is<ir::IntImm>() || is_integer(divisor, 0) || is_integer(divisor, -1));
   });
 }
 

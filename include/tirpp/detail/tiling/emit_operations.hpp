@@ -39,14 +39,12 @@ class OperationEmitter {
       end = i + 1;
     }
     const auto part = [&](std::size_t from, std::size_t to, bool is_interior) {
-      bool has_copies = false;
-      bool for_wgmma = false;
+      std::vector<const TileInfo*> copied;
       for (std::size_t i = from; i <= to; ++i) {
         const bool is_load = i < to && run[i]->is_load() && run[i]->reads.empty();
-        if (!is_load && !leaves_copies && std::exchange(has_copies, false)) finish_copies(for_wgmma);
-        if (i == to || !operation(*run[i], is_interior && conditions[i], in_place_load(run, *run[i]))) continue;
-        has_copies = true;
-        for_wgmma = for_wgmma || plan_.info(run[i]->targets[0]).feeds_wgmma;
+        if (!is_load && !leaves_copies && !copied.empty()) finish_copies(std::exchange(copied, {}));
+        if (i < to && operation(*run[i], is_interior && conditions[i], in_place_load(run, *run[i])))
+          copied.push_back(&plan_.info(run[i]->targets[0]));
       }
     };
     Expr is_interior;
@@ -68,10 +66,13 @@ class OperationEmitter {
   }
 
  private:
-  void finish_copies(bool for_wgmma) {
+  void finish_copies(const std::vector<const TileInfo*>& tiles) {
     code_.run(ir::Intrinsic::cp_async_commit);
-    code_.run(ir::Intrinsic::cp_async_wait, {Term(0)});
-    if (for_wgmma) code_.run(ir::Intrinsic::fence_proxy_async);
+    const Stmt wait = code_.capture([&] { code_.run(ir::Intrinsic::cp_async_wait, {Term(0)}); });
+    code_.add(wait);
+    for (const TileInfo* tile : tiles) context_.marks.arrivals[wait.get()].push_back(tile->memory);
+    if (ranges::any_of(tiles, [](const TileInfo* tile) { return tile->feeds_wgmma; }))
+      code_.run(ir::Intrinsic::fence_proxy_async);
   }
 
   /// Whether each thread stores only the elements that it has loaded, and nobody else has.

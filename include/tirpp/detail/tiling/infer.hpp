@@ -46,6 +46,7 @@ class LayoutInference {
   }
 
   void settle(Op& op, const Distribution& layout, const std::string& reason) {
+    if (!holds_all(layout, shape_of(op.axes))) refuse(op.span, "the compiler has found no layout for this tile");
     op.layout = layout;
     settled_.push_back(&op);
     has_changed_ = true;
@@ -90,6 +91,7 @@ class LayoutInference {
         if (!is_integer((*subscripts)[d].offset, 0) || coverage(needed->layout, d) < sides[d].capacity) return;
       }
       const Distribution layout = resized(needed->layout, tile.shape());
+      if (!holds_all(layout, tile.shape())) return;
       const bool is_load = tile.definition->is_load();
       if (is_load && !suits_memory(*tile.definition, layout)) {
         tile.is_shared = tile.writes == 1 && tile.reads == 1;

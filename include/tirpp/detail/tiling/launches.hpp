@@ -38,7 +38,7 @@ class LaunchCutter {
   static ir::PrimFunc run(const ir::PrimFunc& function, Lowering lower) {
     LaunchCutter cutter(function, lower);
     cutter.add_all(function.body());
-    cutter.flush();
+    cutter.flush(false);
     return with_body(function, ir::sequence(std::move(cutter.top_), function.span()));
   }
 
@@ -57,16 +57,17 @@ class LaunchCutter {
       return add_all(root->block->body);
     }
     if (has_key(*stmt, ir::AttrKey::device_entry)) {
-      flush();
+      flush(has_tiles(stmt));
       has_tiles(stmt) ? add_all(stmt.as<ir::AttrStmt>()->body) : add_own_launch(stmt);
-      return flush();
+      return flush(false);
     }
     check(stmt);
     if (as_grid(*stmt) != nullptr) return add_grid(stmt);
     const auto* allocation = stmt.as<ir::Allocate>();
     const bool is_workspace = allocation != nullptr && allocation->buffer->scope() == ir::StorageScope::global;
-    const bool is_early = ranges::none_of(earlier_, [](const Stmt& each) { return leaves(each, ir::Kind::Return); });
-    if ((is_workspace || is_definition(stmt) || (is_early && is_host_check(stmt, known_))) && !needs_earlier(stmt))
+
+    if ((is_workspace || is_definition(stmt) || (!may_have_returned() && is_host_check(stmt, known_))) &&
+        !needs_earlier(stmt))
       return top_.push_back(stmt);
     ir::visit(stmt, [](const ir::For& loop) {
       if (as_grid(loop) == nullptr) return;
@@ -75,6 +76,11 @@ class LaunchCutter {
     });
     earlier_.push_back(stmt);
     if (const ir::Node* defined = defined_by(stmt)) defined_[defined] = true;
+  }
+
+  [[nodiscard]] bool may_have_returned() const {
+    return ranges::any_of(
+        earlier_, [&](const Stmt& each) { return !is_launch_.contains(each.get()) && leaves(each, ir::Kind::Return); });
   }
 
   static void check(const Stmt& code) {
@@ -146,7 +152,13 @@ class LaunchCutter {
     std::vector<Stmt> kept;
     for (std::size_t i = count; i-- > 0;) {
       const Stmt& stmt = earlier_[i];
-      bool is_needed = needed.contains(defined_by(stmt)) || (i >= done_ && stmt->is<ir::AssertStmt>());
+      // The launch that had an assertion may have had no work, so those about the same names have it too.
+      bool is_about_needed = stmt->is<ir::AssertStmt>() && !reads_memory(stmt.as<ir::AssertStmt>()->condition);
+      each_name(stmt, [&](const ir::Node* name) {
+        is_about_needed = is_about_needed && (needed.contains(name) || !defined_.contains(name));
+      });
+      bool is_needed =
+          needed.contains(defined_by(stmt)) || is_about_needed || (i >= done_ && stmt->is<ir::AssertStmt>());
       each_access(stmt, [&](const ir::Buffer& buffer, bool writes) {
         is_needed =
             is_needed || (writes && defined_.contains(buffer->data.get()) && needed.contains(buffer->data.get()));
@@ -169,10 +181,16 @@ class LaunchCutter {
     return ir::sequence({kept.rbegin(), kept.rend()}, code->span);
   }
 
-  void flush() {
+  /// Launches what is left, if it has an effect or an assertion. A grid that follows takes the plain assertions.
+  void flush(bool before_grid) {
     const Stmt rest =
         ir::sequence({earlier_.begin() + static_cast<std::ptrdiff_t>(done_), earlier_.end()}, function_.span());
-    if (!shows_outside(rest)) return;
+    const auto is_check = [&](const Stmt& stmt) {
+      return stmt->is<ir::AssertStmt>()
+                 ? !before_grid
+                 : any_statement(stmt, [](const ir::StmtNode& each) { return each.is<ir::AssertStmt>(); });
+    };
+    if (!shows_outside(rest) && ranges::none_of(statements_of(rest), is_check)) return;
     top_.push_back(lower_({statements_of(rest)[0]->span, prologue_of(rest, done_), {}, rest}));
     done_ = earlier_.size();
   }
@@ -186,12 +204,15 @@ class LaunchCutter {
   void add_own_launch(const Stmt& entry) {
     if (needs_earlier(entry))
       refuse(entry->span, "this device_entry needs a tile, a local or a load from outside it; move that inside");
+    if (may_have_returned())
+      refuse(entry->span,
+             "this device_entry is a launch of its own, which no return_ before it stops; test that inside");
     top_.push_back(entry);
     note_launch(entry);
   }
 
   void add_grid(const Stmt& nest) {
-    flush();
+    flush(true);
     TileLaunch launch{nest->span, prologue_of(nest, earlier_.size())};
     for (const ir::For* loop = as_grid(*nest); loop != nullptr; loop = as_grid(*launch.body)) {
       const auto is_used = [&](const ir::For* outer) { return mentions(iteration_count(*loop), *outer->var); };

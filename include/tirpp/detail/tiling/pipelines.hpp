@@ -95,6 +95,11 @@ class PipelinePlanner {
         op.axes.size() > 2 || op.width * buffer->dtype.bytes() != 16 ||
         (op.long_axes() & ~op.axes_of(op.values[0])) != 0)
       return nullptr;
+    // A pipe's loads all start where its last one stands, and a local may have changed by then.
+    bool has_local = false;
+    each_access(op.values[0],
+                [&](const ir::Buffer& read, bool /*writes*/) { has_local = has_local || is_private(read); });
+    if (has_local) return nullptr;
     const SharedLayout layout(shape_of(op.axes), buffer->dtype, 0);
     const int rows = op.axes.size() == 2 ? op.axes[0].padded : 1;
     if (layout.panel > 256 || (rows > 256 && (layout.swizzle == 0 || rows % 8 != 0))) return nullptr;

@@ -145,6 +145,12 @@ struct Plan {
       assume(two->b);
     } else if (!is_integer(condition, 1) &&
                ranges::none_of(assumptions, [&](const Expr& known) { return structural_equal(known, condition); })) {
+      // The host divides even where the kernel would not get that far.
+      ir::visit(condition, [&](const ir::ExprNode& node, ir::Visitor& walk) {
+        walk.children(node);
+        const Expr divisor = integer_divisor(node);
+        if (divisor && !divisor->is<ir::IntImm>()) assume(ir::make<ir::NE>(divisor, zero_of(divisor->dtype)));
+      });
       assumptions.push_back(condition);
     }
   }

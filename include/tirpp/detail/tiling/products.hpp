@@ -276,6 +276,14 @@ class ProductPlanner {
   /// Where another product has the same sums in another layout, this one adds to a copy.
   void claim_target(Op& op) {
     const ir::Buffer given = op.targets[0];
+    // A reduction or a scan has a layout of its own too, and so gets a tile of its own.
+    if (Op& first = *plan_.info(given).definition; first.kind == Op::Kind::reduce || first.kind == Op::Kind::scan) {
+      const std::vector<Axis> sides = first.sides();
+      const ir::Buffer own = new_tile(given->name, given->dtype, sides, given->span);
+      *ranges::find_if(first.targets, [&](const ir::Buffer& each) { return each.same_as(given); }) = own;
+      plan_.insert({Op::Kind::map, first.span, sides, {given}, {element_at(own, sides)}}, first, true);
+      plan_.count_uses();
+    }
     if (const auto& other = plan_.info(given).layout; other && op.layout && !same_layout(*other, *op.layout)) {
       const std::vector<Axis> sides = plan_.info(given).definition->sides();
       op.targets = plan_.insert(definition(given->name, sides, element_at(given, sides), op.span), op, false).targets;

@@ -149,6 +149,30 @@ class SoftmaxRewrites {
     });
   }
 
+  /// Whether a subnormal power would show, other than in the sum of all, which has a one.
+  bool reaches_logarithm(const Op& power) {
+    NodeMap<bool> small;
+    small[power.targets[0].get()] = true;
+    const auto is_small = [&](const Expr& value) { return has_read(value, small); };
+    const auto is_logarithm = [&](const ir::Node& node) {
+      const auto* function = node.as<ir::Call>();
+      return function != nullptr && row_of(function->op).name.starts_with("log");
+    };
+    bool reaches = false;
+    for (int round = 0; round < 2; ++round) {
+      each_op(plan_.root, [&](const Op& op) {
+        const ir::BufferLoad* whole = op.kind == Op::Kind::reduce ? as_read(op.values[0]) : nullptr;
+        if (op.kind == Op::Kind::dot || (whole != nullptr && power.writes(whole->buffer))) return;
+        for (const Expr& value : op.values) {
+          if (!is_small(value)) continue;
+          reaches = reaches || op.kind == Op::Kind::extract || any_node(value, is_logarithm);
+          for (const ir::Buffer& tile : op.targets) small[tile.get()] = true;
+        }
+      });
+    }
+    return reaches;
+  }
+
   bool is_only_rounded(const Op& op) {
     return !any_op(plan_.root, [&](const Op& reader) {
       return reader.count_reads(op.targets[0]) > 0 && !(reader.kind == Op::Kind::map && is_narrow(reader.targets[0]));
@@ -178,6 +202,7 @@ class SoftmaxRewrites {
     const ir::Ptr<ir::Sub> exponent(exponent_of(op.values[0]));
     if (!exponent || !op.defines) return;
     const Expr& top = exponent->b;
+    if (is_broadcast(op, top) && reaches_logarithm(op)) return;
     Expr power = times(exponent, real(log2e));
     // A thread has many columns, and testing the `top` of each would cost more than the FMA saves.
     const bool has_few = (op.axes_of(top) & only(length(op.axes) - 1)) == 0 || has_read(top, maxima_);
