@@ -3,8 +3,8 @@
 A loop is a backward branch to a block that dominates it. The main one is, of those with no working loop inside, the one
 with the most tensor instructions, then MUFU, then memory accesses; polling an mbarrier is no work. A kernel with no
 such loop is counted from its start to its end. Either way the count is of the shortest path that has the most tensor
-instructions and then cp.async, or else global accesses: what runs when masks, retries, rescaling and slow divisions are
-skipped.
+instructions and then cp.async, or else bytes of global memory: what runs when masks, edges, retries, rescaling and slow
+divisions are skipped.
 """
 
 import re
@@ -29,7 +29,7 @@ CLASSES = {
     "uniform": r"U[A-Z0-9]+|R2UR|S2UR|VOTEU",
     "integer": r".*",
 }
-INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(@!?U?P\w+\s+)?([A-Z]\w*)\S*\s*(.*?)\s*;")
+INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(@!?U?P\w+\s+)?([A-Z]\w*)(\S*)\s*(.*?)\s*;")
 COSTS = {"CALL": 100, "LDGSTS": -100}
 Edges = list[list[int]]
 
@@ -40,6 +40,8 @@ class Instruction:
     kind: str
     is_conditional: bool
     target: str | None
+    size: int
+    """In bytes, if it accesses memory."""
 
 
 @dataclass
@@ -57,10 +59,12 @@ class Kernel:
 
 
 def parse(match: re.Match[str]) -> Instruction:
-    guard, opcode, operands = match.groups()
+    guard, opcode, suffixes, operands = match.groups()
     kind = next(name for name, pattern in CLASSES.items() if re.fullmatch(pattern, opcode))
     target = re.search(r"`\(([.\w$]+)\)", operands) if opcode == "BRA" else None
-    return Instruction(opcode, kind, bool(guard or re.match(r"!?U?P\d|~?UR", operands)), target[1] if target else None)
+    is_conditional = bool(guard or re.match(r"!?U?P\d|~?UR", operands))
+    bits = re.search(r"\.[US]?(8|16|64|128)\b", suffixes) if kind == "global" else None
+    return Instruction(opcode, kind, is_conditional, target[1] if target else None, int(bits[1]) // 8 if bits else 4)
 
 
 def successors(code: list[Instruction], labels: dict[str, int]) -> Edges:
@@ -107,7 +111,8 @@ def best_path(code: list[Instruction], after: Edges, start: int, inside: set[int
         for other in after[at]:
             if other not in inside or other == start or (other <= at and other in path):
                 continue
-            new = cost + (-10_000 if code[other].kind == wanted else COSTS.get(code[other].opcode, 1))
+            each = code[other]
+            new = cost + (-10_000 * each.size if each.kind == wanted else COSTS.get(each.opcode, 1))
             if other not in best or new < best[other][0]:
                 best[other] = (new, [*path, other])
                 todo.add(other)
