@@ -58,7 +58,7 @@ int status_of(Action action) try {
 /// The hints that are swept for a kernel of tile_kernels.hpp: warps, stages and cluster.
 std::vector<tp::tile::Hints> swept_hints(std::string_view kernel) {
   if (kernel == "tiles_softmax") return {{.warps = 2}, {.warps = 8}, {.warps = 16}};
-  if (kernel == "tiles_attention") return {{.stages = 2}, {.stages = 3}};
+  if (kernel == "tiles_attention") return {{.stages = 1}, {.stages = 2}};
   return {{.warps = 4}, {.stages = 3}, {.stages = 4}, {.cluster = 2}, {.warps = 4, .cluster = 2}};
 }
 

@@ -25,7 +25,8 @@ TOOLS = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
 SM_COUNT = 132
 COMPLAINT = re.compile(r".*(serialized|ignored|Performance Loss| [1-9]\d* bytes spill).*")
 # The bars' fixed counts: the main loops of the ready gemm and attention, and the ready softmax on 32 elements a thread.
-BY_HAND = {"tiles_matmul": 87, "tiles_causal": 411, "tiles_softmax": 375}
+# Each has its number of tensor instructions, to which a loop that is unrolled another number of times is scaled.
+BY_HAND = {"tiles_matmul": (87, 8), "tiles_causal": (411, 16), "tiles_softmax": (375, 0)}
 # A thread has at least this many values of a tile, and a mask would take a select or a comparison for each.
 FEWEST_VALUES = 32
 # The product on 4-bit weights and the same on f16, which are counted for an A100 too.
@@ -47,6 +48,11 @@ class Launch:
         by_registers = 4 * (16384 // (-(-self.code.registers // 8) * 256)) // warps
         places = SM_COUNT * min(32, 64 // warps, by_registers, 233472 // (self.shared + 1024))
         return min(self.ctas / SM_COUNT, 1) if self.ctas < places else self.ctas / (-(-self.ctas // places) * places)
+
+    def count_for(self, tensor: int) -> int:
+        """The main loop's instructions for so many tensor instructions. With none, a CTA's as if it had four warps."""
+        path = self.code.hot_path
+        return round(path.total() * (tensor / path["tensor"] if tensor else self.threads / 128))
 
     def __str__(self) -> str:
         code = self.code
@@ -104,7 +110,7 @@ def read_case(folder: Path, described: dict[str, Any]) -> Case:
         Launch(each["kernel"], kernels[each["kernel"]], each["threads"], each["shared"], each["ctas"])
         for each in described["launches"]
     ]
-    main = max(launches, key=lambda each: (each.code.hot_path["tensor"], each.code.hot_path.total()))
+    main = max(launches, key=lambda each: (each.code.hot_path["tensor"], each.ctas > 1, each.code.hot_path.total()))
     main.fill = described["fill"]
     complaints = [found[0].strip() for found in COMPLAINT.finditer((folder / f"{name}.log").read_text())]
     counts = described["bank_conflicts"], described["warp_instructions"]
@@ -169,27 +175,20 @@ def bars(case: Case, triton: Launch | None, earlier: dict[str, Case]) -> Iterato
     def at_most(most: float, what: str, own: int, other: int) -> tuple[str, bool]:
         return f"{what}, {own} / {other} = {own / other:.3f}, at most {most:g}", own <= most * other
 
-    count = case.main.code.hot_path.total()
-    if case.kind == "tiles_softmax":
-        count = count * case.main.threads // 128  # As if 128 threads shared the 4,096 elements, as the others' do.
     if case.kind in BY_HAND:
-        yield at_most(1.1, "beside the hand-written kernel", count, BY_HAND[case.kind])
+        by_hand, tensor = BY_HAND[case.kind]
+        yield at_most(1.1, "beside the hand-written kernel", case.main.count_for(tensor), by_hand)
         if triton:
-            yield at_most(1, "beside Triton", count, triton.code.hot_path.total())
+            yield at_most(1, "beside Triton", case.main.count_for(tensor), triton.count_for(tensor))
     if "int4" in case.kind and (twin := earlier.get(case.name.replace("int4", "f16"))):
-        own, other = (each.main.code.hot_path.total() * computing_warps(each) for each in (case, twin))
-        yield at_most(1.5, "beside f16, the main loop in all warps", own, other)
+        other = twin.main.code.hot_path
+        yield at_most(1.5, "beside f16, the main loop", case.main.count_for(other["tensor"]), other.total())
         yield at_most(1.5, "beside f16, all the PTX for 128x128x1024", case.warp_instructions, twin.warp_instructions)
     if case.kind.startswith(TWINS):
         spills = case.main.code.local_accesses
         yield "; ".join([f"{spills} local accesses, at most 0", *case.complaints]), not spills and not case.complaints
     if case.kind.startswith("tiles"):
         yield f"{case.bank_conflicts} bank conflicts, at most 0", case.bank_conflicts == 0
-
-
-def computing_warps(case: Case) -> int:
-    """Where there is wgmma, the last warp or warpgroup is the producer's."""
-    return (case.main.threads - 1) // 128 * 4 if case.main.code.uses_wgmma else case.main.threads // 32
 
 
 def main() -> int:
