@@ -277,6 +277,27 @@ DEVICE_TEST("mma takes either operand either way round, in parts, and from regis
   }
 }
 
+DEVICE_TEST("mma on f16 is right in Turing's two steps and in Ampere's one") {
+  const auto expected = [](int i, int j) {
+    float sum = 0;
+    for (int k = 0; k < 32; ++k) sum += cell(i, k) * cell(k, j);
+    return sum;
+  };
+  for (const tp::Device& device : test::devices(75, 80)) {
+    check_tiles<float>(device, 32, 32, expected, [](const Matrix<const float>& x, const Matrix<float>& y) {
+      const tile::Group all = tile::cta(32);
+      const tile::Registers<f16> a(all, 32, 32);
+      const tile::Shared<f16> b(32, 32);
+      const tile::Registers<float> c(all, 32, 32);
+      tile::copy(a, tile::Global(x).at(0, 0));
+      tile::copy(b, a);
+      tile::sync(all);
+      tile::mma(c, a, b, false);
+      tile::copy(tile::Global(y).at(0, 0), c);
+    });
+  }
+}
+
 DEVICE_TEST("pipelines and copies that follow each other need nothing between them") {
   for (const tp::Device& device : test::devices(80)) {
     check_tiles<f16>(
@@ -350,7 +371,7 @@ TEST_CASE("each operation takes the best instructions of its target") {
     }
     return tp::detail::join(found);
   };
-  CHECK(used(75) == "ldmatrix");
+  CHECK(used(75) == "ldmatrix, mma.sync");
   CHECK(used(80) == "cp.async.cg, ldmatrix, mma.sync");
   CHECK(used(90) == "cp.async.cg, wgmma.mma, stmatrix, cp.async.bulk.tensor");
   CHECK(used(100) == "cp.async.cg, ldmatrix, mma.sync, stmatrix, cp.async.bulk.tensor");

@@ -65,11 +65,16 @@ struct Mma {
   Fragment b;  ///< The right operand. It has no threads if it is in shared memory.
   Fragment c;  ///< The accumulator.
 
-  /// `mma_sync` on any of its types, 32 bytes deep.
-  static Mma of_warp(DataType dtype);
-  /// `wgmma` on f16, bf16 or float, with `n` columns.
-  static Mma of_warpgroup(DataType dtype, int n);
+  /// `mma_sync` on any of its types, 32 bytes deep. Throws `BuildError` for another type.
+  static Mma of_warp(DataType dtype, Span span = Span::here());
+  /// `wgmma` on the same types, with `n` columns.
+  static Mma of_warpgroup(DataType dtype, int n, Span span = Span::here());
 };
+
+namespace detail {
+/// The matrix whose rows and columns are these axes of `layout`.
+Fragment fragment_of(const Distribution& layout, int row, int column, Span span = {});
+}  // namespace detail
 
 /// A drawing with a cell for each element, which shows its number and is coloured by its banks.
 /// Throws `BuildError` above 65,536 cells.

@@ -228,7 +228,7 @@ inline void wait_for_mma(const Registers<float>& c, int pending = 0, Span span =
 /// Computes `c[m, n] += a[m, k] b[k, n]` on the tensor cores, or `c = a b` unless `accumulate`. `c` is a
 /// `Registers<float>`, `a` is a `Shared<T>` or a `Registers<T>`, and `b` is a `Shared<T>`. `T` is `f16` or `bf16`, and
 /// not `float`. A shared operand may be transposed. It uses `wgmma` on sm_90 if a warpgroup holds `c`, and otherwise
-/// `mma.sync`, or shuffles on sm_75. Throws `BuildError` if the shapes do not agree.
+/// `mma.sync`, or for `bf16` on sm_75 shuffles. Throws `BuildError` if the shapes do not agree.
 template <class A, class T>
   requires detail::the_tensor_cores_multiply_tiles_of_f16_or_of_bf16<A, T>
 void mma(const Registers<float>& c, const A& a, const Shared<T>& b, const Expr<bool>& accumulate = true,

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "tirpp/ir/intrinsic.hpp"
+#include "tirpp/support/target.hpp"
 
 namespace tirpp::detail {
 
@@ -40,6 +41,15 @@ constexpr MmaRow find_mma(DataType operand, int k) {
     if (row.operand == operand && row.k == k) return row;
   }
   return {};
+}
+
+/// The deepest variant that `target` has for `operand`. Its `k` is zero if it has none.
+inline MmaRow best_mma(DataType operand, Target target) {
+  MmaRow best;
+  for (const MmaRow& row : mma_table) {
+    if (row.operand == operand && target.has(row.feature) && row.k > best.k) best = row;
+  }
+  return best;
 }
 
 /// A type that `wgmma` multiplies. It is that of the shared buffers, and `m` is always 64.

@@ -1,11 +1,13 @@
-// The arithmetic of layouts, and the layouts of the tensor cores as the PTX manual draws them.
+// The layouts of matrices, on the arithmetic and the atoms that the tile compiler uses too.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <limits>
 #include <utility>
 #include <vector>
 
+#include "tirpp/detail/layout/addresses.hpp"
+#include "tirpp/detail/layout/atoms.hpp"
 #include "tirpp/lang/operators.hpp"
 #include "tirpp/tile/layout.hpp"
 
@@ -30,12 +32,12 @@ TIRPP_INLINE Layout::Layout(std::vector<Mode> first, std::vector<Mode> second, S
 TIRPP_INLINE Layout Layout::swizzled(int rows, int columns, DataType dtype, Span span) {
   const int element = dtype.bytes();
   const std::int64_t bytes = std::int64_t{columns} * element;
-  if (rows < 1 || rows % 8 != 0 || bytes < 1 || bytes % 32 != 0 || 16 % element != 0) {
+  const int swizzle = tirpp::detail::widest_swizzle(bytes);
+  if (rows < 1 || rows % 8 != 0 || bytes < 1 || swizzle == 0 || 16 % element != 0) {
     throw BuildError(
         span, tirpp::detail::concat("a swizzled layout has a multiple of 8 rows, each a multiple of 32 bytes, not ",
                                     rows, " of ", bytes));
   }
-  const int swizzle = bytes % 128 == 0 ? 128 : bytes % 64 == 0 ? 64 : 32;
   const int width = swizzle / element;
   Layout layout({{8, width}, {rows / 8, 8 * width}}, {{width, 1}}, span);
   layout = Layout(layout.first_, {{width, 1}, {columns / width, rows * width}}, span);
@@ -49,8 +51,8 @@ TIRPP_INLINE int Layout::columns() const { return size_of(second_); }
 
 TIRPP_INLINE Layout Layout::extended(const std::vector<Mode>& first, const std::vector<Mode>& second) const {
   Layout more = *this;
-  more.first_.insert(more.first_.end(), first.begin(), first.end());
-  more.second_.insert(more.second_.end(), second.begin(), second.end());
+  more.first_ = product(first_, first);
+  more.second_ = product(second_, second);
   // The constructor checks the new modes.
   static_cast<void>(more.without_swizzle());
   return more;
@@ -59,23 +61,17 @@ TIRPP_INLINE Layout Layout::extended(const std::vector<Mode>& first, const std::
 /// A swizzle's pattern repeats, so whole patterns are added after it. There the compiler can fold them into addresses.
 template <class Index>
 Index Layout::apply(const Index& row, const Index& column) const {
-  const int chunks = swizzle_ / 16;
-  const int pattern = swizzle_ == 0 ? 1 : 8 * chunks * chunk_;
-  Index within = 0;
-  Index whole = 0;
-  const auto add_digits = [&](const Index& coordinate, const std::vector<Mode>& modes) {
-    int weight = 1;
-    for (const Mode& mode : modes) {
-      Index& sum = mode.stride % pattern == 0 ? whole : within;
-      if (mode.stride != 0 && mode.size > 1) {
-        sum = sum + (&mode == &modes.back() ? coordinate / weight : coordinate / weight % mode.size) * mode.stride;
-      }
-      weight *= mode.size;
-    }
+  const int pattern = swizzle_ == 0 ? 1 : swizzle_ / 2 * chunk_;
+  const auto part = [&](bool is_whole) {
+    const auto of = [&](Modes modes, const Index& index) {
+      for (Mode& mode : modes) mode.axis = (mode.stride % pattern == 0) == is_whole ? 0 : 1;
+      return tirpp::detail::coordinate_in(modes, index, 0);
+    };
+    const Index of_row = of(first_, row);
+    return Index(of_row + of(second_, column));
   };
-  add_digits(row, first_);
-  add_digits(column, second_);
-  return swizzle_ == 0 ? whole : whole + (within ^ (within / (8 * chunk_) * chunk_));
+  const Index whole = part(true);
+  return swizzle_ == 0 ? whole : whole + tirpp::detail::swizzled_offset(part(false), chunk_);
 }
 
 TIRPP_INLINE int Layout::operator()(int row, int column) const { return apply(row, column); }
@@ -83,29 +79,37 @@ TIRPP_INLINE Expr<int> Layout::operator()(const Expr<int>& row, const Expr<int>&
   return apply(row, column);
 }
 
-/// Four neighbouring lanes share a row of `a` and `c`, and a column of `b`. Each has a word of it, and then the next.
-TIRPP_INLINE Mma Mma::of_warp(DataType dtype) {
-  const int word = 4 / dtype.bytes();
-  const std::vector<Mode> by_quad{{4, 0}, {8, 1}};
-  const auto in_quad = [](int elements) { return std::vector<Mode>{{4, elements}, {8, 0}}; };
-  return {16,
-          8,
-          8 * word,
-          {{by_quad, {{word, 0}, {2, 8}, {2, 0}}}, {in_quad(word), {{word, 1}, {2, 0}, {2, 4 * word}}}},
-          {{in_quad(word), {{word, 1}, {2, 4 * word}}}, {by_quad, {{word, 0}, {2, 0}}}},
-          {{by_quad, {{2, 0}, {2, 8}}}, {in_quad(2), {{2, 1}, {2, 0}}}}};
+TIRPP_INLINE Fragment detail::fragment_of(const Distribution& layout, int row, int column, Span span) {
+  const auto along = [&](int axis) {
+    const auto only = [&](Modes modes) {
+      for (Mode& mode : modes) mode = {mode.size, mode.axis == axis ? mode.stride : 0};
+      return modes;
+    };
+    return Layout(only(layout.threads), only(layout.values), span);
+  };
+  return {along(row), along(column)};
+}
+
+TIRPP_INLINE Mma Mma::of_warp(DataType dtype, Span span) {
+  const tirpp::detail::MmaRow row = tirpp::detail::find_mma(dtype, 256 / std::max(dtype.bits(), 1));
+  if (row.k == 0) throw BuildError(span, "the tensor cores do not multiply " + dtype.name());
+  const auto [a, b, c] = tirpp::detail::atom_of(row, 0, 1, 2);
+  return {
+      row.m, row.n, row.k, detail::fragment_of(a, 0, 2), detail::fragment_of(b, 2, 1), detail::fragment_of(c, 0, 1)};
 }
 
 /// Four warps, one below the other.
-TIRPP_INLINE Mma Mma::of_warpgroup(DataType dtype, int n) {
-  const Mma one = of_warp(dtype);
+TIRPP_INLINE Mma Mma::of_warpgroup(DataType dtype, int n, Span span) {
+  const Mma one = of_warp(dtype, span);
+  const Modes down{{4, one.m}};
+  const Modes same{{4, 0}};
   const Layout nobody({}, {});
-  return {64,
+  return {4 * one.m,
           n,
           one.k,
-          {one.a.row.extended({{4, 16}}, {}), one.a.column.extended({{4, 0}}, {})},
+          {one.a.row.extended(down, {}), one.a.column.extended(same, {})},
           {nobody, nobody},
-          {one.c.row.extended({{4, 16}}, {{n / 8, 0}}), one.c.column.extended({{4, 0}}, {{n / 8, 8}})}};
+          {one.c.row.extended(down, {{n / one.n, 0}}), one.c.column.extended(same, {{n / one.n, one.n}})}};
 }
 
 }  // namespace tirpp::tile

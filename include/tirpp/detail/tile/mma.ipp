@@ -1,6 +1,9 @@
 // Multiplying tiles: by wgmma, by mma_sync, or where the target has neither by shuffles.
 #pragma once
 
+#include <numeric>
+#include <vector>
+
 #include "tirpp/detail/tile/pairs.hpp"
 
 namespace tirpp::tile::detail {
@@ -33,6 +36,25 @@ inline Sums multiply_by_shuffles(DataType dtype, const Words& a, const Expr<Vec<
   return sums;
 }
 
+/// `c + a b`, 16 deep, by the target's own variant of `mma.sync`. A shallower one takes the words of each in turn.
+inline Sums multiply_in_warp(DataType dtype, const Words& a, const Expr<Vec<unsigned, 2>>& b, const Sums& c) {
+  const tirpp::detail::MmaRow row = tirpp::detail::best_mma(dtype, target());
+  if (row.k == 0) return multiply_by_shuffles(dtype, a, b, c);
+  const int steps = 16 / row.k;
+  Sums sums = c;
+  for (int step = 0; step < steps; ++step) {
+    const auto words = [&](const Expr<Any>& all, int count) {
+      std::vector<int> own(count);
+      std::iota(own.begin(), own.end(), step * count);
+      return tirpp::detail::argument(steps == 1 ? all : shuffle({all}, own), {});
+    };
+    constexpr DataType result = dtype_of<Vec<float, 4>>;
+    sums = tirpp::detail::typed<result>(tirpp::detail::instruction(
+        row.op, {words(a, row.a_words()), words(b, row.b_words()), tirpp::detail::argument(sums, {})}, {}, result));
+  }
+  return sums;
+}
+
 /// Adds the product of the 16 columns of `a` that are `across` blocks from its left, and the 16 rows of `b` from `top`.
 inline void multiply_in_warps(const RegisterTile& c, const RegisterTile& a, const Expr<int>& across,
                               const SharedTile& b, const Expr<int>& top) {
@@ -46,9 +68,7 @@ inline void multiply_in_warps(const RegisterTile& c, const RegisterTile& a, cons
         const Words left = a.buffer(lanes<4>(first_pair(a, band, across)));
         const auto right = pack(both[2 * side], both[2 * side + 1]);
         const Sums before = c.buffer(lanes<4>(first));
-        const Sums after = !target().has(Feature::mma_ampere) ? multiply_by_shuffles(a.dtype, left, right, before)
-                           : a.dtype == dtype_of<f16>         ? mma_sync<f16>(left, right, before)
-                                                              : mma_sync<bf16>(left, right, before);
+        const Sums after = multiply_in_warp(a.dtype, left, right, before);
         c.buffer(lanes<4>(first)) = after;
       }
     }

@@ -72,17 +72,14 @@ TIRPP_INLINE std::string to_svg(const Distribution& layout, Span span) {
   const Coordinates last = coordinates_of(all, size_of(all) - 1);
   int across = static_cast<int>(max_rank) - 1;
   while (across > 0 && last[across] == 0) --across;
-  const auto flattened = [&](Modes modes, bool is_row) {
-    for (Mode& mode : modes) {
+  Distribution matrix = layout;
+  for (Modes* modes : {&matrix.threads, &matrix.values}) {
+    for (Mode& mode : *modes) {
       for (int axis = mode.axis + 1; axis < across; ++axis) mode.stride *= last[axis] + 1;
-      mode = {mode.size, (mode.axis < across) == is_row ? mode.stride : 0};
+      mode.axis = mode.axis < across ? 0 : 1;
     }
-    return modes;
-  };
-  const auto side = [&](bool is_row) {
-    return Layout(flattened(layout.threads, is_row), flattened(layout.values, is_row), span);
-  };
-  return to_svg(Fragment{side(true), side(false)}, span);
+  }
+  return to_svg(detail::fragment_of(matrix, 0, 1, span), span);
 }
 
 }  // namespace tirpp::tile

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tirpp/detail/tiling/atoms.hpp"
+#include "tirpp/detail/layout/atoms.hpp"
 #include "tirpp/detail/tiling/distributions.hpp"
 #include "tirpp/detail/tiling/fuse.hpp"
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "tirpp/detail/tiling/atoms.hpp"
+#include "tirpp/detail/layout/atoms.hpp"
 #include "tirpp/detail/tiling/context.hpp"
 
 namespace tirpp::detail::tiling {

@@ -6,7 +6,7 @@
 #include "tirpp/detail/ir/mma_table.hpp"
 #include "tirpp/layout/modes.hpp"
 
-namespace tirpp::detail::tiling {
+namespace tirpp::detail {
 
 /// Who holds what of `c[m, n] += a[m, k] b[k, n]`, in one warp.
 struct MmaAtom {
@@ -50,4 +50,4 @@ inline constexpr std::array matrix_copies{
     MatrixCopy{ir::Intrinsic::stmatrix, Feature::stmatrix, true},
 };
 
-}  // namespace tirpp::detail::tiling
+}  // namespace tirpp::detail
