@@ -2,9 +2,12 @@
 #pragma once
 
 #include "tirpp/lang.hpp"
+#include "tirpp/tile/collectives.hpp"
 #include "tirpp/tile/operations.hpp"
 #include "tirpp/tile/operators.hpp"
 #include "tirpp/tile/pipeline.hpp"
+#include "tirpp/tile/random.hpp"
 #include "tirpp/tile/reductions.hpp"
 #include "tirpp/tile/shapes.hpp"
+#include "tirpp/tile/sorting.hpp"
 #include "tirpp/tiling/explain.hpp"

@@ -26,12 +26,15 @@ inline constexpr bool is_variable<TileRef<T, Rank>> = !std::is_const_v<T>;
 template <class X>
 concept must_be_a_named_tile_or_straight_from_indexing_and_not_const = is_variable<X>;
 
-/// `target = function(target, value)`, converted back to the target's type.
-template <class Target, class X, class Function>
-void update(Target&& target, const X& value, const Function& function, Span span) {
+template <class X>
+using ExprIn = typename std::remove_cvref_t<X>::tile_element;
+
+/// `target = function(target, value...)`, converted back to the target's type.
+template <class Target, class Function, class... X>
+void update(Target&& target, const Function& function, Span span, const X&... value) {
   using Plain = std::remove_cvref_t<Target>;
-  const auto each = [&](const auto& a, const auto& b) { return cast<typename Plain::element_type>(function(a, b)); };
-  const auto result = on_tiles(span, each, target, value);
+  const auto each = [&](const auto&... given) { return cast<typename Plain::element_type>(function(given...)); };
+  const auto result = on_tiles(span, each, target, value...);
   std::forward<Target>(target) = TileOperand<typename Plain::element_type, Plain::rank>(result, span);
 }
 
@@ -62,16 +65,25 @@ void update(Target&& target, const X& value, const Function& function, Span span
   TIRPP_OPERATOR(symbol, a symbol b)                                                                        \
   template <detail::must_be_a_named_tile_or_straight_from_indexing_and_not_const X, class B, std::size_t N> \
     requires detail::the_value_cannot_have_more_sides_than_its_target<std::remove_cvref_t<X>::rank,         \
-                                                                      detail::TileOperand<B, N>>            \
+                                                                      detail::TileOperand<B, N>> &&         \
+             requires(detail::ExprIn<X> a, Expr<B> b) { a symbol b; }                                       \
   void operator symbol##=(X&& target, detail::TileOperand<B, N> value) {                                    \
     const auto each = [](const auto& a, const auto& b) { return a symbol b; };                              \
-    detail::update(std::forward<X>(target), value, each, detail::line_of(value));                           \
+    detail::update(std::forward<X>(target), each, detail::line_of(value), value);                           \
   }                                                                                                         \
-  template <detail::must_be_a_named_tile_or_straight_from_indexing_and_not_const X, detail::Input B>        \
-    requires detail::TileOrScalar<B>                                                                        \
-  void operator symbol##=(X&& target, const B& value) {                                                     \
+  template <detail::must_be_a_named_tile_or_straight_from_indexing_and_not_const X, detail::ScalarType B>   \
+    requires requires(detail::ExprIn<X> a, Expr<B> b) { a symbol b; }                                       \
+  void operator symbol##=(X&& target, tirpp::detail::Operand<B> value) {                                    \
     const auto each = [](const auto& a, const auto& b) { return a symbol b; };                              \
-    detail::update(std::forward<X>(target), value, each, detail::Access::handle(target).span);              \
+    detail::update(std::forward<X>(target), each, detail::Access::handle(value).span, value);               \
+  }                                                                                                         \
+  template <detail::must_be_a_named_tile_or_straight_from_indexing_and_not_const X>                         \
+  void operator symbol##=(X&& target, const tirpp::detail::Literal& value) {                                \
+    const auto each = [&](detail::ExprIn<X> a) {                                                            \
+      a symbol## = value;                                                                                   \
+      return a;                                                                                             \
+    };                                                                                                      \
+    detail::update(std::forward<X>(target), each, value.value.span);                                        \
   }
 
 /// \name Binary operators on tiles

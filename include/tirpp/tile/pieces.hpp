@@ -69,7 +69,11 @@ class Piece {
   [[nodiscard]] int capacity() const { return side_.capacity; }
 
   /// The same number of indices, `offset` further on.
-  [[nodiscard]] Piece operator+(const detail::Integer& offset) const;
+  [[nodiscard]] Piece operator+(const detail::Integer& offset) const { return moved(ir::Kind::Add, offset); }
+  /// The same.
+  [[nodiscard]] friend Piece operator+(const detail::Integer& offset, const Piece& piece) { return piece + offset; }
+  /// The same number of indices, `offset` further back.
+  [[nodiscard]] Piece operator-(const detail::Integer& offset) const { return moved(ir::Kind::Sub, offset); }
   /// The groups of `size` that hold these indices, such as the words of packed elements or the scales of groups.
   /// Throws `BuildError` unless one of `size` and the capacity divides the other. It asserts that the start is a
   /// multiple of the smaller.
@@ -80,6 +84,8 @@ class Piece {
 
  private:
   friend struct detail::Side;
+  [[nodiscard]] Piece moved(ir::Kind kind, const detail::Integer& offset) const;
+
   detail::Handle start_;
   detail::Side side_;
   Span span_;

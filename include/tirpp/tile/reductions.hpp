@@ -1,6 +1,7 @@
 // Products, reductions, scans and atomic updates of tiles.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -10,6 +11,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tirpp/detail/trace/at_caller.hpp"
 #include "tirpp/lang/cooperation.hpp"
 #include "tirpp/tile/value.hpp"
 
@@ -53,6 +55,7 @@ auto combiner(const Combine& combine, Span span) {
 
 template <std::size_t Rank, class... T>
 auto typed_tuple(const std::array<AnyTile, sizeof...(T)>& tiles) {
+  const tirpp::detail::AtCaller caller(tiles[0].span);  // The tuple copies them.
   return [&]<std::size_t... I>(std::index_sequence<I...>) {
     return std::tuple<Tile<T, Rank>...>(Access::make<Tile<T, Rank>>(tiles[I])...);
   }(std::index_sequence_for<T...>{});
@@ -72,6 +75,25 @@ auto extreme(int sign) {
     return sign < 0 ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
   }
 }
+
+/// `along(tile, axis)` on each axis, as a scalar.
+template <class X, class Along>
+auto along_all(const X& tile, const Along& along, Span span) {
+  using Reduced = decltype(along(tile, 0));
+  const Reduced first = along(tile, -1);
+  AnyTile rest = Access::handle(first);
+  for (int axis = static_cast<int>(X::rank) - 2; axis >= 0; --axis) {
+    const Reduced next = along(Access::make<Reduced>(rest), axis);
+    rest = Access::handle(next);
+  }
+  return Access::make<Reduced>(rest).item(span);
+}
+
+template <class X>
+concept NoAxis = TileLike<X> || Value<X> || (Input<X> && tirpp::detail::type_of<X>.dtype.is_float());
+
+template <class X>
+concept this_takes_a_tile_of_bools_so_compare_it = std::same_as<typename X::element_type, bool>;
 
 template <ir::Intrinsic Op>
 struct TileAtomic {
@@ -131,7 +153,8 @@ auto sum(const X& tile, int axis, Span span = Span::here()) {
   }
 }
 
-/// The largest element along `axis`. It skips a NaN, and of no elements it is minus infinity or the lowest integer.
+/// The largest element along `axis`. It skips a NaN. Of no elements it is minus infinity, the lowest integer, or in fp8
+/// a NaN.
 template <detail::TileLike X>
 auto max(const X& tile, int axis, Span span = Span::here()) {
   return tile::reduce(tile, axis, detail::extreme<typename X::element_type>(-1), tirpp::max, span);
@@ -142,6 +165,44 @@ template <detail::TileLike X>
 auto min(const X& tile, int axis, Span span = Span::here()) {
   return tile::reduce(tile, axis, detail::extreme<typename X::element_type>(1), tirpp::min, span);
 }
+
+/// Does not compile, since the second argument is an axis.
+template <detail::TileLike X, detail::NoAxis Y>
+void max(const X&, const Y&) = delete;  // This reduces along an axis. For the larger of two values, use tp::max.
+/// Nor does this.
+template <detail::TileLike X, detail::NoAxis Y>
+void min(const X&, const Y&) = delete;  // This reduces along an axis. For the smaller of two values, use tp::min.
+
+/// Whether any element along `axis` is true.
+template <detail::this_takes_a_tile_of_bools_so_compare_it X>
+auto any(const X& tile, int axis, Span span = Span::here()) {
+  return tile::reduce(tile, axis, false, std::logical_or{}, span);
+}
+
+/// Whether every element along `axis` is true.
+template <detail::this_takes_a_tile_of_bools_so_compare_it X>
+auto all(const X& tile, int axis, Span span = Span::here()) {
+  return tile::reduce(tile, axis, true, std::logical_and{}, span);
+}
+
+#define TIRPP_REDUCTION(name)                                                                                       \
+  template <detail::TileLike X>                                                                                     \
+  auto name(const X& tile, Span span = Span::here()) {                                                              \
+    return detail::along_all(tile, [&](const auto& each, int axis) { return tile::name(each, axis, span); }, span); \
+  }
+
+/// \name Reductions of a whole tile
+///@{
+
+/// With no axis, it takes all the elements, and gives a scalar.
+TIRPP_REDUCTION(sum)
+TIRPP_REDUCTION(max)
+TIRPP_REDUCTION(min)
+TIRPP_REDUCTION(any)
+TIRPP_REDUCTION(all)
+///@}
+
+#undef TIRPP_REDUCTION
 
 /// The inclusive scan along `axis`. `combine(earlier, later)` is associative, and need not be commutative.
 template <detail::TileLike X, class Combine>
@@ -160,6 +221,12 @@ auto scan(const std::tuple<X...>& tiles, int axis, const Combine& combine, Span 
   detail::scan(std::apply([](const auto&... each) { return std::array{detail::Access::handle(each)...}; }, tiles), axis,
                detail::combiner<Combine, detail::ElementOf<X>...>(combine, span), results.data(), span);
   return detail::typed_tuple<std::max({std::remove_cvref_t<X>::rank...}), detail::ElementOf<X>...>(results);
+}
+
+/// The running sum along `axis`, in `sum_t`.
+template <detail::TileLike X>
+auto cumsum(const X& tile, int axis, Span span = Span::here()) {
+  return tile::scan(cast<sum_t<typename X::element_type>>(tile, span), axis, std::plus{}, span);
 }
 
 /// `atomic_add(x(rows, columns), tile)` updates each element once, with a relaxed atomic at the device's scope. The

@@ -1,7 +1,10 @@
 // Tiles with the elements of others, in other places.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
+#include <functional>
+#include <type_traits>
 
 #include "tirpp/tile/value.hpp"
 
@@ -11,9 +14,16 @@ namespace detail {
 template <class X, std::size_t Rank>
 concept this_takes_a_tile_of_another_rank = X::rank == Rank;
 
+template <class X>
+concept a_tile_keeps_a_side_so_use_item = X::rank > 1;
+
 template <class A, class B>
 concept the_two_tiles_must_have_one_type_and_rank =
     A::rank == B::rank && std::same_as<typename A::element_type, typename B::element_type>;
+
+template <class X, class Positions>
+concept positions_are_integers_with_the_rank_of_the_tile =
+    X::rank == Positions::rank && dtype_of<typename Positions::element_type>.is_integer();
 
 template <class X, std::size_t Rank = X::rank>
 auto like(const AnyTile& tile) {
@@ -25,6 +35,10 @@ AnyTile reshape(const AnyTile& tile, Items<int> sizes, Span span);
 AnyTile slice(const AnyTile& tile, int axis, int start, int stop, int step, Span span);
 AnyTile concatenate(const AnyTile& a, const AnyTile& b, int axis, Span span);
 AnyTile repeat(const AnyTile& tile, int axis, int count, Span span);
+AnyTile expand_dims(const AnyTile& tile, int axis, Span span);
+AnyTile squeeze(const AnyTile& tile, int axis, Span span);
+AnyTile flip(const AnyTile& tile, int axis, Span span);
+AnyTile take_along(const AnyTile& tile, const AnyTile& positions, int axis, Span span);
 
 }  // namespace detail
 
@@ -58,11 +72,25 @@ auto transposed(const X& matrix, Span span = Span::here()) {
   return permute(matrix, {1, 0}, span);
 }
 
+/// The same elements, with a new side of one that is `axis` of the result.
+template <detail::TileLike X>
+auto expand_dims(const X& tile, int axis, Span span = Span::here()) {
+  return detail::like<X, X::rank + 1>(detail::expand_dims(detail::Access::handle(tile), axis, span));
+}
+
+/// The same elements without the side `axis`, such as the one that a reduction keeps. Throws `BuildError` unless its
+/// capacity is one.
+template <detail::TileLike X>
+  requires detail::a_tile_keeps_a_side_so_use_item<X>
+auto squeeze(const X& tile, int axis, Span span = Span::here()) {
+  return detail::like<X, X::rank - 1>(detail::squeeze(detail::Access::handle(tile), axis, span));
+}
+
 /// A vector as a matrix of one column, which broadcasts along each row.
 template <detail::TileLike X>
   requires detail::this_takes_a_tile_of_another_rank<X, 1>
 auto column(const X& vector, Span span = Span::here()) {
-  return reshape(vector, {vector.capacity(0), 1}, span);
+  return expand_dims(vector, 1, span);
 }
 
 /// Every `step`th position along `axis`, from `start` to below `stop`. As in NumPy, it ends where `tile` does.
@@ -82,6 +110,21 @@ auto concatenate(const A& a, const B& b, int axis, Span span = Span::here()) {
 template <detail::TileLike X>
 auto repeat(const X& tile, int axis, int count, Span span = Span::here()) {
   return detail::like<X>(detail::repeat(detail::Access::handle(tile), axis, count, span));
+}
+
+/// The elements that exist along `axis`, from the last to the first.
+template <detail::TileLike X>
+auto flip(const X& tile, int axis, Span span = Span::here()) {
+  return detail::like<X>(detail::flip(detail::Access::handle(tile), axis, span));
+}
+
+/// The elements at `positions` along `axis`, as NumPy's `take_along_axis`. Each must lie inside the extent. The other
+/// sides are broadcast.
+template <detail::TileLike X, detail::TileLike Positions>
+  requires detail::positions_are_integers_with_the_rank_of_the_tile<X, Positions>
+auto take_along(const X& tile, const Positions& positions, int axis, Span span = Span::here()) {
+  return detail::like<X>(
+      detail::take_along(detail::Access::handle(tile), detail::Access::handle(positions), axis, span));
 }
 
 /// The integers of `Bits` bits that each element holds, from its low bits up, along the last axis. They are signed if

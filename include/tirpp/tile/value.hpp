@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <tuple>
@@ -60,6 +61,11 @@ class TileOperand {
     const Span span = first.value.span;
     return Access::make<Expr<T>>(
         element(handle_, std::array<Argument, Rank>{first, Integer(rest, span)...}, false, span));
+  }
+
+  /// The only element of a tile whose sides all have a capacity of one. Throws `BuildError` for any other.
+  [[nodiscard]] Expr<T> item(Span span = Span::here()) const {
+    return Access::make<Expr<T>>(only_element(handle_, span));
   }
 
  protected:

@@ -55,6 +55,7 @@ AnyTile generate(DataType dtype, const Shape& shape, Generator value, Span span,
 AnyTile copy_of(const AnyTile& tile, DataType dtype, Span span);
 /// The element at the last of `indices`. With `broadcasts`, a side of one takes any index.
 Handle element(const AnyTile& tile, Items<Argument> indices, bool broadcasts, Span span);
+Handle only_element(const AnyTile& tile, Span span);
 /// Changes the positions of `to` that `from` has. Null has all.
 void assign(const AnyTile& to, const AnyTile* from, Generator value, Span span);
 

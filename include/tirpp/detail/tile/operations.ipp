@@ -146,6 +146,14 @@ TIRPP_INLINE Handle element(const AnyTile& tile, Items<Argument> indices, bool b
   return value;
 }
 
+TIRPP_INLINE Handle only_element(const AnyTile& tile, Span span) {
+  for (const Side& side : Items<Side>(tile.shape)) {
+    if (side.capacity > 1)
+      Compute(span).refuse("a tile of ", show(tile.shape), " has more than one element; reduce it, or give indices");
+  }
+  return element(tile, Indices(tile.shape.rank, {.number = 0}), false, span);
+}
+
 TIRPP_INLINE AnyTile copy_of(const AnyTile& tile, DataType dtype, Span span) {
   const Compute in(span);
   tirpp::detail::buffer_at(in, tile.buffer);

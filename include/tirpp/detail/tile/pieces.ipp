@@ -86,10 +86,10 @@ TIRPP_INLINE Expr<int> Piece::stop(Span span) const {
   return detail::Access::make<Expr<int>>(detail::build::apply(ir::Kind::Add, {{start_}, {side_.extent}}, span));
 }
 
-TIRPP_INLINE Piece Piece::operator+(const detail::Integer& offset) const {
+TIRPP_INLINE Piece Piece::moved(ir::Kind kind, const detail::Integer& offset) const {
   const detail::Compute in(offset.value.span);
-  const int moved = in.binary(ir::Kind::Add, in.value({start_}), in.widen(offset, dtype_of<int>));
-  return {in.handle(detail::frozen(in, moved, "start")), side_, in.span};
+  const int first = in.binary(kind, in.value({start_}), in.widen(offset, dtype_of<int>));
+  return {in.handle(detail::frozen(in, first, "start")), side_, in.span};
 }
 
 TIRPP_INLINE Piece Piece::divided(int size, Span span) const {

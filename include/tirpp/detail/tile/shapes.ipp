@@ -176,4 +176,56 @@ TIRPP_INLINE AnyTile repeat(const AnyTile& tile, int axis, int count, Span span)
   return moved(tile, shape, source, span);
 }
 
+TIRPP_INLINE AnyTile expand_dims(const AnyTile& tile, int axis, Span span) {
+  const int rank = static_cast<int>(tile.shape.rank);
+  if (axis < -rank - 1 || axis > rank)
+    Compute(span).refuse("a tile of ", show(tile.shape), " cannot get an axis ", axis);
+  const int added = axis < 0 ? axis + rank + 1 : axis;
+  std::vector<Side> sides(tile.shape.data(), tile.shape.data() + rank);
+  sides.insert(sides.begin() + added, Side(1, span));
+  return moved(tile, shape_of(sides, span), [&](Indices& indices) { indices.erase(indices.begin() + added); }, span);
+}
+
+TIRPP_INLINE AnyTile squeeze(const AnyTile& tile, int axis, Span span) {
+  const AtCaller caller(span);
+  const auto dropped = static_cast<std::ptrdiff_t>(axis_of(tile.shape, axis, span));
+  std::vector<Side> sides(tile.shape.data(), tile.shape.data() + tile.shape.rank);
+  const Side one = sides[dropped];
+  caller.require(one.capacity == 1, "axis ", axis, " of a tile of ", show(tile.shape),
+                 " cannot be squeezed out: only a side of one can; reduce or slice it first");
+  sides.erase(sides.begin() + dropped);
+  // Where that side is empty, so is the result.
+  if (!is_full(Compute(span), one))
+    sides[0] = side_of(integer({sides[0].extent}) * integer({one.extent}), sides[0].capacity, span);
+  const auto source = [&](Indices& indices) { indices.insert(indices.begin() + dropped, {.number = 0}); };
+  return moved(tile, shape_of(sides, span), source, span);
+}
+
+TIRPP_INLINE AnyTile flip(const AnyTile& tile, int axis, Span span) {
+  const std::size_t flipped = axis_of(tile.shape, axis, span);
+  const auto source = [&](Indices& indices) {
+    const Expr<int> last = integer({tile.shape.sides[flipped].extent}) - 1;
+    indices[flipped] = argument(last - integer(indices[flipped]), span);
+  };
+  return moved(tile, tile.shape, source, span);
+}
+
+TIRPP_INLINE AnyTile take_along(const AnyTile& tile, const AnyTile& positions, int axis, Span span) {
+  const AtCaller caller(span);
+  const std::size_t along = axis_of(tile.shape, axis, span);
+  for (std::size_t i = 0; i < tile.shape.rank; ++i) {
+    const int own = tile.shape.sides[i].capacity;
+    const int other = positions.shape.sides[i].capacity;
+    caller.require(i == along || own == other || own == 1 || other == 1, "a tile of ", show(tile.shape),
+                   " has no positions of ", show(positions.shape), " along axis ", axis,
+                   ": their other sides must agree");
+  }
+  AnyTile taken = tile;
+  taken.shape.sides[along] = positions.shape.sides[along];
+  const auto source = [&](Indices& indices) {
+    indices[along] = {build::cast({element(positions, indices, true, span)}, dtype_of<int>, span)};
+  };
+  return moved(tile, broadcast({&taken, &positions}, span), source, span);
+}
+
 }  // namespace tirpp::tile::detail

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -12,6 +14,13 @@
 #include "tirpp/detail/trace/trace.hpp"
 
 namespace tirpp::detail {
+
+/// Whether `span` is in the part of the library that is written in the language, and not in a lambda that it was given.
+inline bool is_in_library(Span span) {
+  const std::string_view file = span.known() ? span.file : "tirpp/detail/";
+  return ranges::any_of(std::array{"tirpp/detail/", "tirpp/lang/", "tirpp/tile/"},
+                        [&](const char* folder) { return file.find(folder) != std::string_view::npos; });
+}
 
 /// Traces values for one line of the author's.
 class Compute {
@@ -26,7 +35,7 @@ class Compute {
 
   template <class... Text>
   [[noreturn]] void refuse(Text... text) const {
-    throw BuildError(span, concat(text...));
+    throw BuildError(is_in_library(span) ? trace.blamed(span) : span, concat(text...));
   }
 
   /// An argument in its own type.
