@@ -67,13 +67,18 @@ class ReductionEmitter {
   std::vector<ir::Buffer> reduce() {
     std::vector<ir::Buffer> totals = arrays("total", rows_);
     code_.unroll(rows_, [&](const Term& row) { threads_.set(at(totals, row), op_.combiner.identities); });
+    const Modes first_of_row = tile::invert(kept_.index).value_or(Inverse{})[0];
     code_.unroll(own_.count, [&](const Term& value) {
       Tuple next;
       for (std::size_t i = 0; i < totals.size(); ++i)
         next.push_back(own_.guarded_scalar(own_.values[i], value, op_.combiner.identities[i]));
       const Tuple total = at(totals, coordinate(kept_.index, value));
-      threads_.set(total, threads_.combined(total, next));
+      // The identity comes in when the threads are combined, so here a row's first value can take its place.
+      const Term is_first = equals(coordinate(first_of_row, coordinate(kept_.index, value)), value);
+      const Tuple more = threads_.combined(total, next);
+      threads_.set(total, op_.stays_in_threads ? Tuple{choice(is_first, next[0], more[0])} : more);
     });
+    if (op_.stays_in_threads) return totals;
     if (across_.lane_count > 1) code_.unroll(rows_, [&](const Term& row) { threads_.reduce_lanes(at(totals, row)); });
     if (across_.warp_count == 1) return totals;
     const bool by_lanes = threads_.reduces_warps_by_lanes();
