@@ -7,10 +7,9 @@
 
 namespace tirpp::detail {
 
-/// The coordinate on `axis` that `layout` gives `index`. Its last mode takes all that is left of the index.
+/// `sum` plus the coordinate on `axis` that `layout` gives `index`. Its last mode takes all that is left of the index.
 template <class Index>
-Index coordinate_in(const tile::Modes& layout, const Index& index, int axis) {
-  Index sum = 0;
+Index coordinate_in(const tile::Modes& layout, const Index& index, int axis, Index sum = 0) {
   int weight = 1;
   for (const tile::Mode& mode : layout) {
     if (mode.axis == axis && mode.stride != 0 && mode.size > 1)

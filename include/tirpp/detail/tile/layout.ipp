@@ -63,12 +63,11 @@ template <class Index>
 Index Layout::apply(const Index& row, const Index& column) const {
   const int pattern = swizzle_ == 0 ? 1 : swizzle_ / 2 * chunk_;
   const auto part = [&](bool is_whole) {
-    const auto of = [&](Modes modes, const Index& index) {
+    const auto add = [&](const Index& sum, Modes modes, const Index& index) {
       for (Mode& mode : modes) mode.axis = (mode.stride % pattern == 0) == is_whole ? 0 : 1;
-      return tirpp::detail::coordinate_in(modes, index, 0);
+      return tirpp::detail::coordinate_in(modes, index, 0, sum);
     };
-    const Index of_row = of(first_, row);
-    return Index(of_row + of(second_, column));
+    return add(add(0, first_, row), second_, column);
   };
   const Index whole = part(true);
   return swizzle_ == 0 ? whole : whole + tirpp::detail::swizzled_offset(part(false), chunk_);
