@@ -1,7 +1,8 @@
 // Each line that ends in `error:` must be refused by the compiler, with those words in its diagnostics.
-#include "tirpp/lang.hpp"
+#include "tirpp/tile.hpp"
 
 namespace tp = tirpp;
+namespace tile = tp::tile;
 
 using Floats = tp::Buffer<float, "n">;
 using Matrix = tp::Buffer<float, "m", "n">;
@@ -45,4 +46,28 @@ void mistakes(const Floats& x, const Matrix& matrix, const Halves& halves, const
 
   tp::kernel("k", [](auto y) { y(0) = 0; });  // error: a_kernel_spells_out_its_parameter_types
   tp::Buffer<float, "n + 1"> sum;             // error: an_extent_name_is_an_identifier
+}
+
+void tile_mistakes(const Floats& x, const Matrix& matrix, const Halves& halves, const ReadOnly& input,
+                   const tile::Piece& p, tile::Tile<float, 1>& line, const tile::Tile<float, 2>& square,
+                   const tile::Tile<tp::f16, 2>& small) {
+  matrix(p) = line;                     // error: a_buffer_takes_one_index_for_each_dimension
+  x(p) = square;                        // error: the_value_cannot_have_more_sides_than_its_target
+  line += square;                       // error: the_value_cannot_have_more_sides_than_its_target
+  halves(p) = line;                     // error: narrowing_needs_a_tp_cast
+  input(p) = line;                      // error: a_const_buffer_is_read_only
+  square += 1;                          // error: must_be_a_named_tile_or_straight_from_indexing_and_not_const
+  square(0);                            // error: a_tile_takes_one_index_for_each_side
+  x(line);                              // error: must_be_a_scalar_integer
+  tile::dot(square, line);              // error: dot_takes_two_matrices
+  tile::dot(square, small);             // error: dot_takes_one_type_of_number_so_use_tp_cast
+  tile::transposed(line);               // error: this_takes_a_tile_of_another_rank
+  tile::concatenate(square, small, 0);  // error: the_two_tiles_must_have_one_type_and_rank
+  tile::squeeze(line, 0);               // error: a_tile_keeps_a_side_so_use_item
+  tile::any(line, 0);                   // error: this_takes_a_tile_of_bools_so_compare_it
+  tile::max(line, 0.0F);                // error: use tp::max
+  if (line) x(0) = 0;                   // error: A tile is no condition
+
+  auto saved = x(p);
+  saved = line;  // error: a_saved_tile_is_a_value_so_store_to_the_buffer_or_make_it_a_tile_Tile
 }

@@ -4,6 +4,7 @@
 
 #include "../lang/every_instruction.hpp"
 #include "cases.hpp"
+#include "tirpp/tile.hpp"
 
 namespace witness {
 namespace {
@@ -255,6 +256,21 @@ void text(Cases& cases) {
   }));
 }
 
+/// A kernel of tiles as it is written: a grid, edges, a product, a reduction and a scan.
+void tiles(Cases& cases) {
+  namespace tile = tp::tile;
+  cases.print(tp::kernel("tiles_as_values(A, B)",
+                         [](const tp::Buffer<const float, "m", "k">& A, const tp::Buffer<float, "m", 4>& B) {
+                           const auto all = tile::whole(4);
+                           for (auto rows : tile::grid(tile::cut(A.extent(0), 4))) {
+                             auto sums = tile::full<float>({rows, all}, 0);
+                             for (auto depth : tile::cut(A.extent(1), 3))
+                               sums += tile::dot(A(rows, depth), tile::transposed(A(all, depth)));
+                             B(rows, all) = tile::cumsum(sums - tile::max(sums, 1), 1);
+                           }
+                         }));
+}
+
 }  // namespace
 
 void add_statements(Cases& cases) {
@@ -263,6 +279,7 @@ void add_statements(Cases& cases) {
   loops(cases);
   statements(cases);
   text(cases);
+  tiles(cases);
   cases.print(test::every_instruction);
   cases.print(test::word_instructions);
 }

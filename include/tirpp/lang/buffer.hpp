@@ -89,7 +89,8 @@ class Indexable<T, std::index_sequence<Leading...>> {
   /// A tile, where an index is a piece or a tile of integers. They come by value, so that they learn the author's line.
   template <class... Indices>
     requires((TileLike<Indices> || std::same_as<Indices, tile::Piece>) || ...) &&
-            a_buffer_takes_one_index_for_each_dimension<sizeof...(Leading) + 1, sizeof...(Indices)>
+            a_buffer_takes_one_index_for_each_dimension<sizeof...(Leading) + 1, sizeof...(Indices)> &&
+            ((std::same_as<Indices, tile::Piece> || must_be_a_scalar_integer<scalar_of<Indices>>) && ...)
   auto operator()(Indices... indices) const {
     return index_with_tiles(std::type_identity<T>{}, handle_, indices...);
   }

@@ -237,10 +237,6 @@ class TileRef : public detail::TileOperand<std::remove_const_t<T>, Rank> {
 namespace detail {
 
 template <class X>
-concept an_index_is_an_integer_a_piece_or_a_tile_of_integers =
-    std::same_as<X, Piece> || tirpp::detail::must_be_a_scalar_integer<tirpp::detail::scalar_of<X>>;
-
-template <class X>
 Subscript subscript(const X& index, Span span) {
   if constexpr (std::same_as<X, Piece>) {
     const Expr<int> start = index.start();
@@ -261,7 +257,7 @@ void learn_line(const X& index, Span& span) {
 }  // namespace detail
 
 /// The library's own: what a buffer's `operator()` calls when an index is a piece or a tile.
-template <class T, detail::an_index_is_an_integer_a_piece_or_a_tile_of_integers... Index>
+template <class T, class... Index>
 auto index_with_tiles(std::type_identity<T> /*element*/, const detail::Handle& buffer, const Index&... indices) {
   Span span;
   (detail::learn_line(indices, span), ...);
