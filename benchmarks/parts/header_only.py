@@ -1,4 +1,4 @@
-"""Compiling the README's program with all of the library in it, beside standard headers alone, and beside Halide."""
+"""Compiling a saxpy program with all of the library in it, beside standard headers alone, and beside Halide."""
 
 from pathlib import Path
 

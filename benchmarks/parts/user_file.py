@@ -1,4 +1,4 @@
-"""Compiling the README's program for the prebuilt library, beside standard headers alone, and beside Halide."""
+"""Compiling a saxpy program for the prebuilt library, beside standard headers alone, and beside Halide."""
 
 import os
 import subprocess

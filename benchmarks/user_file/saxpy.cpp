@@ -1,4 +1,4 @@
-// The README's kernel: y = a x + y.
+// A small program with one thread-level kernel: y = a x + y.
 #include <tirpp/tirpp.hpp>
 
 namespace tp = tirpp;

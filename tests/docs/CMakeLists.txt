@@ -1,4 +1,5 @@
-# The code of the README and of docs/, as tests in one source. The README is first, since other pages use its kernel.
+# The code of the README and of docs/, as tests in one source. A page may use a kernel of the README, or of a page
+# whose name comes earlier in the alphabet.
 file(GLOB pages CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/docs/*.md)
 list(PREPEND pages README.md)
 list(TRANSFORM pages PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE files)
