@@ -118,7 +118,7 @@ TEST_CASE("invert gives the first index at each place") {
     std::vector<std::ptrdiff_t> found;
     std::vector<std::ptrdiff_t> first;
     for (const Coordinates& place : table) {
-      first.push_back(std::find(table.begin(), table.end(), place) - table.begin());
+      first.push_back(std::ranges::find(table, place) - table.begin());
       found.push_back(0);
       for (std::size_t axis = 0; axis < tile::max_rank; ++axis)
         found.back() += coordinates_of((*inverse)[axis], place[axis])[0];

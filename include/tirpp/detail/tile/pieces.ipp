@@ -72,7 +72,8 @@ TIRPP_INLINE void open_cuts(Items<Cutting> cuts, bool is_grid, tirpp::detail::Op
     const std::optional<tirpp::detail::Number> first = in.trace.values[cut.start.index].constant;
     const std::optional<tirpp::detail::Number> last = in.trace.values[cut.stop.index].constant;
     int extent = in.constant(cut.size);
-    if (cut.size > 1 && !(first && last && (last->integer() - first->integer()) % cut.size == 0)) {
+    const bool is_even = first && last && (last->integer() - first->integer()) % cut.size == 0;
+    if (cut.size > 1 && !is_even) {
       const int left = in.binary(ir::Kind::Sub, cut.stop.index, pieces[i].first.index);
       extent = in.let(in.binary(ir::Kind::Min, left, extent), "extent");
     }
