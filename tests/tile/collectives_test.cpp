@@ -63,7 +63,7 @@ DEVICE_TEST("each kind of group reduces and scans, in a loop and twice in a row"
       }
     };
     test::check_tiles(test::cells(2, threads), Table<>(8, threads, expected), body,
-                      size == 32 ? test::devices(75, 80) : std::vector{test::device()});
+                      size == 32 ? test::devices(75) : std::vector{test::device()});
   }
 }
 

@@ -60,7 +60,7 @@ int misses(const std::vector<float>& found, const Table<double>& expected, doubl
 DEVICE_TEST("one product serves every type and target, with edges on all three sides") {
   check_gram<f16>(112, test::devices(75));
   check_gram<std::int8_t>(48, test::devices(75));
-  check_gram<tp::f8e4m3>(48, test::devices(90));
+  check_gram<tp::f8e4m3>(48, test::devices(80));
   check_gram<float>(36, {test::device()});
 }
 

@@ -277,13 +277,13 @@ DEVICE_TEST("mma takes either operand either way round, in parts, and from regis
   }
 }
 
-DEVICE_TEST("mma on f16 is right in Turing's two steps and in Ampere's one") {
+DEVICE_TEST("mma on f16 is right in Turing's two steps, and in one from Ampere on") {
   const auto expected = [](int i, int j) {
     float sum = 0;
     for (int k = 0; k < 32; ++k) sum += cell(i, k) * cell(k, j);
     return sum;
   };
-  for (const tp::Device& device : test::devices(75, 80)) {
+  for (const tp::Device& device : test::devices(75)) {
     check_tiles<float>(device, 32, 32, expected, [](const Matrix<const float>& x, const Matrix<float>& y) {
       const tile::Group all = tile::cta(32);
       const tile::Registers<f16> a(all, 32, 32);
