@@ -42,6 +42,7 @@ enum class AttrKey : std::uint8_t {
   min_ctas_per_sm,  ///< The launch leaves registers for `value` CTAs on each multiprocessor.
   cluster_size,     ///< Each `value` neighbouring CTAs along x are a cluster.
   any_alignment,    ///< On a vectorized loop: it moves single elements if a tensor is not aligned.
+  disable_unroll,   ///< On a loop, if true: the CUDA compiler does not unroll it.
   global_symbol,    ///< On a function: TVM's name for it, which a private one cannot have.
   launch_if,        ///< The launch runs only if the host finds `value` true, which vouches for its alignments.
   rare_launch_if,   ///< The same, for a launch that is compiled only when a call first needs it.
@@ -96,6 +97,7 @@ constexpr std::string_view name_of(AttrKey key) {
     case AttrKey::min_ctas_per_sm: return "min_ctas_per_sm";
     case AttrKey::cluster_size: return "cluster_size";
     case AttrKey::any_alignment: return "any_alignment";
+    case AttrKey::disable_unroll: return "disable_unroll";
     case AttrKey::global_symbol: return "global_symbol";
     case AttrKey::launch_if: return "launch_if";
     case AttrKey::rare_launch_if: return "rare_launch_if";

@@ -213,7 +213,13 @@ class StmtEmitter : protected InstructionEmitter {
                             "  return (unsigned long long)stop - index > step ? index + step : stop;");
       advance = concat(index, " = ", call(helper, index, step, stop));
     }
-    if (loop.loop_kind == ir::ForKind::unrolled || loop.loop_kind == ir::ForKind::vectorized) line("#pragma unroll");
+    if (loop.loop_kind == ir::ForKind::unrolled || loop.loop_kind == ir::ForKind::vectorized) {
+      line("#pragma unroll");
+    } else if (ranges::any_of(loop.annotations, [](const ir::Annotation& each) {
+                 return each.key == ir::AttrKey::disable_unroll && is_integer(each.value, 1);
+               })) {
+      line("#pragma unroll 1");
+    }
     line("for (", widens ? "long long" : type, ' ', counter, " = ", start, "; ",
          infix({counter}, "<", stop, Level::comparison), "; ", advance, ") {");
     if (widens) line("  const ", type, ' ', index, " = ", counter, ';');

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -27,6 +28,7 @@ class Elements {
     for (int a = 0; a < length(op.axes); ++a) {
       of_thread_.push_back(context.coordinate(layout.threads, a));
       wraps_ = wraps_ || has_edge(a);
+      runs_.push_back((guarded & only(a)) != 0 && has_edge(a) ? whole_run(a) : 1);
     }
     wraps_ = wraps_ && !faults && op.kind != Op::Kind::store;
     Expr proved;
@@ -59,7 +61,8 @@ class Elements {
     for (int a = 0; a < length(op_.axes); ++a) {
       // The thread's part goes to the right, where it is taken off only once.
       if ((axes & only(a)) != 0 && has_edge(a))
-        holds = conjunction(holds, coordinate(layout.values, value, a) < bound(a) - of_thread_[a]);
+        holds =
+            conjunction(holds, coordinate(layout.values, value / runs_[a] * runs_[a], a) < bound(a) - of_thread_[a]);
     }
     return holds;
   }
@@ -151,6 +154,18 @@ class Elements {
                                                                                       : Term(axis.extent);
   }
 
+  /// How many of a thread's neighbouring values exist all or none, and so share one test.
+  [[nodiscard]] int whole_run(int a) const {
+    const int run = run_along(layout, a);
+    const auto keeps_runs = [&](const Mode& mode) { return mode.axis != a || mode.stride % run == 0; };
+    for (int size = std::gcd(run, 16); size > 1 && ranges::all_of(layout.threads, keeps_runs); size /= 2) {
+      const Expr whole = context_.plan.scalars.multiple_if(bound(a), size);
+      const auto others = tile::divide(layout.values, run);
+      if (whole && context_.plan.is_assumed(whole) && others && ranges::all_of(others->second, keeps_runs)) return size;
+    }
+    return 1;
+  }
+
   [[nodiscard]] const View* view_of(const ir::BufferLoad& load) const {
     for (const View& view : views_) {
       if (view.read->access->buffer.same_as(load.buffer) && same_indices(view.read->access->indices, load.indices))
@@ -221,6 +236,7 @@ class Elements {
   bool is_interior_;
   bool wraps_ = false;
   std::vector<Term> of_thread_;
+  std::vector<int> runs_;
   std::vector<View> views_;
 };
 

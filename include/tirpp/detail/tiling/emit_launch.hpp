@@ -36,6 +36,7 @@ class LaunchEmitter {
       }
       plan_.has_producer ? specialize() : compute();
     });
+    body = with_rolled_pipelines(body);
     const auto attribute = [&](ir::AttrKey key, int value) {
       body = ir::make<ir::AttrStmt>(span, key, Term(value), body);
     };
@@ -47,6 +48,22 @@ class LaunchEmitter {
   }
 
  private:
+  /// Unrolling a loop that waits for its loads only makes work for the CUDA compiler.
+  static Stmt with_rolled_pipelines(const Stmt& code) {
+    const auto is_wait = [](const ir::Node& node) {
+      const auto* wait = node.as<ir::Call>();
+      return wait != nullptr && (wait->op == ir::Intrinsic::mbarrier_wait || wait->op == ir::Intrinsic::cp_async_wait);
+    };
+    return ir::rewrite(
+        code, [](const ir::ExprNode& expr, ir::Rewriter&) { return Expr(&expr); },
+        [&](const ir::For& loop) -> Stmt {
+          if (loop.loop_kind != ir::ForKind::serial || !any_node(loop.body, is_wait)) return nullptr;
+          ir::For rolled = loop;
+          set_annotation(rolled.annotations, ir::AttrKey::disable_unroll, truth(true));
+          return ir::make(std::move(rolled));
+        });
+  }
+
   void allocate_shared() {
     for (const Stmt& stmt : plan_.shared_memory) code_.add(stmt);
     int result_bytes = 0;

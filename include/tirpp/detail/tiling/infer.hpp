@@ -117,6 +117,38 @@ class LayoutInference {
     return sides;
   }
 
+  /// A matrix that is loaded along its rows and stored along its columns needs no shared memory, if each thread has a
+  /// block of it. A warp then reads 128 bytes of each row, and writes whole sectors.
+  bool transpose_in_threads(Op& load) {
+    if (!load.is_load() || length(load.axes) != 2 || load.unit_axis != 1) return false;
+    const TileInfo& tile = plan_.info(load.targets[0]);
+    const auto reader = ranges::find_if(ops_, [&](const Op* op) { return op->count_reads(load.targets[0]) > 0; });
+    if (tile.is_shared || tile.reads != 1 || reader == ops_.end()) return false;
+    Op& store = **reader;
+    const ir::BufferLoad* access = store.kind == Op::Kind::store ? as_read(store.values[0]) : nullptr;
+    if (access == nullptr || store.layout || length(store.axes) != 2 || store.unit_axis != 1 ||
+        !is_permutation(store, *access) || store.axes_of(access->indices[0]) != only(1))
+      return false;
+    const int rows = load.axes[0].padded;
+    const int columns = load.axes[1].padded;
+    const int bytes = access->dtype.bytes();
+    const int wide = load.width;
+    const int high = std::min(store.width, rows * columns / (plan_.threads * wide));
+    if (wide * bytes < 16 || high * bytes < 8 || bytes < 2 || rows % high != 0) return false;
+    const int down = std::gcd(plan_.threads / 8, rows / high);
+    const int rest = plan_.threads / 8 / down;
+    if (down % 4 != 0 || columns % (8 * wide * rest) != 0 || store.width % high != 0) return false;
+    const auto blocks = [&](int row, int column) {
+      const Mode along{wide, 1, column};
+      const Mode across{high, 1, row};
+      return Distribution{{{8, wide, column}, {down, high, row}, {rest, 8 * wide, column}},
+                          row == 0 ? Modes{along, across} : Modes{across, along}};
+    };
+    settle(load, resized(blocks(0, 1), shape_of(load.axes)), "in blocks, which each thread transposes");
+    settle(store, resized(blocks(1, 0), shape_of(store.axes)), {});
+    return true;
+  }
+
   /// Tells whether any operation was still without a layout.
   bool seed() {
     const auto rank = [&](const Op& op) {
@@ -130,6 +162,7 @@ class LayoutInference {
       if (!op->layout && !waits && (best == nullptr || rank(*op) > rank(*best))) best = op;
     }
     if (best == nullptr) return false;
+    if (transpose_in_threads(*best)) return true;
     int unit = best->unit_axis >= 0 ? best->unit_axis : length(best->axes) - 1;
     while (unit > 0 && best->axes[unit].padded == 1) --unit;
     int width = best->width;

@@ -39,7 +39,9 @@ class PipelinePlanner {
       if (!grid_is_unknown()) find_tensor_copies(plan_.root, nullptr);
       plan_.has_producer = !plan_.pipes.empty();
     }
-    if (plan_.may_assume && plan_.target.has(Feature::cp_async) && stages_.value != 1) {
+    // With no product, a CTA is light, and others run while it waits.
+    const bool is_wanted = stages_.value > 0 ? stages_.value > 1 : plan_.has_products;
+    if (plan_.may_assume && plan_.target.has(Feature::cp_async) && is_wanted) {
       each_block(plan_.root, [&](const Steps& steps, const Step& owner) {
         if (&steps == &owner.body) find_async_copies(owner);
       });

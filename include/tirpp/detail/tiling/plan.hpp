@@ -143,8 +143,7 @@ struct Plan {
     if (const auto* two = condition.as<ir::And>()) {
       assume(two->a);
       assume(two->b);
-    } else if (!is_integer(condition, 1) &&
-               ranges::none_of(assumptions, [&](const Expr& known) { return structural_equal(known, condition); })) {
+    } else if (!is_assumed(condition)) {
       // The host divides even where the kernel would not get that far.
       ir::visit(condition, [&](const ir::ExprNode& node, ir::Visitor& walk) {
         walk.children(node);
@@ -153,6 +152,12 @@ struct Plan {
       });
       assumptions.push_back(condition);
     }
+  }
+
+  [[nodiscard]] bool is_assumed(const Expr& condition) const {
+    if (const auto* two = condition.as<ir::And>()) return is_assumed(two->a) && is_assumed(two->b);
+    return is_integer(condition, 1) ||
+           ranges::any_of(assumptions, [&](const Expr& known) { return structural_equal(known, condition); });
   }
 
   [[nodiscard]] bool is_parameter(const ir::Buffer& buffer) const {
