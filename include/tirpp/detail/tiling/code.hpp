@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tirpp/detail/arith/index_ops.hpp"
+#include "tirpp/detail/layout/addresses.hpp"
 #include "tirpp/detail/support/callback.hpp"
 #include "tirpp/detail/support/ranges.hpp"
 #include "tirpp/layout/modes.hpp"
@@ -110,15 +111,7 @@ inline Expr address(const Expr& place) { return call(ir::Intrinsic::address_of, 
 
 /// The coordinate on `axis` that `layout` gives `index`.
 inline Term coordinate(const Modes& layout, const Term& index, int axis = 0) {
-  const Modes modes = tile::coalesce(layout);
-  Term sum = 0;
-  int weight = 1;
-  for (const Mode& mode : modes) {
-    if (mode.axis == axis && mode.stride != 0)
-      sum = sum + (&mode == &modes.back() ? index / weight : index / weight % mode.size) * mode.stride;
-    weight *= mode.size;
-  }
-  return sum;
+  return coordinate_in(tile::coalesce(layout), index, axis);
 }
 
 using Block = Callback<void()>;

@@ -96,18 +96,9 @@ class Collective {
     return values;
   }
 
-  /// The kind of a sum, a minimum or a maximum, which gives the same bits with its operands in either order.
-  [[nodiscard]] std::optional<ir::Kind> plain_kind() const {
-    const auto* node = combiner_.results.size() == 1 ? combiner_.results[0].as<ir::Binary>() : nullptr;
-    const bool is_plain = node != nullptr && node->a.same_as(combiner_.left[0]) &&
-                          node->b.same_as(combiner_.right[0]) &&
-                          is_one_of(node->kind, {ir::Kind::Add, ir::Kind::Min, ir::Kind::Max});
-    return is_plain ? std::optional(node->kind) : std::nullopt;
-  }
-
   /// Combines `totals` over the lanes that `lanes` tells apart. All of them end with the same bits.
   void butterfly(const Tuple& totals, const Modes& lanes) {
-    const std::optional<ir::Kind> kind = plain_kind();
+    const std::optional<ir::Kind> kind = combiner_.plain_kind();
     const DataType dtype = totals[0]->dtype;
     if (kind && dtype.is_integer() && dtype.bits() == 32 && tile::coalesce(lanes) == Modes{{warp_size, 1}} &&
         target_.has(Feature::redux)) {

@@ -45,14 +45,15 @@ class ReductionEmitter {
 
   /// Where the warp that is `warp` along the axis leaves its part of `row`.
   [[nodiscard]] Tuple partial(const Term& row, const Term& warp, bool warps_are_neighbours = false) const {
-    Term place = 0;
-    int places = 1;
-    for (int a = 0; a < length(op_.axes); ++a) {
-      const int size = coverage(kept_.layout, a);
-      place =
-          place * size + coordinate(kept_.layout.threads, context_.thread, a) + coordinate(kept_.layout.values, row, a);
-      places *= size;
+    // Threads with different rows are neighbours, and so use different banks.
+    Modes owners;
+    int count = 1;
+    for (const Mode& mode : kept_.layout.threads) {
+      owners.push_back({mode.size, mode.stride == 0 ? 0 : count});
+      count *= mode.stride == 0 ? 1 : mode.size;
     }
+    const Term place = row * count + context_.coordinate(owners);
+    const int places = rows_ * count;
     return at(op_.partials, warps_are_neighbours ? place * across_.warp_count + warp : warp * places + place);
   }
 

@@ -57,7 +57,7 @@ class PartialSums {
       const TileInfo& parts = plan_.info(as_read(part)->buffer);
       Op& reduction = *parts.definition;
       if (reduction.kind != Op::Kind::reduce || parts.reads != 1 || parts.writes != 1 ||
-          reduction.plain_kind() != node->kind ||
+          reduction.combiner.plain_kind() != node->kind ||
           !same_layout(parts.layout.value_or(Distribution{}), update.layout.value_or(Distribution{})))
         continue;
       // Every thread starts with the whole of the first value, which only a zero survives being summed.

@@ -79,13 +79,6 @@ class ProductPlanner {
     const DataType given = product.operand = op.values[0]->dtype;
     const int rows = op.axes[0].capacity;
     const int columns = op.axes[1].capacity;
-    const auto best_row = [&](DataType operand) {
-      MmaRow best;
-      for (const MmaRow& row : mma_table) {
-        if (row.operand == operand && plan_.target.has(row.feature) && row.k > best.k) best = row;
-      }
-      return best;
-    };
     const bool on_tensor_cores = given != dtype_of<float> || op.tf32;
     const WgmmaRow* wide = on_tensor_cores && plan_.target.has(Feature::wgmma) ? find_wgmma(given) : nullptr;
     if (wide != nullptr && std::max(rows, columns) > 32 && warps_.value % 4 == 0) {
@@ -97,10 +90,10 @@ class ProductPlanner {
       product.row = {ir::Intrinsic::wgmma, 64, 16, wide->k(), given, wide->sum};
       return;
     }
-    product.row = on_tensor_cores ? best_row(given) : MmaRow{};
+    product.row = on_tensor_cores ? best_mma(given, plan_.target) : MmaRow{};
     // f16 holds every fp8 value.
     if (product.row.k == 0 && given.is_float() && given.bits() == 8)
-      product.row = best_row(product.operand = dtype_of<f16>);
+      product.row = best_mma(product.operand = dtype_of<f16>, plan_.target);
     if (product.row.k > 0) {
       product.engine = Engine::mma;
       product.m_axis = rows <= 8 && columns > 8 ? 1 : 0;

@@ -19,7 +19,7 @@ struct SharedLayout {
     for (std::size_t d = 0; d + 1 < shape.size(); ++d) rows *= shape[d];
     const int row_bytes = columns * dtype.bytes();
     if (rows < 8 || row_bytes % 32 != 0) return;
-    swizzle = row_bytes % 128 == 0 ? 128 : row_bytes % 64 == 0 ? 64 : 32;
+    swizzle = widest_swizzle(row_bytes);
     panel = swizzle / dtype.bytes();
     shift = rows >= 8 << row_shift ? row_shift : 0;
     rows = round_up(rows, 8 << shift);
@@ -38,8 +38,7 @@ struct SharedLayout {
   }
 
   [[nodiscard]] Term swizzled(const Term& offset) const {
-    const int chunk = 16 / dtype.bytes();
-    return swizzle == 0 ? offset : offset ^ (offset / (8 * chunk << shift) % (swizzle / 16) * chunk);
+    return swizzle == 0 ? offset : Term(swizzled_offset(offset, 16 / dtype.bytes(), swizzle / 16, shift));
   }
 
   /// After how many elements the swizzle repeats.

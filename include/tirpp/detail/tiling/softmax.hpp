@@ -46,7 +46,8 @@ class SoftmaxRewrites {
   }
 
   static bool is_maximum(const Op& op) {
-    return op.kind == Op::Kind::reduce && op.plain_kind() == ir::Kind::Max && is_infinite(op.combiner.identities[0]);
+    return op.kind == Op::Kind::reduce && op.combiner.plain_kind() == ir::Kind::Max &&
+           is_infinite(op.combiner.identities[0]);
   }
   static bool is_infinite(const Expr& value) {
     return value->is<ir::FloatImm>() && std::isinf(value.as<ir::FloatImm>()->value);

@@ -33,6 +33,14 @@ struct Combiner {
   std::vector<Variable> right;
   std::vector<Expr> results;
   std::vector<Expr> identities;
+
+  /// The kind of a sum, a minimum or a maximum, which gives the same bits with its operands in either order.
+  [[nodiscard]] std::optional<ir::Kind> plain_kind() const {
+    const auto* node = results.size() == 1 ? results[0].as<ir::Binary>() : nullptr;
+    const bool is_plain = node != nullptr && node->a.same_as(left[0]) && node->b.same_as(right[0]) &&
+                          is_one_of(node->kind, {ir::Kind::Add, ir::Kind::Min, ir::Kind::Max});
+    return is_plain ? std::optional(node->kind) : std::nullopt;
+  }
 };
 
 /// How an operation's threads come by the elements of an operand.
@@ -141,14 +149,6 @@ struct Op {
     return moved != nullptr && !is_tile(moved->buffer) ? moved : nullptr;
   }
   [[nodiscard]] bool is_load() const { return kind == Kind::map && defines && memory() != nullptr; }
-
-  /// The kind of a sum, a minimum or a maximum, which gives the same bits with its operands in either order.
-  [[nodiscard]] std::optional<ir::Kind> plain_kind() const {
-    const auto* node = combiner.results.size() == 1 ? combiner.results[0].as<ir::Binary>() : nullptr;
-    const bool is_plain = node != nullptr && node->a.same_as(combiner.left[0]) && node->b.same_as(combiner.right[0]) &&
-                          is_one_of(node->kind, {ir::Kind::Add, ir::Kind::Min, ir::Kind::Max});
-    return is_plain ? std::optional(node->kind) : std::nullopt;
-  }
 
   /// The sides of its targets.
   [[nodiscard]] std::vector<Axis> sides() const {
