@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "devices.hpp"
@@ -151,6 +153,76 @@ DEVICE_TEST("the logarithm of a softmax keeps its subnormal powers") {
         o.y(rows, o.all) = tp::log(powers / tile::sum(powers, 1));
       },
       1.0F / 64);
+}
+
+DEVICE_TEST("a softmax that is masked after its power keeps its subnormal divisor") {
+  check_pieces(
+      [](const Operands& o, const tile::Piece& rows) {
+        auto scores = o.x(rows, o.all) * 24.0F;
+        auto powers = tp::exp(scores - tile::max(scores, 1)) * tp::cast<float>(scores < -40.0F);
+        o.y(rows, o.all) = powers / tile::sum(powers, 1);
+      },
+      1e-6F);
+}
+
+DEVICE_TEST("a reduction by the author's operator combines only values that exist, and its identity once") {
+  for (const int axis : {0, 1}) {
+    for (const int count : {1, 30}) {
+      check_pieces(
+          [&](const Operands& o, const tile::Piece& rows) {
+            auto some = tile::whole(o.x.extent(0) - height + count, 64);
+            auto values = o.x(rows, some);
+            auto ones = tile::full<float>({rows, some}, 1);
+            // The mean of two empty runs would be 0 / 0.
+            const auto merge = [](auto a, auto b) {
+              const tp::Expr<float> size = std::get<0>(a) + std::get<0>(b);
+              const tp::Expr<float> sum = std::get<0>(a) * std::get<1>(a) + std::get<0>(b) * std::get<1>(b);
+              return std::tuple(size, tp::Expr<float>(sum / size));
+            };
+            auto [size, mean] = tile::reduce(std::tie(ones, values), axis, std::tuple(0.0F, 0.0F), merge);
+            o.y(rows, some) = values + size + mean + tile::reduce(values, axis, 100.0F, std::plus{});
+          },
+          1e-4F);
+    }
+  }
+}
+
+DEVICE_TEST("a sum that a loop scales by infinity is infinite") {
+  check_pieces([](const Operands& o, const tile::Piece& rows) {
+    auto total = tile::full<float>({rows, 1}, 0);
+    for (auto step : tp::serial(2)) {
+      const tp::Expr<float> factor = tp::select(step == 0, 1.0F, std::numeric_limits<float>::infinity());
+      total = total * factor + tile::sum(o.x(rows, tile::whole(24)) + 3.0F, 1);
+    }
+    o.y(rows, tile::whole(1)) = tp::cast<float>(total > 1e30F);
+  });
+}
+
+DEVICE_TEST("a tile can be assigned to itself, and a scalar be read before a grid and changed after it") {
+  check_whole([](const Operands& o) {
+    tp::assert_(o.y(1, 0) < 0.0F, "the output is fresh");
+    o.each_piece([&](const tile::Piece& rows) {
+      tile::Tile values = o.x(rows, o.all);
+      const tile::Tile<float, 2>& same = values;
+      values = same;
+      o.y(rows, o.all) = values;
+    });
+  });
+  check_whole([](const Operands& o) {
+    auto scaled = tp::alloc_buffer<float>({height, 64});
+    const tp::Expr<float> count = o.y(0, 0);
+    o.each_piece([&](const tile::Piece& rows) { scaled(rows, o.all) = o.x(rows, o.all) * count; });
+    o.y(0, 0) = count + scaled(1, 1);
+  });
+}
+
+TEST_CASE("a row that fits the registers of fewer threads gets those") {
+  const auto softmax = tp::kernel("softmax(x, y)", [](tp::Buffer<const float, "n"> x, tp::Buffer<float, "n"> y) {
+    auto all = tile::whole(x.extent(0), 50304);
+    auto powers = tp::exp(x(all) - tile::max(x(all), 0));
+    y(all) = powers / tile::sum(powers, 0);
+  });
+  test::check_has(tile::explain(softmax, tp::Target::sm(80)).text(), {"16 warps compute"});
 }
 
 DEVICE_TEST("an update in place needs no barrier, and one of other elements has it") {

@@ -21,7 +21,7 @@ struct Choice {
 
 /// The kernel after a pass.
 struct Snapshot {
-  std::string pass;       ///< "fuse", "softmax", "hoist", "products", "routes", or for the result "threads".
+  std::string pass;       ///< "fuse", "softmax", "hoist", "products", "panels", "routes", or for the result "threads".
   ir::PrimFunc function;  ///< It prints with `to_script`, and `simulate` runs it.
 };
 

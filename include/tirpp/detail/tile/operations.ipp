@@ -179,6 +179,7 @@ TIRPP_INLINE void assign(const AnyTile& to, const AnyTile* from, Generator value
   const AtCaller caller(span);
   const Compute in(span);
   tirpp::detail::buffer_at(in, to.buffer);
+  if (from != nullptr && from->buffer.index == to.buffer.index) return void(stored_shape(in, to.shape, from));
   nest(stored_shape(in, to.shape, from), [&](const Indices& at) { write(to, at, value(at), span); }, span);
 }
 

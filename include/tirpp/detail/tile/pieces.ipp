@@ -130,6 +130,7 @@ TIRPP_INLINE Piece whole(const detail::Integer& extent, Span span) {
 }
 
 TIRPP_INLINE void hint(const Hints& hints, Span span) {
+  detail::Compute(span).check_at_top("tile::hint");
   const auto give = [&](ir::AttrKey key, int value, int most, const char* name) {
     if (value < 0 || value > most)
       detail::Compute(span).refuse("the hint '", name, "' is from 1 to ", most, ", or 0 for no hint, and not ", value);

@@ -19,6 +19,9 @@ class Collective {
   /// Where the warp that is `warp` along the axis has left its total.
   using Partials = Callback<Tuple(const Term& warp)>;
 
+  /// That the thread at `lane + lane_count * warp` along the axis has a value. A lower one has if a higher one does.
+  using Presence = Callback<Expr(const Term& place)>;
+
   Collective(Code& code, const Combiner& combiner, const Across& across, const Term& thread, Target target)
       : lane(coordinate(across.lanes, thread % warp_size)),
         warp(coordinate(across.warps, thread / warp_size)),
@@ -50,7 +53,11 @@ class Collective {
     return results;
   }
 
-  void reduce_lanes(const Tuple& total) { butterfly(total, across_.lanes); }
+  /// With no `has`, all threads have a value.
+  void reduce_lanes(const Tuple& total, Presence has = nullptr) {
+    const auto in_warp = [&](const Term& own) { return has(own + warp * across_.lane_count); };
+    butterfly(total, across_.lanes, has ? Presence(in_warp) : nullptr);
+  }
 
   /// Whether each lane reads one warp's partial, so that those of a row had better be neighbours.
   [[nodiscard]] bool reduces_warps_by_lanes() const {
@@ -58,11 +65,15 @@ class Collective {
            std::has_single_bit(static_cast<unsigned>(across_.warp_count));
   }
 
-  void reduce_warps(const Tuple& total, Partials partials) {
+  void reduce_warps(const Tuple& total, Partials partials, Presence has = nullptr) {
+    const auto of_warp = [&](const Term& other) { return has ? has(other * across_.lane_count) : Expr(); };
     const int warps = across_.warp_count;
     set(total, partials(reduces_warps_by_lanes() ? lane % warps : Term(0)));
-    if (reduces_warps_by_lanes()) return butterfly(total, {{warps, 1}, {warp_size / warps, 0}});
-    code_.unroll(warps - 1, [&](const Term& other) { set(total, combined(total, partials(other + 1))); });
+    if (reduces_warps_by_lanes())
+      return butterfly(total, {{warps, 1}, {warp_size / warps, 0}}, has ? Presence(of_warp) : nullptr);
+    code_.unroll(warps - 1, [&](const Term& other) {
+      code_.when(of_warp(other + 1), [&] { set(total, combined(total, partials(other + 1))); });
+    });
   }
 
   /// The inclusive scan, whose last lane has the warp's partial. A thread combines nothing unless `exists`.
@@ -97,8 +108,8 @@ class Collective {
   }
 
   /// Combines `totals` over the lanes that `lanes` tells apart. All of them end with the same bits.
-  void butterfly(const Tuple& totals, const Modes& lanes) {
-    const std::optional<ir::Kind> kind = combiner_.plain_kind();
+  void butterfly(const Tuple& totals, const Modes& lanes, Presence has) {
+    const std::optional<ir::Kind> kind = has ? std::nullopt : combiner_.plain_kind();
     const DataType dtype = totals[0]->dtype;
     if (kind && dtype.is_integer() && dtype.bits() == 32 && tile::coalesce(lanes) == Modes{{warp_size, 1}} &&
         target_.has(Feature::redux)) {
@@ -115,7 +126,10 @@ class Collective {
         lower[i] = choice(is_lower, totals[i], upper[i]);
         upper[i] = choice(is_lower, upper[i], totals[i]);
       }
-      set(totals, combined(lower, upper));
+      const Term first_upper = (thread_ & (warp_size - 2 * bit)) + bit;
+      code_.when(
+          has ? has(coordinate(lanes, first_upper)) : nullptr, [&] { set(totals, combined(lower, upper)); },
+          [&] { set(totals, lower); });
     }
   }
 

@@ -67,6 +67,9 @@ class Elements {
     return holds;
   }
 
+  /// That this position of `axis` exists. Null is true.
+  [[nodiscard]] Expr has_position(int axis, const Term& at) const { return has_edge(axis) ? at < bound(axis) : Expr(); }
+
   [[nodiscard]] Expr scalar(const Expr& expr, const Term& value) const {
     return ir::rewrite(
         expr,

@@ -65,27 +65,46 @@ class ReductionEmitter {
     });
   }
 
+  /// Unless the identity may be repeated, only values that exist are combined, and it comes in once, at the end.
   std::vector<ir::Buffer> reduce() {
+    const bool repeats = op_.combiner.repeats_identity();
+    const Modes first_of_row = tile::invert(kept_.index).value_or(Inverse{})[0];
     std::vector<ir::Buffer> totals = arrays("total", rows_);
     code_.unroll(rows_, [&](const Term& row) { threads_.set(at(totals, row), op_.combiner.identities); });
-    const Modes first_of_row = tile::invert(kept_.index).value_or(Inverse{})[0];
     code_.unroll(own_.count, [&](const Term& value) {
       Tuple next;
       for (std::size_t i = 0; i < totals.size(); ++i)
         next.push_back(own_.guarded_scalar(own_.values[i], value, op_.combiner.identities[i]));
       const Tuple total = at(totals, coordinate(kept_.index, value));
-      // The identity comes in when the threads are combined, so here a row's first value can take its place.
-      const Term is_first = equals(coordinate(first_of_row, coordinate(kept_.index, value)), value);
-      const Tuple more = threads_.combined(total, next);
-      threads_.set(total, op_.stays_in_threads ? Tuple{choice(is_first, next[0], more[0])} : more);
+      const auto add = [&] { threads_.set(total, threads_.combined(total, next)); };
+      if (repeats && !op_.stays_in_threads) return add();
+      code_.when(
+          equals(coordinate(first_of_row, coordinate(kept_.index, value)), value), [&] { threads_.set(total, next); },
+          [&] { code_.when(repeats ? nullptr : own_.inside(own_.guarded, value), add); });
     });
     if (op_.stays_in_threads) return totals;
-    if (across_.lane_count > 1) code_.unroll(rows_, [&](const Term& row) { threads_.reduce_lanes(at(totals, row)); });
-    if (across_.warp_count == 1) return totals;
-    const bool by_lanes = threads_.reduces_warps_by_lanes();
-    publish(totals, 0, by_lanes);
-    code_.unroll(rows_, [&](const Term& row) {
-      threads_.reduce_warps(at(totals, row), [&](const Term& warp) { return partial(row, warp, by_lanes); });
+    const auto each_row = [&](Callback<void(const Term&, Collective::Presence)> body) {
+      code_.unroll(rows_, [&](const Term& row) {
+        const auto has = [&](const Term& place) {
+          return conjunction(own_.has_position(op_.along, coordinate(across_.positions, place)),
+                             own_.inside(own_.guarded & ~only(op_.along), coordinate(first_of_row, row)));
+        };
+        body(row, repeats || !has(context_.thread) ? nullptr : Collective::Presence(has));
+      });
+    };
+    if (across_.lane_count > 1)
+      each_row([&](const Term& row, Collective::Presence has) { threads_.reduce_lanes(at(totals, row), has); });
+    if (across_.warp_count > 1) {
+      const bool by_lanes = threads_.reduces_warps_by_lanes();
+      publish(totals, 0, by_lanes);
+      each_row([&](const Term& row, Collective::Presence has) {
+        threads_.reduce_warps(at(totals, row), [&](const Term& warp) { return partial(row, warp, by_lanes); }, has);
+      });
+    }
+    if (repeats) return totals;
+    each_row([&](const Term& row, Collective::Presence has) {
+      code_.when(has ? has(0) : nullptr,
+                 [&] { threads_.set(at(totals, row), threads_.combined(op_.combiner.identities, at(totals, row))); });
     });
     return totals;
   }

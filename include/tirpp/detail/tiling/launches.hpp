@@ -148,7 +148,7 @@ class LaunchCutter {
     const auto need = [&](const ir::Node* name) { needed[name] = true; };
     each_name(code, need);
     Memories overwritten(function_);
-    overwritten.add_writes(code);
+    if (as_grid(*code) != nullptr) overwritten.add_writes(code);
     std::vector<Stmt> kept;
     for (std::size_t i = count; i-- > 0;) {
       const Stmt& stmt = earlier_[i];
@@ -212,7 +212,12 @@ class LaunchCutter {
   }
 
   void add_grid(const Stmt& nest) {
-    flush(true);
+    Memories written(function_);
+    written.add_writes(nest);
+    bool takes_assertions = true;
+    for (const Stmt& stmt : std::span(earlier_).subspan(done_))
+      each_access(stmt, [&](const ir::Buffer& buffer, bool /*writes*/) { takes_assertions &= !written.has(buffer); });
+    flush(takes_assertions);
     TileLaunch launch{nest->span, prologue_of(nest, earlier_.size())};
     for (const ir::For* loop = as_grid(*nest); loop != nullptr; loop = as_grid(*launch.body)) {
       const auto is_used = [&](const ir::For* outer) { return mentions(iteration_count(*loop), *outer->var); };

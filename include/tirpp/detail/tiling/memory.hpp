@@ -136,7 +136,6 @@ class MemoryPlanner {
 
   /// Only what is carried through a loop is sure to be held all at once. The rest may never be, and can be spilled.
   void check_registers() {
-    constexpr int others = 24;
     const int budget = registers_of(plan_);
     for (const ir::Buffer& tile : in_registers_) {
       const LiveRange& life = lives_.at(tile.get());
@@ -146,12 +145,12 @@ class MemoryPlanner {
         if (life.crosses_loops && held.crosses_loops && held.first < life.first && held.last >= life.last)
           words += plan_.info(other).registers.words();
       }
-      if (words + others <= budget || (!plan_.may_assume && words <= 4 * max_thread_registers)) continue;
+      if (words + other_registers <= budget || (!plan_.may_assume && words <= 4 * max_thread_registers)) continue;
       const bool is_alone = words == plan_.info(tile).registers.words();
       refuse(tile->span, "this tile of ", describe(tile),
              is_alone ? " takes " : " and those that are kept beside it take ", words, " registers in each of ",
-             plan_.threads, " threads, and other values about ", others, ", but a thread can have only ", budget,
-             "; cut smaller pieces",
+             plan_.threads, " threads, and other values about ", other_registers, ", but a thread can have only ",
+             budget, "; cut smaller pieces",
              plan_.hint(ir::AttrKey::tile_warps).value > 0 ? ", or change the hint of warps" : "");
     }
   }

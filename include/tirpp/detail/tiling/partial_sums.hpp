@@ -51,13 +51,18 @@ class PartialSums {
         return read_in_place(update, value) != nullptr && as_read(value)->buffer.same_as(total);
       };
       const auto* scaled = node->is<ir::Add>() && total->dtype.is_float() ? old.as<ir::Mul>() : nullptr;
-      if (!(is_total(old) || (scaled != nullptr && (is_total(scaled->a) || is_total(scaled->b)))) ||
-          read_in_place(update, part) == nullptr)
-        continue;
+      // A factor that is not a softmax's may be infinite, which the parts would turn into NaN.
+      const auto is_power = [&](const Expr& value) {
+        const TileInfo* factor = as_read(value) != nullptr ? &plan_.info(as_read(value)->buffer) : nullptr;
+        return factor != nullptr && factor->writes == 1 && has_effect(factor->definition->values[0]);
+      };
+      const bool shrinks = scaled != nullptr && ((is_total(scaled->a) && is_power(scaled->b)) ||
+                                                 (is_total(scaled->b) && is_power(scaled->a)));
+      if (!(is_total(old) || shrinks) || read_in_place(update, part) == nullptr) continue;
       const TileInfo& parts = plan_.info(as_read(part)->buffer);
       Op& reduction = *parts.definition;
       if (reduction.kind != Op::Kind::reduce || parts.reads != 1 || parts.writes != 1 ||
-          reduction.combiner.plain_kind() != node->kind ||
+          reduction.combiner.plain_kind() != node->kind || !reduction.combiner.repeats_identity() ||
           !same_layout(parts.layout.value_or(Distribution{}), update.layout.value_or(Distribution{})))
         continue;
       // Every thread starts with the whole of the first value, which only a zero survives being summed.

@@ -12,6 +12,9 @@
 
 namespace tirpp::detail::tiling {
 
+/// About how many registers a thread needs beside those of its tiles.
+inline constexpr int other_registers = 24;
+
 /// A thread's values of a tile. Elements of fewer than 32 bits are packed in words, if they fill them.
 struct Registers {
   Registers() = default;

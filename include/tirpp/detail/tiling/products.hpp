@@ -109,10 +109,20 @@ class ProductPlanner {
 
   int choose_threads() {
     std::int64_t largest = 1;
-    each_op(plan_.root, [&](const Op& op) { largest = std::max(largest, op.kind == Op::Kind::dot ? 0 : op.size()); });
+    std::int64_t words = 0;
+    each_op(plan_.root, [&](const Op& op) {
+      if (op.kind == Op::Kind::dot) return;
+      largest = std::max(largest, op.size());
+      if (op.kind == Op::Kind::map) words = std::max(words, op.size() * op.targets[0]->dtype.bytes() / 4);
+    });
+    const auto fits = [&](int threads) { return words / threads + 2 * other_registers <= register_budget(threads); };
     if (products_.empty()) {
       const int least = std::clamp(power_of_two_from(largest) / 4, warp_size, warpgroup_size);
-      return std::clamp(power_of_two_from(largest) / 32, least, max_cta_threads);
+      // Fewer threads spend fewer of the registers on their other values.
+      int threads = std::clamp(power_of_two_from(largest) / 32, least, max_cta_threads);
+      while (threads > 2 * warpgroup_size && words / threads + 4 + other_registers > register_budget(threads))
+        threads /= 2;
+      return threads;
     }
     int groups = 0;
     int sums = 0;
@@ -129,6 +139,7 @@ class ProductPlanner {
       if (op->product.engine == Engine::fma || is_deep || op->defines || ranges::any_of(op->values, is_computed))
         most_sums = 64;
     }
+    if (!fits(warpgroup_size)) return std::max(groups, 2) * warpgroup_size;
     if (groups > 0) return (groups == 1 && sums > 160 * warpgroup_size ? 2 : groups) * warpgroup_size;
     return sums > most_sums * warpgroup_size ? 2 * warpgroup_size : warpgroup_size;
   }

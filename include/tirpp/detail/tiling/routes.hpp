@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tirpp/detail/tiling/distributions.hpp"
-#include "tirpp/detail/tiling/plan.hpp"
+#include "tirpp/detail/tiling/edges.hpp"
 
 namespace tirpp::detail::tiling {
 
@@ -30,12 +30,14 @@ struct Across {
         const bool is_along = mode.axis == axis && mode.stride != 0;
         places->push_back({mode.size, is_along ? *count : 0});
         *count *= is_along ? mode.size : 1;
+        if (is_along) positions.push_back({mode.size, mode.stride});
       }
     }
   }
 
   Modes lanes;
   Modes warps;
+  Modes positions;  ///< From `lane + lane_count * warp` to that thread's first position along the axis.
   int lane_count = 1;
   int warp_count = 1;
 };
@@ -114,7 +116,10 @@ class RoutePlanner {
   void route_from_shared(Op& op, const Access& access) {
     const std::optional<Subscripts> subscripts = subscripts_of(op, *access);
     const std::optional<Projection> needed = subscripts && op.layout ? project(*op.layout, *subscripts) : std::nullopt;
-    if (!subscripts || !needed || ranges::any_of(*subscripts, reads_memory, &Subscript::offset)) return;
+    const auto needs_guard = [&](const Subscript& each) {
+      return reads_memory(each.offset) || may_fault(op, each.offset);
+    };
+    if (!subscripts || !needed || ranges::any_of(*subscripts, needs_guard)) return;
     const Projection ordered = access->dtype.bytes() >= 4 ? with_runs_first(*needed, length(*subscripts) - 1) : *needed;
     Read& read = op.reads.emplace_back(Read{access, Route::loaded, ordered.index, {}, ordered.layout});
     for (const Subscript& each : *subscripts) read.offsets.push_back(each.offset);

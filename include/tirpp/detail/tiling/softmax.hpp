@@ -150,28 +150,31 @@ class SoftmaxRewrites {
     });
   }
 
-  /// Whether a subnormal power would show, other than in the sum of all, which has a one.
-  bool reaches_logarithm(const Op& power) {
+  /// Whether a subnormal power would show, in a logarithm or a divisor. The sum of all that share a `top` has a one.
+  bool shows_subnormals(const Op& power, const Expr& top) {
     NodeMap<bool> small;
     small[power.targets[0].get()] = true;
-    const auto is_small = [&](const Expr& value) { return has_read(value, small); };
-    const auto is_logarithm = [&](const ir::Node& node) {
+    const auto magnifies = [&](const ir::Node& node) {
+      if (const auto* quotient = node.as<ir::Div>()) return has_read(quotient->b, small);
       const auto* function = node.as<ir::Call>();
-      return function != nullptr && row_of(function->op).name.starts_with("log");
+      return function != nullptr && row_of(function->op).name.starts_with("log") && has_read(Expr(function), small);
     };
-    bool reaches = false;
+    const auto has_one = [&](const Op& op) {
+      const ir::BufferLoad* whole = op.kind == Op::Kind::reduce ? as_read(op.values[0]) : nullptr;
+      return whole != nullptr && power.writes(whole->buffer) && is_identity(op, *whole) &&
+             (power.long_axes() & ~power.axes_of(top)) == only(op.along);
+    };
+    bool shows = false;
     for (int round = 0; round < 2; ++round) {
       each_op(plan_.root, [&](const Op& op) {
-        const ir::BufferLoad* whole = op.kind == Op::Kind::reduce ? as_read(op.values[0]) : nullptr;
-        if (op.kind == Op::Kind::dot || (whole != nullptr && power.writes(whole->buffer))) return;
         for (const Expr& value : op.values) {
-          if (!is_small(value)) continue;
-          reaches = reaches || op.kind == Op::Kind::extract || any_node(value, is_logarithm);
+          if (op.kind == Op::Kind::dot || has_one(op) || !has_read(value, small)) continue;
+          shows = shows || op.kind == Op::Kind::extract || any_node(value, magnifies);
           for (const ir::Buffer& tile : op.targets) small[tile.get()] = true;
         }
       });
     }
-    return reaches;
+    return shows;
   }
 
   bool is_only_rounded(const Op& op) {
@@ -203,7 +206,7 @@ class SoftmaxRewrites {
     const ir::Ptr<ir::Sub> exponent(exponent_of(op.values[0]));
     if (!exponent || !op.defines) return;
     const Expr& top = exponent->b;
-    if (is_broadcast(op, top) && reaches_logarithm(op)) return;
+    if (is_broadcast(op, top) && shows_subnormals(op, top)) return;
     Expr power = times(exponent, real(log2e));
     // A thread has many columns, and testing the `top` of each would cost more than the FMA saves.
     const bool has_few = (op.axes_of(top) & only(length(op.axes) - 1)) == 0 || has_read(top, maxima_);

@@ -41,6 +41,11 @@ struct Combiner {
                           is_one_of(node->kind, {ir::Kind::Add, ir::Kind::Min, ir::Kind::Max});
     return is_plain ? std::optional(node->kind) : std::nullopt;
   }
+
+  /// Whether its identity may come in any number of times. The author's own operator may not even take two.
+  [[nodiscard]] bool repeats_identity() const {
+    return plain_kind() && (plain_kind() != ir::Kind::Add || constant_of(identities[0]).value_or(1).bits == 0);
+  }
 };
 
 /// How an operation's threads come by the elements of an operand.
