@@ -40,10 +40,13 @@ static_assert(Compares<Keyword<StorageScope>, StorageScope> && !Compares<Keyword
 static_assert(!std::convertible_to<Keyword<AttrKey>, Keyword<StorageScope>>);
 
 TEST_CASE("each scope, thread tag and key has one text") {
-  check_spellings<StorageScope>({"global", "shared", "shared.dyn", "local"});
+  check_spellings<StorageScope>({"global", "shared", "shared.dyn", "local", "tile"});
   check_spellings<ThreadTag>({"blockIdx.x", "blockIdx.y", "blockIdx.z", "threadIdx.x", "threadIdx.y", "threadIdx.z"});
-  check_spellings<AttrKey>({"device_entry", "thread_extent", "min_ctas_per_sm", "cluster_size", "any_alignment",
-                            "global_symbol", "scheduled", "tirpp.init", "stays_scalar", "one_thread"});
+  check_spellings<AttrKey>({"device_entry",   "thread_extent", "min_ctas_per_sm", "cluster_size",   "any_alignment",
+                            "disable_unroll", "global_symbol", "launch_if",       "rare_launch_if", "tile_grid",
+                            "tile_axis",      "tile_reduce",   "tile_scan",       "tile_dot",       "tile_dot_tf32",
+                            "tile_warps",     "tile_stages",   "tile_cluster",    "scheduled",      "tirpp.init",
+                            "stays_scalar",   "one_thread"});
 }
 
 TEST_CASE("a node is the same whether it was given the enumerator or the text") {

@@ -168,7 +168,7 @@ DEVICE_TEST("the tuner runs the launch that the arguments' alignment picks") {
 }
 
 DEVICE_TEST("a rare launch is compiled when a call first needs it, and a failure of that can be retried") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const test::TemporaryFolder folder;
   const test::Setting dump("TIRPP_DUMP", folder.path);
   const auto run = tp::compile(by_vectors_or_elements(), test::device());
@@ -210,7 +210,7 @@ DEVICE_TEST("several threads can be the first to need a rare launch") {
 }
 
 DEVICE_TEST("the shared memory of a rare launch's own CUDA is counted before anything runs") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const ir::PrimFunc plain =
       tp::kernel("both(n, out)", [](const tp::Expr<int>& n, const tp::Buffer<int, 1>& out) {
         const tp::DeviceFunction<int(int)> next(
@@ -233,7 +233,7 @@ DEVICE_TEST("the shared memory of a rare launch's own CUDA is counted before any
 
 #if __has_include(<nvrtc.h>)
 DEVICE_TEST("a graph can capture the first call that needs a rare launch") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const Floats memory = counted();
   const Floats x = memory.view({2, 4}, {}, 1);
   const Floats y = memory.view({2, 4}, {}, 100);

@@ -173,7 +173,7 @@ DEVICE_TEST("an exported kernel gets the same tensor maps and clusters as a comp
 }
 
 DEVICE_TEST("an exported kernel picks the same launches as a compiled one") {
-  if (test::device().is_simulator()) return;
+  if (test::device().is_simulator()) return test::skip("it needs a GPU");
   const tp::Tensor<float> memory(test::device(), {200}, test::counting<float>(200));
   const auto verdicts = [&](const tp::ir::PrimFunc& kernel) {
     Twins twins(kernel);
@@ -189,7 +189,7 @@ DEVICE_TEST("an exported kernel picks the same launches as a compiled one") {
     return tp::detail::join(twins.verdicts);
   };
   check_has(verdicts(test::by_vectors_or_elements()), {"<>", "an assertion fails", "a CTA needs", "overlaps 'x'"});
-  if (test::device().target().version() < 90) return;
+  if (test::device().target().version() < 90) return test::skip("the rest needs sm_90 or later");
   check_has(verdicts(test::by_tma_or_elements()), {"<>", "an assertion fails", "has the extent", "has a stride of"});
 }
 

@@ -123,7 +123,10 @@ class Row {
 
   /// The elements of `vector` in the columns of the thread's chunk of `tile`, as floats.
   [[nodiscard]] Expr<Floats> columns(const BufferOf<const T, 1>& vector, const Tile& tile) const {
-    return floats(load(vector, tile, !ragged_));
+    if (!ragged_) return floats(load(vector, tile, true));
+    auto chunk = local(cast<Floats>(0.0F), "chunk");
+    each_element(tile, [&](const auto& j, int l) { chunk[l] = vector(j); });
+    return chunk;
   }
 
   /// Rounds `values`, and stores them as the thread's chunk of `tile` in the output.
