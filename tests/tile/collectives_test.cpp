@@ -107,6 +107,25 @@ TEST_CASE("a group takes redux where it can, and a second barrier only in a loop
   CHECK(count_of(script(80, true), "cta_sync") == 2);
 }
 
+TEST_CASE("a group that its CTA does not hold, and an operator that narrows, are refused") {
+  test::check_throws<tp::Error>({"whole groups of 32"}, [] {
+    const tp::ir::PrimFunc kernel = test::traced([](In<int> x, Out<int> y) {
+      const tp::Expr<int> t = tp::thread_id(48);
+      y(0, t) = tile::reduce(tile::warp, x(0, t), std::plus{});
+    });
+    std::vector<int> x(48), y(48);
+    tp::simulate(kernel, tp::view(x, {1, 48}), tp::view(y, {1, 48}));
+  });
+  test::check_throws<tp::BuildError>({"collectives_test.cpp", "gives int32 for elements of bool"}, [] {
+    test::traced([](In<int> x, Out<int> y) { y(0, 0) = tile::scan(tile::cta(32), x(0, 0) > 0, std::plus{}); });
+  });
+  test::check_throws<tp::BuildError>({"gives float32 for elements of int32"}, [] {
+    test::traced([](In<int> x, Out<int>) {
+      tile::reduce(x(0, tile::whole(8)), 0, 0, [](const auto& a, const auto& b) { return a + b * 0.5F; });
+    });
+  });
+}
+
 TEST_CASE("a group that has no barrier, and an operator with an effect, are refused") {
   test::check_throws<tp::BuildError>({"collectives_test.cpp", "a group of 48 threads", "tile::cta"}, [] {
     test::traced([](In<int> x, Out<int> y) { y(0, 0) = tile::reduce(tile::Group{48}, x(0, 0), tp::max); });

@@ -2,6 +2,7 @@
 // small integers, so that no order of summation shows.
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <string>
@@ -185,6 +186,41 @@ DEVICE_TEST("a reduction by the author's operator combines only values that exis
           1e-4F);
     }
   }
+}
+
+DEVICE_TEST("the identity of a maximum counts only in the iterations that run") {
+  for (const int length : {0, 64}) {
+    check_pieces([&](const Operands& o, const tile::Piece& rows) {
+      auto top = tile::full<float>({rows, 1}, -5);
+      for (auto k : tile::cut(o.x.extent(0) - height + length, 32))
+        top = tp::max(top, tile::reduce(o.x(rows, k), 1, tp::cast<float>(32 - k.start()), tp::max));
+      o.y(rows, tile::whole(1)) = top;
+    });
+  }
+}
+
+TEST_CASE("both variants of a tile kernel have the host check a wider view's alignment") {
+  const auto widened =
+      tp::kernel("widened(bytes, y)", [](tp::Buffer<const std::uint8_t, "n"> bytes, tp::Buffer<float, 64> y) {
+        y(tile::whole(64)) = tp::decl_buffer<const float>({64}, bytes.data())(tile::whole(64));
+      });
+  const tp::Device device = tp::Device::simulator();
+  const tp::Tensor<std::uint8_t> bytes(device, {260}, std::vector<std::uint8_t>(260));
+  test::check_throws<tp::LaunchError>({"aligned to 4 bytes"}, [&] {
+    tp::compile(widened, device)(bytes.view({256}, {1}, 1), tp::Tensor<float>(device, {64}));
+  });
+}
+
+TEST_CASE("a value that TMA overwrites is not read again for a later grid") {
+  const auto stale = tp::kernel("stale(a, y)", [](tp::Buffer<float, 8, 8> a, tp::Buffer<float, 64> y) {
+    const tp::Expr<float> first = a(0, 0);
+    tp::device_entry([&] {
+      auto box = tp::alloc_shared<float>({8, 8});
+      tp::tma_store(a(0, 0), box(0, 0), {{8, 8}});
+    });
+    for (auto piece : tile::grid(tile::cut(64, 32))) y(piece) = first;
+  });
+  test::check_throws<tp::CompileError>({"'a' is written before"}, [&] { tp::emit_cuda(stale, tp::Target::sm(90)); });
 }
 
 DEVICE_TEST("a sum that a loop scales by infinity is infinite") {

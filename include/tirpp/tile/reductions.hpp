@@ -49,6 +49,10 @@ auto combiner(const Combine& combine, Span span) {
                                       std::tuple<Expr<T>...>(Access::make<Expr<T>>(right[I])...));
         ((results[I] = argument(std::get<I>(combined), span)), ...);
       }
+      // These pick one of their operands, whatever type they promote it to.
+      if constexpr (!std::same_as<const Combine, decltype(tirpp::max)> &&
+                    !std::same_as<const Combine, decltype(tirpp::min)>)
+        ((results[I] = unnarrowed(results[I], dtype_of<T>, span)), ...);
     }(std::index_sequence_for<T...>{});
   };
 }
@@ -118,7 +122,8 @@ auto dot(const A& a, const B& b, DotOptions options = {}, Span span = Span::here
 }
 
 /// Combines the elements along `axis`, which keeps a length of one. A negative axis counts from the end. `combine(a,
-/// b)` is commutative and associative, and `identity` changes nothing under it.
+/// b)` is commutative and associative, and `identity` changes nothing under it. Throws `BuildError` if the
+/// elements' type does not hold what it gives.
 template <detail::TileLike X, detail::Input Identity, class Combine>
 auto reduce(const X& tile, int axis, const Identity& identity, const Combine& combine, Span span = Span::here()) {
   using T = typename X::element_type;

@@ -169,7 +169,8 @@ class ParamUses {
     ParamUse& use = program_.params[known->second];
     ++by_threads_[known->second];
     if (writes) use.written = launch.writes[known->second] = true;
-    if (launch.condition) return;
+    // A rare launch is the one for all other arguments, so its condition vouches for nothing.
+    if (launch.condition && !launch.is_rare) return;
     const bool is_tested = ranges::count(tested_, buffer.data.get()) != 0;
     const int bytes = access_alignment(is_tested ? buffer.dtype : moved_type(buffer, indices));
     use.alignment = std::max(use.alignment, bytes);

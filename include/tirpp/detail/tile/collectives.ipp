@@ -108,6 +108,12 @@ TIRPP_INLINE void combine_threads(Group group, bool scans, tirpp::detail::ArrayV
     in.refuse("a group of ", group.threads,
               " threads cannot reduce or scan: take tile::cta(n), tile::warpgroup, or a power of two up to 32");
   }
+  if (!group.is_cta) {
+    const int size = build::thread_index(tirpp::detail::ThreadIndex::cta_size, span).index;
+    const int rest = in.binary(ir::Kind::FloorMod, size, in.constant(group.threads));
+    build::assertion({in.handle(in.binary(ir::Kind::EQ, rest, in.constant(0)))},
+                     tirpp::detail::concat("the CTA must be whole groups of ", group.threads, " threads"), span);
+  }
   GroupStatement statement{group, scans, is_in_loop(trace)};
   std::vector<Handle> totals;
   for (const Argument& value : values) {

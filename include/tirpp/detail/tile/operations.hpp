@@ -45,6 +45,9 @@ struct Selection {
 
 /// A scalar that has one value throughout an operation.
 Argument freeze(const Argument& scalar, Span span);
+
+/// What an operator has given for elements of `dtype`, which must hold it.
+Argument unnarrowed(const Argument& result, DataType dtype, Span span);
 /// `axis`, which counts from the end if it is negative.
 std::size_t axis_of(const Shape& shape, int axis, Span span);
 Shape shape_of(Items<Side> sides, Span span);

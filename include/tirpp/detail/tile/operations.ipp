@@ -90,6 +90,15 @@ TIRPP_INLINE Argument freeze(const Argument& scalar, Span span) {
   return scalar.is_host() ? scalar : Argument{in.handle(frozen(in, in.value(scalar)))};
 }
 
+TIRPP_INLINE Argument unnarrowed(const Argument& result, DataType dtype, Span span) {
+  const Compute in(span);
+  if (!result.is_host() && !tirpp::detail::holds_every(dtype, in.type(result).dtype)) {
+    in.refuse("this operator gives ", in.type(result).dtype.name(), " for elements of ", dtype.name(),
+              "; use tp::cast on the elements, or to narrow it anyway, on its result");
+  }
+  return {in.handle(in.widen(result, dtype))};
+}
+
 TIRPP_INLINE std::size_t axis_of(const Shape& shape, int axis, Span span) {
   const int rank = static_cast<int>(shape.rank);
   if (axis < -rank || axis >= rank) Compute(span).refuse("a tile of ", show(shape), " has no axis ", axis);

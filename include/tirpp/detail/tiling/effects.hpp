@@ -50,7 +50,8 @@ inline void each_access(const AnyNode& code, Callback<void(const ir::Buffer&, bo
         const bool only_reads = row_of(node.op).effect != Effect::writes || node.op == ir::Intrinsic::ldmatrix;
         for (std::size_t i = 0; !only_reads && i < node.args.size(); ++i) {
           const ir::BufferLoad* place = addressed(node.args[i]);
-          if (place != nullptr && !place->buffer->read_only && (i == 0 || !is_instruction(node.op)))
+          if (place != nullptr && !place->buffer->read_only &&
+              (i == (node.op == ir::Intrinsic::tma_store ? 1U : 0U) || !is_instruction(node.op)))
             each(place->buffer, true);
         }
       });

@@ -77,7 +77,7 @@ class ReductionEmitter {
         next.push_back(own_.guarded_scalar(own_.values[i], value, op_.combiner.identities[i]));
       const Tuple total = at(totals, coordinate(kept_.index, value));
       const auto add = [&] { threads_.set(total, threads_.combined(total, next)); };
-      if (repeats && !op_.stays_in_threads) return add();
+      if (repeats && op_.takes_identity) return add();
       code_.when(
           equals(coordinate(first_of_row, coordinate(kept_.index, value)), value), [&] { threads_.set(total, next); },
           [&] { code_.when(repeats ? nullptr : own_.inside(own_.guarded, value), add); });

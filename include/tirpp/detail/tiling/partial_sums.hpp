@@ -80,6 +80,10 @@ class PartialSums {
     const Modes own{{tile::size_of(kept.values), 1}};
     Op combine = reduction;
     const Axis across = combine.axes[combine.along];
+    // The loop may not run, and its identity may name its variables.
+    combine.takes_identity = false;
+    combine.combiner.identities = {zero_of(total->dtype)};
+    reduction.takes_identity = reduction.combiner.plain_kind() != ir::Kind::Add;
     combine.axes = sides;
     combine.layout = Distribution{whole.threads, kept.values};
     const int threads = coverage(*combine.layout, combine.along);

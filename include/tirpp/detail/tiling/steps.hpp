@@ -114,7 +114,8 @@ struct Op {
   std::optional<Distribution> layout{};
   std::vector<Read> reads{};
   Product product{};
-  bool stays_in_threads = false;       ///< Each thread reduces only its own values.
+  bool stays_in_threads = false;  ///< Each thread reduces only its own values.
+  bool takes_identity = true;     ///< False where its threads all have values, and the identity would change nothing.
   std::vector<ir::Buffer> partials{};  ///< Shared arrays, by which the warps of a reduction or a scan combine.
 
   void each_expr(Callback<void(Expr&)> each) {
