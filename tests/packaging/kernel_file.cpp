@@ -1,4 +1,4 @@
-// Built with TIRPP_PREBUILT, and linked with implementation.cpp alone, which names none of the headers that it opts in to.
+// Built with TIRPP_PREBUILT, and linked with implementation.cpp alone, which names none of the headers that it uses.
 #include <tirpp/export.hpp>
 #include <tirpp/kernels/sum.hpp>
 #include <tirpp/tile.hpp>

@@ -9,8 +9,8 @@
 namespace {
 
 namespace tile = tp::tile;
-using test::In;
-using test::Out;
+using tile_test::In;
+using tile_test::Out;
 using Line = tile::Tile<int, 1>;
 
 /// How 1,024 elements in four warps come to where `function` wants them.
@@ -21,13 +21,13 @@ std::string route_of(const std::function<Line(const Line&)>& function) {
     const Line t = x(0, all);
     y(0, all) = t + function(t);
   };
-  const std::string cuda = tp::emit_cuda(test::traced(body), tp::Target::sm(80));
+  const std::string cuda = tp::emit_cuda(tile_test::traced(body), tp::Target::sm(80));
   const std::string fast = cuda.substr(0, cuda.find("__global__", cuda.find("__global__") + 1));
   return test::contains(fast, "__shared__") ? "shared" : test::contains(fast, "shfl") ? "shuffles" : "registers";
 }
 
-std::string explained(const test::Body<float, float>& body, int sm = 80) {
-  return tile::explain(test::traced<float, float>(body, tp::Target::sm(sm)), tp::Target::sm(sm)).text();
+std::string explained(const tile_test::Body<float, float>& body, int sm = 80) {
+  return tile::explain(tile_test::traced<float, float>(body, tp::Target::sm(sm)), tp::Target::sm(sm)).text();
 }
 
 /// One product of 64 by 64. With `reads_y`, each step reads what the one before has stored.
@@ -61,7 +61,7 @@ TEST_CASE("tiles that are never live together share their memory") {
   const auto bytes = [](int turns) {
     const std::string text = explained([&](In<float> x, Out<float> y) {
       const auto all = tile::whole(64);
-      for (int i = 0; i < turns; ++i) y(all + 64 * i, all) = tile::transposed(x(all + 64 * i, all));
+      for (int i = 0; i < turns; ++i) y(all + 64 * i, all) = tile::transposed(tp::exp(x(all + 64 * i, all)));
     });
     return std::stoi(text.substr(text.rfind(' ', text.find(" bytes of shared memory") - 1)));
   };
@@ -85,7 +85,7 @@ TEST_CASE("a loop loads ahead in its target's way, but not what it stores") {
 }
 
 TEST_CASE("explain has a layout to draw for each tile in registers, and a kernel that runs after each pass") {
-  const tile::Explanation explanation = tile::explain(test::traced([](In<int> x, Out<int> y) {
+  const tile::Explanation explanation = tile::explain(tile_test::traced([](In<int> x, Out<int> y) {
     tile::hint({.warps = 1});
     const auto rows = tile::whole(4);
     const auto columns = tile::whole(32);
@@ -101,9 +101,9 @@ TEST_CASE("explain has a layout to draw for each tile in registers, and a kernel
   test::check_has(svg, {R"(height="80")", "T0 V0", "T31 V3"});
   CHECK(std::ranges::count(svg, '\n') == 4 * 32 + 2);
 
-  const test::Table<> x = test::cells(4, 32);
-  const test::Table<> expected(4, 32, [](int i, int j) {
-    return test::cell(i, j) - 2 * test::sum_of(32, [&](int k) { return test::cell(i, k); });
+  const tile_test::Table<> x = tile_test::cells(4, 32);
+  const tile_test::Table<> expected(4, 32, [](int i, int j) {
+    return tile_test::cell(i, j) - 2 * tile_test::sum_of(32, [&](int k) { return tile_test::cell(i, k); });
   });
   CHECK(explanation.snapshots.size() > 2);
   for (const auto& [pass, function] : explanation.snapshots) {

@@ -12,11 +12,11 @@
 namespace {
 
 namespace tile = tp::tile;
-using test::cell;
-using test::In;
-using test::Out;
-using test::sum_of;
-using test::Table;
+using tile_test::cell;
+using tile_test::In;
+using tile_test::Out;
+using tile_test::sum_of;
+using tile_test::Table;
 
 /// The maps `a x + b`, one after the other, which is not commutative.
 constexpr auto then = [](const auto& first, const auto& second) {
@@ -62,8 +62,8 @@ DEVICE_TEST("each kind of group reduces and scans, in a loop and twice in a row"
         y(4 * i + 3, t) = std::get<1>(tile::scan(group, std::tuple(tp::select(x(i, t) < 0, -1, 1), x(i, t)), then));
       }
     };
-    test::check_tiles(test::cells(2, threads), Table<>(8, threads, expected), body,
-                      size == 32 ? test::devices(75) : std::vector{test::device()});
+    tile_test::check_tiles(tile_test::cells(2, threads), Table<>(8, threads, expected), body,
+                           size == 32 ? test::devices(75) : std::vector{test::device()});
   }
 }
 
@@ -72,7 +72,7 @@ DEVICE_TEST("a group's operator may name values and use the thread's, and its ar
     return t % 5 == 0 ? std::numeric_limits<float>::quiet_NaN() : static_cast<float>((t + 3) % 7);
   };
   const auto expected = [](int i, int /*t*/) { return std::vector<float>{0, 4, 64, 6, 63}[i]; };
-  test::check_tiles(Table<float>(1, 64, value), Table<float>(5, 64, expected), [](In<float> x, Out<float> y) {
+  tile_test::check_tiles(Table<float>(1, 64, value), Table<float>(5, 64, expected), [](In<float> x, Out<float> y) {
     const tile::Group all = tile::cta(64);
     const auto t = tp::thread_id();
     const auto [least, position] = tile::min_with_position(all, x(0, t), t);
@@ -92,7 +92,7 @@ DEVICE_TEST("a group's operator may name values and use the thread's, and its ar
 
 TEST_CASE("a group takes redux where it can, and a second barrier only in a loop") {
   const auto script = [](int sm, bool in_loop) {
-    return tp::to_script(test::traced(
+    return tp::to_script(tile_test::traced(
         [&](In<int> x, Out<int> y) {
           const tile::Group all = tile::cta(64);
           const auto once = [&] { y(0, tp::thread_id()) = tile::reduce(all, x(0, tp::thread_id()), tp::max); };
@@ -109,7 +109,7 @@ TEST_CASE("a group takes redux where it can, and a second barrier only in a loop
 
 TEST_CASE("a group that its CTA does not hold, and an operator that narrows, are refused") {
   test::check_throws<tp::Error>({"whole groups of 32"}, [] {
-    const tp::ir::PrimFunc kernel = test::traced([](In<int> x, Out<int> y) {
+    const tp::ir::PrimFunc kernel = tile_test::traced([](In<int> x, Out<int> y) {
       const tp::Expr<int> t = tp::thread_id(48);
       y(0, t) = tile::reduce(tile::warp, x(0, t), std::plus{});
     });
@@ -117,10 +117,10 @@ TEST_CASE("a group that its CTA does not hold, and an operator that narrows, are
     tp::simulate(kernel, tp::view(x, {1, 48}), tp::view(y, {1, 48}));
   });
   test::check_throws<tp::BuildError>({"collectives_test.cpp", "gives int32 for elements of bool"}, [] {
-    test::traced([](In<int> x, Out<int> y) { y(0, 0) = tile::scan(tile::cta(32), x(0, 0) > 0, std::plus{}); });
+    tile_test::traced([](In<int> x, Out<int> y) { y(0, 0) = tile::scan(tile::cta(32), x(0, 0) > 0, std::plus{}); });
   });
   test::check_throws<tp::BuildError>({"gives float32 for elements of int32"}, [] {
-    test::traced([](In<int> x, Out<int>) {
+    tile_test::traced([](In<int> x, Out<int>) {
       tile::reduce(x(0, tile::whole(8)), 0, 0, [](const auto& a, const auto& b) { return a + b * 0.5F; });
     });
   });
@@ -128,10 +128,10 @@ TEST_CASE("a group that its CTA does not hold, and an operator that narrows, are
 
 TEST_CASE("a group that has no barrier, and an operator with an effect, are refused") {
   test::check_throws<tp::BuildError>({"collectives_test.cpp", "a group of 48 threads", "tile::cta"}, [] {
-    test::traced([](In<int> x, Out<int> y) { y(0, 0) = tile::reduce(tile::Group{48}, x(0, 0), tp::max); });
+    tile_test::traced([](In<int> x, Out<int> y) { y(0, 0) = tile::reduce(tile::Group{48}, x(0, 0), tp::max); });
   });
   test::check_throws<tp::BuildError>({"collectives_test.cpp", "no local, branch, loop or effect"}, [] {
-    test::traced([](In<int> x, Out<int> y) {
+    tile_test::traced([](In<int> x, Out<int> y) {
       tile::scan(tile::cta(32), x(0, 0), [&](const auto& a, const auto& b) { return tp::atomic_add(y(0, 0), a) + b; });
     });
   });

@@ -11,12 +11,12 @@
 namespace {
 
 namespace tile = tp::tile;
-using test::cell;
-using test::In;
-using test::Out;
-using test::sum_of;
-using test::Table;
-using test::untouched;
+using tile_test::cell;
+using tile_test::In;
+using tile_test::Out;
+using tile_test::sum_of;
+using tile_test::Table;
+using tile_test::untouched;
 using Index = tp::Expr<int>;
 using Matrix = tile::Tile<int, 2>;
 using Cells = std::function<int(int, int)>;
@@ -30,7 +30,7 @@ void check_function(int rows, int columns, const Cells& expected, const std::fun
     const Matrix result = function(x(tile::whole(x.extent(0), 6), tile::whole(x.extent(1), 12)));
     y(tile::whole(result.extent(0), result.capacity(0)), tile::whole(result.extent(1), result.capacity(1))) = result;
   };
-  test::check_tiles(test::cells(5, 10), framed, body, {test::device()}, at);
+  tile_test::check_tiles(tile_test::cells(5, 10), framed, body, {test::device()}, at);
 }
 
 int row_sum(int i, int count = 10) {
@@ -91,7 +91,7 @@ DEVICE_TEST("a reduction keeps its axis, and with no axis gives a scalar") {
     return int{above(42) > 0} + 2 * int{above(-45) == 10};
   };
   check_function(5, 1, votes, [](const Matrix& t) { return tile::any(t > 42, 1) + 2 * tile::all(t > -45, 1); });
-  const std::vector<int> all = test::cells(5, 10).values;
+  const std::vector<int> all = tile_test::cells(5, 10).values;
   const int whole = sum_of(5, [](int i) { return row_sum(i); }) + 1000 * std::ranges::max(all) + std::ranges::min(all);
   check_function(
       1, 1, [&](int, int) { return whole + 1; },
@@ -104,7 +104,7 @@ DEVICE_TEST("a reduction keeps its axis, and with no axis gives a scalar") {
 DEVICE_TEST("max skips a NaN, and is minus infinity of nothing") {
   const auto value = [](int i, int j) { return i == 0 && j == 1 ? -3.0F : std::numeric_limits<float>::quiet_NaN(); };
   const auto expected = [](int i, int) { return i == 0 ? -3.0F : -std::numeric_limits<float>::infinity(); };
-  test::check_tiles(Table<float>(2, 3, value), Table<float>(2, 1, expected), [](In<float> x, Out<float> y) {
+  tile_test::check_tiles(Table<float>(2, 3, value), Table<float>(2, 1, expected), [](In<float> x, Out<float> y) {
     y(tile::whole(2), tile::whole(1)) = tile::max(x(tile::whole(2), tile::whole(x.extent(1), 4)), 1);
   });
 }
@@ -176,7 +176,7 @@ DEVICE_TEST("a piece has its indices, and moves and divides") {
   const auto expected = [](int i, int j) {
     return j < 4 ? untouched : cell(i, j / 4) + 100 * j + 10'000 * std::min(j + 8 - (j - 4) % 8, 18) + cell(i, j - 4);
   };
-  test::check_tiles(test::cells(2, 18), Table<>(2, 18, expected), [](In<int> x, Out<int> y) {
+  tile_test::check_tiles(tile_test::cells(2, 18), Table<>(2, 18, expected), [](In<int> x, Out<int> y) {
     for (auto [i, piece] : tile::grid(2, tile::cut(4, x.extent(1), 8))) {
       y(i, piece) = tile::repeat(x(i, piece.divided(4)), 0, 4) + 100 * tile::indices(piece) + 10'000 * piece.stop() +
                     x(i, piece - 4);
@@ -196,7 +196,7 @@ DEVICE_TEST("each atomic updates each element once") {
                        untouched ^ a ^ b,
                        5}[i];
   };
-  test::check_tiles(test::cells(2, 9), Table<>(7, 9, expected), [](In<int> x, Out<int> y) {
+  tile_test::check_tiles(tile_test::cells(2, 9), Table<>(7, 9, expected), [](In<int> x, Out<int> y) {
     for (auto [i, piece] : tile::grid(2, tile::cut(x.extent(1), 6))) {
       const auto values = x(i, piece);
       tile::atomic_add(y(0, piece), values);

@@ -8,14 +8,14 @@
 namespace {
 
 namespace tile = tp::tile;
-using test::cell;
-using test::cells;
-using test::check_tiles;
-using test::In;
-using test::Out;
-using test::sum_of;
-using test::Table;
-using test::untouched;
+using tile_test::cell;
+using tile_test::cells;
+using tile_test::check_tiles;
+using tile_test::In;
+using tile_test::Out;
+using tile_test::sum_of;
+using tile_test::Table;
+using tile_test::untouched;
 
 struct Tally {
   using Line = tile::Tile<int, 1>;
@@ -155,7 +155,7 @@ DEVICE_TEST("no load runs ahead of a store that it reads") {
 }
 
 DEVICE_TEST("the launch refuses more than a whole can hold, and writes nothing") {
-  const auto run = tp::compile(test::traced([](In<int> x, Out<int> y) {
+  const auto run = tp::compile(tile_test::traced([](In<int> x, Out<int> y) {
                                  const auto all = tile::whole(x.extent(1), 8);
                                  y(0, all) = x(0, all);
                                }),
@@ -168,7 +168,7 @@ DEVICE_TEST("the launch refuses more than a whole can hold, and writes nothing")
 
 TEST_CASE("a C++ variable that a loop over pieces changes is refused") {
   test::check_throws<tp::BuildError>({"meaning_test.cpp", "a C++ variable changes"}, [] {
-    test::traced([](In<int> x, Out<int> y) {
+    tile_test::traced([](In<int> x, Out<int> y) {
       int row = 0;
       for (auto piece : tile::cut(x.extent(1), 4)) y(row++, piece) = x(0, piece);
     });

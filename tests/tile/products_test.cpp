@@ -11,11 +11,11 @@
 namespace {
 
 namespace tile = tp::tile;
-using test::cell;
-using test::In;
-using test::Out;
-using test::sum_of;
-using test::Table;
+using tile_test::cell;
+using tile_test::In;
+using tile_test::Out;
+using tile_test::sum_of;
+using tile_test::Table;
 using tp::f16;
 
 /// `y = x x^T`.
@@ -43,8 +43,8 @@ void check_gram(int depth, const std::vector<tp::Device>& devices) {
   });
   for (const tp::Device& device : devices) {
     const tp::Tensor<Sum> y(device, {rows, rows});
-    tp::compile(test::traced<T, Sum>(gram<T>, device.target()), device)(tp::Tensor<T>(device, {rows, depth}, x.values),
-                                                                        y);
+    tp::compile(tile_test::traced<T, Sum>(gram<T>, device.target()), device)(
+        tp::Tensor<T>(device, {rows, depth}, x.values), y);
     CHECK_MESSAGE(y.to_vector() == expected.values, tp::dtype_of<T>.name(), " on ", device.target().name());
   }
 }
@@ -70,13 +70,13 @@ TEST_CASE("a product as written adds up only what exists") {
   const auto expected = [](int i, int j) {
     return static_cast<float>(sum_of(35, [&](int k) { return small(i, k) * small(j, k); }));
   };
-  test::check_tiles(Table<float>(5, 35, small), Table<float>(5, 5, expected), gram<float>, {});
+  tile_test::check_tiles(Table<float>(5, 35, small), Table<float>(5, 5, expected), gram<float>, {});
 }
 
 TEST_CASE("a product gets the best instructions of its target") {
   const auto used = [](int sm) {
     const tp::Target target = tp::Target::sm(sm);
-    const std::string cuda = tp::emit_cuda(test::traced<f16, float>(gram<f16>, target), target);
+    const std::string cuda = tp::emit_cuda(tile_test::traced<f16, float>(gram<f16>, target), target);
     std::vector<std::string> found;
     for (const char* name : {"m16n8k8", "m16n8k16", "cp.async.cg", "wgmma.mma_async", "cp.async.bulk.tensor"}) {
       if (test::contains(cuda, name)) found.emplace_back(name);
@@ -128,7 +128,7 @@ DEVICE_TEST("causal attention carries its softmax from one piece of keys to the 
   const Table<f16> tokens(length, size, [&](int i, int j) { return f16(token(i, j)); });
   for (const tp::Device& device : test::devices(75)) {
     const tp::Tensor<float> y(device, {length, size});
-    tp::compile(test::traced<f16, float>(attend, device.target()), device)(
+    tp::compile(tile_test::traced<f16, float>(attend, device.target()), device)(
         tp::Tensor<f16>(device, {length, size}, tokens.values), y);
     // Each share is rounded to 11 bits, and the values are below one.
     CHECK_MESSAGE(misses(y.to_vector(), expected, 0x1p-11) == 0, device.target().name());
@@ -151,7 +151,7 @@ TEST_CASE("a softmax moves each element once, with no bank conflict") {
   for (const int sm : {75, 80, 90}) {
     std::vector<float> y(900);
     const tp::Report report = tp::simulate({.optimized = true, .target = tp::Target::sm(sm)},
-                                           test::traced<float, float>(softmax, tp::Target::sm(sm)),
+                                           tile_test::traced<float, float>(softmax, tp::Target::sm(sm)),
                                            tp::view(x.values, {3, 300}), tp::view(y, {3, 300}));
     // The results are below 1/16, and good to a few units in their last place.
     CHECK(misses(y, expected, 0x1p-24) == 0);
@@ -167,7 +167,7 @@ DEVICE_TEST("rows are gathered by loaded indices, and a scan runs between loaded
     for (auto [rows, columns] : tile::grid(tile::cut(y.extent(0), 3), tile::cut(y.extent(1), 72)))
       y(rows, columns) = x(x(rows, 0), columns);
   };
-  test::check_tiles(table, Table<>(5, 101, gathered), embed, test::devices(75));
+  tile_test::check_tiles(table, Table<>(5, 101, gathered), embed, test::devices(75));
 
   const std::vector starts{0, 2, 2, 299, 300};
   const Table<> marked(2, 300, [&](int i, int j) { return i == 0 ? starts[std::min(j, 4)] : cell(i, j); });
@@ -184,5 +184,5 @@ DEVICE_TEST("rows are gathered by loaded indices, and a scan runs between loaded
       }
     }
   };
-  test::check_tiles(marked, Table<>(1, 300, running), scan, test::devices(75));
+  tile_test::check_tiles(marked, Table<>(1, 300, running), scan, test::devices(75));
 }

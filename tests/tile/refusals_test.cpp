@@ -10,8 +10,8 @@ namespace {
 
 namespace tile = tp::tile;
 using Matrix = tile::Tile<float, 2>;
-using X = test::In<float>;
-using Y = test::Out<float>;
+using X = tile_test::In<float>;
+using Y = tile_test::Out<float>;
 
 int marked_line = 0;
 
@@ -19,11 +19,11 @@ int marked_line = 0;
 void here(tp::Span at = tp::Span::here()) { marked_line = at.line; }
 
 template <class Error>
-void refused(std::initializer_list<std::string_view> parts, const test::Body<float, float>& body, int sm = 80,
+void refused(std::initializer_list<std::string_view> parts, const tile_test::Body<float, float>& body, int sm = 80,
              tp::Span at = tp::Span::here()) {
   const tp::Target target = tp::Target::sm(sm);
   const auto error =
-      test::thrown<Error>([&] { (void)tp::emit_cuda(test::traced<float, float>(body, target), target); }, at);
+      test::thrown<Error>([&] { (void)tp::emit_cuda(tile_test::traced<float, float>(body, target), target); }, at);
   test::check_has(error.what(), parts, at);
   test::check_has(error.what(), {"refusals_test.cpp:" + std::to_string(marked_line) + ": "}, at);
 }

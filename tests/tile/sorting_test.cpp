@@ -12,11 +12,11 @@
 namespace {
 
 namespace tile = tp::tile;
-using test::cell;
-using test::In;
-using test::Out;
-using test::Table;
 using tile::Order;
+using tile_test::cell;
+using tile_test::In;
+using tile_test::Out;
+using tile_test::Table;
 
 constexpr float no_number = std::numeric_limits<float>::quiet_NaN();
 constexpr float infinity = std::numeric_limits<float>::infinity();
@@ -49,13 +49,13 @@ void check_top(int columns, int capacity, int k, Order order, const std::functio
   INFO(tp::dtype_of<T>.name(), ", ", k, " of ", columns, " in ", capacity);
   const Table<> ranks = ranking({3, columns, value}, order);
   const auto expected = [&](int i, int j) -> double {
-    if (j >= std::min(k, columns)) return test::untouched;
+    if (j >= std::min(k, columns)) return tile_test::untouched;
     const int position = ranks.values[i % 3 * columns + j];
     const double element = value(i % 3, position);
     return i >= 6 ? position : std::isnan(element) ? 1000 : i < 3 ? element + 0.0 : element;
   };
   const Table<T> given(3, columns, [&](int i, int j) { return static_cast<T>(value(i, j)); });
-  test::check_tiles(given, Table<double>(9, k + 1, expected), [&](In<T> x, Out<double> y) {
+  tile_test::check_tiles(given, Table<double>(9, k + 1, expected), [&](In<T> x, Out<double> y) {
     const auto shown = [](const tile::Tile<double, 2>& t) { return tp::select(tp::isnan(t), 1000.0, t); };
     const auto out = tile::whole(k);
     for (auto rows : tile::grid(tile::cut(x.extent(0), 2))) {
@@ -88,16 +88,16 @@ DEVICE_TEST("sort takes any axis, and a side that spans several warps") {
   const auto expected = [&](int i, int j) {
     return j < 4 ? cell(down.values[j * 11 + i], j) : down.values[(j - 4) * 11 + i];
   };
-  test::check_tiles(test::cells(11, 4), Table<>(11, 8, expected), [](In<int> x, Out<int> y) {
+  tile_test::check_tiles(tile_test::cells(11, 4), Table<>(11, 8, expected), [](In<int> x, Out<int> y) {
     const auto rows = tile::whole(x.extent(0), 12);
     const auto columns = tile::whole(4);
     y(rows, columns) = tile::sort_with_positions(x(rows, columns), 0, Order::descending).values;
     y(rows, columns + 4) = tile::argsort(x(rows, columns), 0, Order::descending);
   });
 
-  Table<> sorted = test::cells(1, 250);
+  Table<> sorted = tile_test::cells(1, 250);
   std::ranges::sort(sorted.values);
-  test::check_tiles(test::cells(1, 250), sorted, [](In<int> x, Out<int> y) {
+  tile_test::check_tiles(tile_test::cells(1, 250), sorted, [](In<int> x, Out<int> y) {
     tile::hint({.warps = 4});
     const auto all = tile::whole(x.extent(1), 256);
     y(0, all) = tile::sort(x(0, all), 0);
@@ -116,7 +116,7 @@ DEVICE_TEST("argmax and argmin take the first of equals, skip a NaN, and give -1
   const auto expected = [&](int i, int j) {
     return j == 2 ? -1 : j == 3 ? int{i != 3} : (j == 0 ? down : up).values[i * 150];
   };
-  test::check_tiles(Table<float>(6, 150, value), Table<>(6, 4, expected), [](In<float> x, Out<int> y) {
+  tile_test::check_tiles(Table<float>(6, 150, value), Table<>(6, 4, expected), [](In<float> x, Out<int> y) {
     const auto one = tile::whole(1);
     for (auto rows : tile::grid(tile::cut(6, 2))) {
       const auto values = x(rows, tile::whole(x.extent(1), 160));
@@ -127,7 +127,7 @@ DEVICE_TEST("argmax and argmin take the first of equals, skip a NaN, and give -1
     }
   });
   const auto lowest = [](int /*i*/, int /*j*/) { return std::numeric_limits<int>::min(); };
-  test::check_tiles(Table<>(5, 3, lowest), Table<>(1, 3, [](int, int) { return 0; }), [](In<int> x, Out<int> y) {
+  tile_test::check_tiles(Table<>(5, 3, lowest), Table<>(1, 3, [](int, int) { return 0; }), [](In<int> x, Out<int> y) {
     y(tile::whole(1), tile::whole(3)) = tile::argmax(x(tile::whole(x.extent(0), 8), tile::whole(3)), 0);
   });
 }

@@ -11,7 +11,9 @@
 #include "devices.hpp"
 #include "tirpp/tile.hpp"
 
-namespace test {
+namespace tile_test {
+
+using test::device;
 
 template <class T>
 using In = const tp::BufferOf<const T, 2>&;
@@ -77,4 +79,4 @@ void check_tiles(const Table<T>& x, const Table<U>& expected, const Body<T, U>& 
   }
 }
 
-}  // namespace test
+}  // namespace tile_test

@@ -6,8 +6,8 @@
 
 #include "tirpp/detail/lower/program.hpp"
 #include "tirpp/detail/schedule/annotations.hpp"
-#include "tirpp/ir/walk.hpp"
 #include "tirpp/detail/support/ranges.hpp"
+#include "tirpp/ir/walk.hpp"
 #include "tirpp/support/remark.hpp"
 
 namespace tirpp::detail {
